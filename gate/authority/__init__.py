@@ -1,0 +1,1 @@
+"""What is permitted: deterministic, default-deny, and ahead of all arithmetic."""

@@ -1,0 +1,38 @@
+"""What every subcommand shares: its typer application, the usual options, and how it fails."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from gate.policy.load import PolicyError
+from gate.store.sqlite import StoreError
+
+PolicyOption = Annotated[Path, typer.Option("--policy", envvar="GATE_POLICY", help="The policy file.")]
+StateOption = Annotated[
+    Path | None, typer.Option("--state", envvar="GATE_STATE", help="The folder that keeps the state.")
+]
+
+
+def command() -> typer.Typer:
+    return typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+def fail(message: str, code: int = 2) -> NoReturn:
+    typer.echo(f"gate: {message}", err=True)
+    raise typer.Exit(code)
+
+
+@contextmanager
+def clear_errors() -> Iterator[None]:
+    """Report a bad policy, state folder or file in a line, with no traceback."""
+    try:
+        yield
+    except (PolicyError, StoreError) as error:
+        fail(str(error))
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))

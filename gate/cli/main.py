@@ -1,0 +1,47 @@
+"""The `gate` command. Each subcommand is a module with a typer `app`, imported only when it is used."""
+
+import importlib
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+COMMANDS = (
+    "demo",
+    "init",
+    "run",
+    "policy",
+    "keys",
+    "topics",
+    "worker",
+    "monitors",
+    "status",
+    "withdraw",
+    "reinstate",
+    "calibrate",
+)
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"gate.cli.{cmd_name.replace('-', '_')}")
+        command = typer.main.get_command(module.app)
+        command.name = cmd_name
+        return command
+
+
+app = typer.Typer(cls=_LazyGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _gate() -> None:
+    """The gate between an AI agent and the world."""
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,76 @@
+"""What a case remembers from decision time, so that its outcome can teach the gate weeks later."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+ReviewCause = Literal["chosen", "after_result", "withdrawn", "forced"]
+
+
+class Scope(msgspec.Struct, frozen=True, array_like=True):
+    """Names from bounded sets, so they are safe in keys and as metric labels."""
+
+    agent: str
+    model: str
+    family: str
+
+
+class Look(msgspec.Struct, array_like=True):
+    """A calibrated prediction for one claim."""
+
+    p: float
+    sd: float
+    signals: dict[str, float]
+
+
+class RepairTrace(msgspec.Struct, array_like=True):
+    route: str
+    before: dict[str, float]
+    """For each claim that got a second look: its probability before the repair."""
+    changed: dict[str, bool | None]
+    """Whether the repair changed it; None where the result did not say."""
+    after: dict[str, Look]
+
+
+class Trace(msgspec.Struct, array_like=True):
+    scope: Scope
+    level: str
+    draft: dict[str, Look]
+    """The first draft's claims, by id."""
+    audit_probability: float
+    audited: bool
+    explored: bool = False
+    review: ReviewCause | None = None
+    """Why the case first went to a person: by expected loss on the draft (`chosen`) or after a result,
+    because the agent was withdrawn, or because a rule or a finding forced it."""
+    repairs: list[RepairTrace] = []
+    edited: bool = False
+    """A reviewer changed it, so `final_correct` does not judge the repair."""
+
+
+class Labels(msgspec.Struct, array_like=True):
+    correct: bool | None
+    final_correct: bool | None
+    claims: dict[str, bool]
+    """The draft's claims whose truth is known, with bare verdicts already spread over them."""
+
+
+class Branch(NamedTuple):
+    """One way in which a repair can come back."""
+
+    chance: float
+    p: float
+
+
+class Outlook(NamedTuple):
+    fix: float
+    spoil: float
+    branches: list[Branch]
+    """Their chances sum to 1."""
+
+
+class Standing(NamedTuple):
+    withdrawn: str | None
+    """The cause, while the automatic answer is taken away."""
+    suspended: frozenset[str]
+    """Repair routes that are not on offer."""

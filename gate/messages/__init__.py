@@ -1,0 +1,1 @@
+"""The messages of the contract, and the reading of untrusted bytes into them."""

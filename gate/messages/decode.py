@@ -1,0 +1,105 @@
+"""From untrusted bytes to a checked message, or to the reason why there is none. Needs no policy or state."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from gate.messages import limits
+from gate.messages.action import read_arguments
+from gate.messages.inputs import MODELS, Control, Message
+from gate.messages.jsontext import canonical, read_json
+from gate.messages.problems import problems_of, suggest
+from gate.messages.record import Headers
+
+_TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+_REGISTRY_PREFIX_BYTES = 5  # a zero byte and a schema id
+_OPAQUE = frozenset({"metadata", "arguments", "policy"})
+
+
+class Refused(Exception):
+    """The sender's mistake, not ours: the message becomes a dead letter with this text."""
+
+
+@dataclass(slots=True)
+class Inbound:
+    """One input record. It holds either a `message` or an `error`."""
+
+    topic: str
+    value: bytes | None
+    headers: Headers
+    message: Message | None = None
+    error: str | None = None
+    fields: dict[str, Any] | None = None
+    """The message as sent, less its nulls."""
+    canonical: bytes = b""
+    origin: tuple[int, int] | None = None
+    """Partition and offset, where the host has them."""
+
+    @property
+    def agent(self) -> str | None:
+        """Whose partition must handle this record; None where any will do, or where all must."""
+        return self.message.agent if self.message else None
+
+    @property
+    def is_broadcast(self) -> bool:
+        return isinstance(self.message, Control) and self.message.agent is None
+
+    @property
+    def traceparent(self) -> bytes | None:
+        for name, value in self.headers:
+            if name == "traceparent" and value and _TRACEPARENT.fullmatch(value):
+                return value
+        return None
+
+
+def decode(topic: str, value: bytes | None, headers: Headers = ()) -> Inbound:
+    inbound = Inbound(topic, value, headers)
+    model = MODELS.get(topic)
+    if model is None:
+        inbound.error = f"{topic[:60]!r} is not an input topic{suggest(topic, MODELS)}"
+        return inbound
+    try:
+        inbound.fields, inbound.canonical = _read_object(value)
+        inbound.message = model.model_validate(inbound.fields)
+    except ValidationError as error:
+        inbound.error = "; ".join(map(str, problems_of(error, model)[:5]))
+    except Refused as error:
+        inbound.error = str(error)
+    else:
+        action = inbound.fields.get("action")
+        if action and isinstance(action.get("arguments"), str):
+            action["arguments"] = read_arguments(action["arguments"])
+            inbound.canonical = canonical(inbound.fields)
+    return inbound
+
+
+def _read_object(value: bytes | None) -> tuple[dict[str, Any], bytes]:
+    if not value:
+        raise Refused("the record has no value; send a JSON object")
+    if len(value) > limits.MESSAGE_BYTES:
+        raise Refused(f"the message has {len(value):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
+    if value[0] == 0:
+        value = value[_REGISTRY_PREFIX_BYTES:]
+    try:
+        fields, form = read_json(value.removeprefix(codecs.BOM_UTF8))
+    except ValueError as error:
+        raise Refused(f"cannot be read as JSON: {error}") from None
+    if type(fields) is not dict:
+        raise Refused("the message must be a JSON object")
+    if b":null" in form:
+        fields = _without_nulls(fields)
+        form = canonical(fields)
+    return fields, form
+
+
+def _without_nulls(value: Any) -> Any:
+    if type(value) is dict:
+        return {
+            name: item if name in _OPAQUE else _without_nulls(item)
+            for name, item in value.items()
+            if item is not None
+        }
+    return [_without_nulls(item) for item in value] if type(value) is list else value

@@ -1,0 +1,193 @@
+"""The messages that the gate reads, one model per input topic."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from gate.messages import limits
+from gate.messages.action import Action
+from gate.messages.claims import Claim, ClaimFields, SelfAssessment
+from gate.messages.fields import Id, Input, Instant, Name, Quantity
+
+
+class Content(ClaimFields):
+    """The part of a proposal that a worker or a reviewer may revise."""
+
+    claims: Annotated[list[Claim], Field(max_length=limits.CLAIMS)] | None = None
+    action: Action | None = None
+
+    @model_validator(mode="after")
+    def _claim_ids_differ(self) -> Self:
+        if self.claims and len(self.claims) > 1:
+            ids = {str(at if claim.id is None else claim.id) for at, claim in enumerate(self.claims, 1)}
+            if len(ids) < len(self.claims):
+                raise ValueError("two claims have the same id (a claim without one is named by its position)")
+        return self
+
+
+REVISABLE = frozenset(Content.model_fields)
+
+
+class Proposal(Content):
+    """Work that an agent wants released. It needs one of `text`, `claims` and `action`."""
+
+    id: Id
+    agent: Name
+    model: Name | None = None
+    family: Name | None = None
+    thread: Id | None = None
+    """Ties together attempts at one task, so that repeated failures reach a person."""
+    deadline: Instant | None = None
+    self_assessment: SelfAssessment | None = None
+    metadata: dict[str, Any] | None = None
+    """Passed through untouched."""
+
+    @model_validator(mode="after")
+    def _proposes_something(self) -> Self:
+        if not (self.claims or self.action or (self.text and not self.text.isspace())):
+            raise ValueError("a proposal needs one of text, claims and action")
+        return self
+
+
+class Result(Content):
+    """A worker's report on a `retrieve` or `verify` decision, or an executor's on an `answer`."""
+
+    id: Id
+    agent: Name
+    decision_id: Name
+    status: Literal["done", "failed", "unknown"]
+    worker: Name | None = None
+    """Needed where the policy lists `workers`."""
+    cost: Quantity | None = None
+    seconds: Quantity | None = None
+    error: str | None = None
+    """Why the work failed."""
+    metadata: dict[str, Any] | None = None
+
+
+class Review(Content):
+    """A person's verdict on a `human` decision. An edit carries the revised fields."""
+
+    id: Id
+    agent: Name
+    decision_id: Name
+    digest: Name
+    reviewer: Name
+    verdict: Literal["approve", "reject", "edit"]
+    note: str | None = None
+    metadata: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _only_edits_revise(self) -> Self:
+        revised = sorted(
+            name for name in REVISABLE & self.model_fields_set if getattr(self, name) is not None
+        )
+        if self.verdict == "edit" and not revised:
+            raise ValueError("an edit needs the revised text, claims or action")
+        if self.verdict != "edit" and revised:
+            raise ValueError(f'{", ".join(revised)} can only be revised with the verdict "edit"')
+        return self
+
+
+class Judgement(Input):
+    correct: bool | None = None
+    """Whether the first draft was right."""
+    final_correct: bool | None = None
+    """Whether the last version was right."""
+    claims: Annotated[dict[Name, bool], Field(max_length=limits.CLAIMS + 1)] | None = None
+    """Whether each claim of the first draft was right, by claim id."""
+
+    @model_validator(mode="after")
+    def _judges_something(self) -> Self:
+        if self.correct is None and self.final_correct is None and not self.claims:
+            raise ValueError("needs one of correct, final_correct and claims")
+        if self.correct and not all((self.claims or {}).values()):
+            raise ValueError("correct is true, but claims marks one as wrong")
+        return self
+
+
+class Outcome(Judgement):
+    """What turned out to be true of a proposal."""
+
+    id: Id
+    agent: Name
+    proposal_id: Id
+    source: Literal["audit", "review", "complaint"]
+    reporter: Name | None = None
+    """The sender's name in the policy's `outcome_sources`; `source` where absent."""
+    supersedes: Id | None = None
+    """The id of the outcome that this one corrects."""
+    metadata: dict[str, Any] | None = None
+
+
+class PastRepair(Content):
+    route: Literal["retrieve", "verify"]
+
+
+class Example(Judgement):
+    """One labelled case from before the gate was deployed."""
+
+    draft: Content
+    model: Name | None = None
+    family: Name | None = None
+    repair: PastRepair | None = None
+    """What a worker made of the draft; `final_correct` judges it."""
+
+
+class Control(Input):
+    """An operator's command. Without `agent` it reaches every partition."""
+
+    id: Id
+    operator: Name
+    command: Literal["withdraw", "reinstate", "set_policy", "calibrate"]
+    agent: Name | None = None
+    model: Name | None = None
+    family: Name | None = None
+    route: Literal["retrieve", "verify"] | None = None
+    """Suspend or reinstate this repair route, not the automatic answer."""
+    note: Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)] | None = None
+    policy: dict[str, Any] | None = None
+    """For `set_policy`: the whole policy, with a higher revision than the one in force."""
+    examples: Annotated[list[Example], Field(max_length=limits.EXAMPLES)] | None = None
+    """For `calibrate`."""
+    metadata: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _fits_command(self) -> Self:
+        if (self.command == "set_policy") != (self.policy is not None):
+            raise ValueError("policy goes with the command set_policy, which needs it")
+        if self.command == "set_policy" and self.agent is not None:
+            raise ValueError("set_policy holds for every agent, so it takes no agent")
+        if (self.command == "calibrate") != (self.examples is not None):
+            raise ValueError("examples go with the command calibrate, which needs them")
+        if self.command == "calibrate" and self.agent is None:
+            raise ValueError("calibrate needs an agent")
+        return self
+
+
+class MonitorReply(Input):
+    """A slow monitor's scores for one request on `monitor-requests`."""
+
+    id: Id
+    agent: Name
+    request_id: Name
+    monitor: Name
+    status: Literal["done", "failed"]
+    signals: Annotated[
+        dict[Name, Annotated[dict[Name, float], Field(max_length=limits.SIGNALS)]],
+        Field(max_length=limits.CLAIMS + 1),
+    ] = {}
+    """Scores by claim id, then by signal name."""
+    error: Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)] | None = None
+
+
+Message = Proposal | Result | Review | Outcome | Control | MonitorReply
+
+MODELS: dict[str, type[Message]] = {
+    "proposals": Proposal,
+    "results": Result,
+    "reviews": Review,
+    "outcomes": Outcome,
+    "control": Control,
+    "monitor-replies": MonitorReply,
+}

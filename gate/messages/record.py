@@ -1,0 +1,13 @@
+"""What the gate emits: a topic without its prefix, a key and JSON bytes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+Headers = Sequence[tuple[str, bytes]]
+
+
+class Record(NamedTuple):
+    topic: str
+    key: bytes
+    value: bytes
+    headers: Headers = ()

@@ -1,0 +1,31 @@
+"""Field types that only the policy uses."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
+
+from gate.messages.fields import Name
+
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_PART = r"([0-9]+(?:\.[0-9]+)?) ?(ms|[smhdw]) ?"
+_LONGEST_SECONDS = 3_650 * 86_400
+
+MINUTE, HOUR, DAY = 60.0, 3_600.0, 86_400.0
+
+
+def _duration(value: Any) -> float:
+    if isinstance(value, str) and re.fullmatch(f"(?:{_PART})+", value):
+        value = sum(float(count) * _UNIT_SECONDS[unit] for count, unit in re.findall(_PART, value))
+    if type(value) not in (int, float) or not 0 < value <= _LONGEST_SECONDS:
+        raise ValueError("must be a duration above 0 and up to ten years, such as 30s, 2m, 24h or 30d")
+    return float(value)
+
+
+def listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Seconds = Annotated[float, PlainValidator(_duration), WithJsonSchema({"type": ["string", "number"]})]
+Names = Annotated[list[Name], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
+"""One name, or a list of them."""

@@ -1,0 +1,121 @@
+"""The whole policy, and the references between its parts."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from gate.messages.confidence import UNIT_SCALE, Scale
+from gate.messages.fields import Input, Name, Probability
+from gate.messages.problems import Problem, suggest
+from gate.policy.fields import DAY, Names, Seconds
+from gate.policy.identities import Identity, Roster
+from gate.policy.learning import Learning, Withdrawal
+from gate.policy.monitoring import FamilyMonitoring, Monitoring, SelfModel
+from gate.policy.repairs import RepairTable
+from gate.policy.routes import Cost, Routes
+from gate.policy.rules import ActionRule, Denial, Grant
+
+DEFAULT_FAMILY = "default"
+
+
+class Family(FamilyMonitoring):
+    consequence: Name | None = None
+    """The lowest level of a proposal in this family. Where absent, the highest."""
+    breaker: Annotated[int, Field(ge=1)] = 3
+    """Failures in one thread after which its proposals go to a person."""
+    partial: bool = False
+    """Whether the supported claims may be released without the others."""
+    repairs: RepairTable = {}
+
+
+class Agent(Identity):
+    families: Names | None = None
+    """The families that the agent may name. Where absent, any."""
+    models: Names | None = None
+    """The models that the agent may name. Where absent, any."""
+    confidence_scale: Scale = UNIT_SCALE
+    self_model: SelfModel | None = None
+    review_capacity: Annotated[int, Field(ge=0)] | None = None
+    """Replaces `routes.human.capacity` for this agent."""
+    shadow: bool = False
+
+
+class Limits(Input):
+    open_cases: Annotated[int, Field(ge=1)] = 5_000_000
+    """The most proposals of one agent that may wait for a monitor, a worker or a person."""
+    early_outcomes: Annotated[int, Field(ge=0)] = 10_000
+    """The most outcomes of one agent that may wait for their proposal."""
+
+
+class Policy(Input):
+    version: Literal[1]
+    revision: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Only goes up: the gate keeps the policy that it has when it is given a lower revision."""
+    consequences: Annotated[dict[Name, Annotated[float, Field(gt=0, le=1e15)]], Field(min_length=1)]
+    """Named levels, each with the loss of one wrong release."""
+    routes: Routes
+    agents: dict[Name, Agent]
+    families: dict[Name, Family] = {}
+    actions: dict[Name, ActionRule] = {}
+    grants: list[Grant] = []
+    denials: list[Denial] = []
+    reviewers: Roster | None = None
+    """Where a roster is absent, whoever may write to its topic."""
+    workers: Roster | None = None
+    outcome_sources: Roster | None = None
+    operators: Roster | None = None
+    audit_rate: Probability = 0.05
+    """The share of proposals drawn for a label."""
+    audit_seed: str = ""
+    """Keys the draws. Keep it from agents, or they can tell which ids will be audited."""
+    max_rounds: Annotated[int, Field(ge=0, le=20)] = 2
+    """The most machine repairs for one proposal."""
+    max_spend: Cost | None = None
+    """The most that the machine repairs of one proposal may cost."""
+    retention: Seconds = 30 * DAY
+    """How long ids and ended cases are remembered."""
+    shadow: bool = False
+    """Write receipts, and route nothing."""
+    repairs: RepairTable = {}
+    monitors: Monitoring = Monitoring()
+    learning: Learning = Learning()
+    withdrawal: Withdrawal = Withdrawal()
+    limits: Limits = Limits()
+
+    @field_validator("agents", "families", "actions", mode="before")
+    @classmethod
+    def _bare_names_are_empty_entries(cls, entries: Any) -> Any:
+        if not isinstance(entries, dict):
+            return entries
+        return {name: {} if entry is None else entry for name, entry in entries.items()}
+
+    @cached_property
+    def highest_level(self) -> str:
+        return max(self.consequences, key=self.consequences.__getitem__)
+
+    def family_of(self, name: str | None) -> tuple[str, Family]:
+        """The entry that governs a proposal's family, and its name. Unlisted families share one."""
+        if name is not None and name in self.families:
+            return name, self.families[name]
+        return DEFAULT_FAMILY, self.families.get(DEFAULT_FAMILY, _UNLISTED_FAMILY)
+
+    def broken_references(self) -> Iterator[Problem]:
+        """Levels that are used but not defined, and costs that leave a level out."""
+        levels = self.consequences
+        used: list[tuple[tuple[str, ...], str | None]] = []
+        used += [(("families", name, "consequence"), it.consequence) for name, it in self.families.items()]
+        used += [(("actions", name, "consequence"), it.consequence) for name, it in self.actions.items()]
+        costs = {("routes", name, "cost"): getattr(route, "cost", None) for name, route in self.routes}
+        for path, cost in [*costs.items(), (("max_spend",), self.max_spend)]:
+            if isinstance(cost, dict):
+                used += [((*path, level), level) for level in cost]
+                if missing := [level for level in levels if level not in cost]:
+                    yield Problem(path, f"has no number for {', '.join(missing)}")
+        for path, level in used:
+            if level is not None and level not in levels:
+                yield Problem(path, f"{level!r} is not one of the consequences{suggest(str(level), levels)}")
+
+
+_UNLISTED_FAMILY = Family()

@@ -1,0 +1,71 @@
+"""The routes on offer, their prices and their time-outs."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator, WithJsonSchema
+
+from gate.messages.fields import Input, Probability
+from gate.policy.fields import DAY, MINUTE, Seconds
+
+
+def _cost(value: Any) -> float | dict[str, float]:
+    def number(item: Any) -> float:
+        if type(item) not in (int, float) or not 0 <= item <= 1e15:
+            raise ValueError("must be a finite number of 0 or more, or one such number per consequence level")
+        return float(item)
+
+    return {level: number(item) for level, item in value.items()} if type(value) is dict else number(value)
+
+
+_NUMBER = {"type": "number", "minimum": 0}
+Cost = Annotated[
+    float | dict[str, float],
+    PlainValidator(_cost),
+    WithJsonSchema({"anyOf": [_NUMBER, {"type": "object", "additionalProperties": _NUMBER}]}),
+]
+"""In the unit of the losses: one number, or one per consequence level."""
+
+
+def at_level(cost: float | dict[str, float], level: str) -> float:
+    return cost[level] if isinstance(cost, dict) else cost
+
+
+class RepairRoute(Input):
+    cost: Cost
+    timeout: Seconds = 5 * MINUTE
+    duration: Seconds | None = None
+    """How long the work takes, until the gate has measured it. Where absent, the time-out is assumed."""
+    on_timeout: Literal["decline", "human"] = "decline"
+
+
+class HumanRoute(Input):
+    cost: Cost
+    error: Probability = 0.0
+    """The chance that a reviewer decides wrongly."""
+    timeout: Seconds = DAY
+    duration: Seconds = 10.0
+    """How long a review takes, until the gate has measured it."""
+    capacity: Annotated[int, Field(ge=0)] = 10_000
+    """The most open reviews for one agent."""
+    approval_ttl: Seconds = DAY
+    """How long one approval waits for the others that an action needs."""
+
+
+class DeclinedRoute(Input):
+    cost: Cost | None = None
+    """What abstaining costs. Where absent, the whole stake."""
+
+
+class AnswerRoute(Input):
+    """Always on offer, and free."""
+
+
+class Routes(Input):
+    answer: AnswerRoute = AnswerRoute()
+    retrieve: RepairRoute | None = None
+    verify: RepairRoute | None = None
+    human: HumanRoute | None = None
+    declined: DeclinedRoute = DeclinedRoute()
+
+    def repair(self, route: str) -> RepairRoute | None:
+        return self.retrieve if route == "retrieve" else self.verify

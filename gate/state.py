@@ -1,0 +1,134 @@
+"""The core's memory: typed entries and their timers, in front of a store that the host provides.
+
+The core only reads the store. What it changes waits here until the host drains it, makes it durable and
+writes it to the store. Nothing here may depend on when that happens, so batching never changes a decision.
+"""
+
+import heapq
+from collections.abc import Iterator
+from functools import cache
+from math import inf
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+FORMAT = 1
+"""Version of the keys and values below. Changing a stored struct other than by adding a default raises it."""
+
+_SEPARATOR = "\x1f"  # no name or id may hold a control character, so keys cannot collide
+_MOST_CACHED = 20_000
+_TIMER_WINDOW_SECONDS = 60.0
+_TIMERS_PER_WINDOW = 2_000
+
+Entry = TypeVar("Entry", bound=msgspec.Struct)
+Timer = tuple[float, str]
+
+
+def key_of(kind: str, *names: str) -> str:
+    return _SEPARATOR.join((kind, *names))
+
+
+def parts_of(key: str) -> list[str]:
+    return key.split(_SEPARATOR)
+
+
+class Change(NamedTuple):
+    key: str
+    value: bytes | None  # None deletes the entry
+    due: float | None
+
+
+class Store(Protocol):
+    def read(self, key: str) -> bytes | None: ...
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        """The keys that start with `prefix`."""
+
+    def timers(self, after: Timer, until: float, limit: int) -> list[Timer]:
+        """The first `limit` of the (due, key) pairs above `after` whose due is below `until`, in order."""
+
+
+@cache
+def _decoder(kind: type[Any]) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind)
+
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class State:
+    """`get` returns the live object: after changing it, `put` it, or the change is lost on a restart."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cached: dict[str, Any] = {}
+        self._changed: dict[str, float | None] = {}
+        # Every timer up to `_window_end` is in the heap; `_dues` tells the live ones from the replaced.
+        self._heap: list[Timer] = []
+        self._dues: dict[str, float] = {}
+        self._window_end: Timer = (-inf, "")
+
+    def get(self, key: str, kind: type[Entry]) -> Entry | None:
+        entry: Entry | None
+        if key in self._cached:
+            entry = self._cached[key]
+        else:
+            stored = self._store.read(key)
+            entry = self._cached[key] = None if stored is None else _decoder(kind).decode(stored)
+        return entry
+
+    def put(self, key: str, entry: msgspec.Struct, due: float | None = None) -> None:
+        """Keep `entry`. An entry has at most one timer, and every `put` replaces it."""
+        self._cached[key] = entry
+        self._changed[key] = due
+        if due is None or (due, key) > self._window_end:
+            self._dues.pop(key, None)
+        elif self._dues.get(key) != due:
+            self._dues[key] = due
+            heapq.heappush(self._heap, (due, key))
+
+    def delete(self, key: str) -> None:
+        self._cached[key] = self._changed[key] = None
+        self._dues.pop(key, None)
+
+    def keys(self, kind: str, *names: str) -> list[str]:
+        """The keys below `key_of(kind, *names)`, in order. It scans, so it is not for the decision path."""
+        prefix = key_of(kind, *names, "")
+        found = {*self._store.keys(prefix), *(key for key in self._changed if key.startswith(prefix))}
+        return sorted(key for key in found if key not in self._changed or self._cached[key] is not None)
+
+    def pop_due(self, now: float) -> Timer | None:
+        """The earliest timer at or before `now`. The caller must `put` or `delete` its entry."""
+        while True:
+            while self._heap and self._heap[0][0] <= now:
+                due, key = heapq.heappop(self._heap)
+                if self._dues.get(key) == due:
+                    del self._dues[key]
+                    return due, key
+            if now < self._window_end[0]:
+                return None
+            self._widen_window(now + _TIMER_WINDOW_SECONDS)
+
+    def drain(self) -> list[Change]:
+        """What changed since the last call. The host must write it to the store before the next event."""
+        cached = self._cached
+        changes = [
+            Change(key, None if (entry := cached[key]) is None else _encode(entry), due)
+            for key, due in self._changed.items()
+        ]
+        self._changed.clear()
+        if len(cached) > _MOST_CACHED:
+            cached.clear()
+        return changes
+
+    def _widen_window(self, until: float) -> None:
+        start = self._window_end
+        stored = self._store.timers(start, until, _TIMERS_PER_WINDOW)
+        end = self._window_end = stored[-1] if len(stored) == _TIMERS_PER_WINDOW else (until, "")
+        timers = [timer for timer in stored if timer[1] not in self._changed]
+        timers += [
+            (due, key) for key, due in self._changed.items() if due is not None and start < (due, key) <= end
+        ]
+        for due, key in timers:
+            self._dues[key] = due
+            heapq.heappush(self._heap, (due, key))

@@ -1,0 +1,92 @@
+"""One SQLite file: the embedded gate's state, and the worker's cache of a partition's changelog."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gate.state import FORMAT, Change, Timer
+
+_APPLICATION_ID = 0x47415445  # "GATE"
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE entries (key TEXT PRIMARY KEY, value BLOB NOT NULL, due REAL);
+CREATE INDEX timers ON entries (due, key) WHERE due IS NOT NULL;
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_UPSERT = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = ?2, due = ?3"
+
+
+class StoreError(RuntimeError):
+    """The state cannot be opened or written."""
+
+
+class SqliteStore:
+    """Holds the file's lock while open, as two gates on one state would release work twice."""
+
+    def __init__(self, path: Path | None, *, durable: bool = True) -> None:
+        """Without a path the state lives in memory. With `durable`, a write survives a power cut."""
+        self._name = str(path or "memory")
+        try:
+            if path is not None:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(path or ":memory:", timeout=0, check_same_thread=False)
+        except (OSError, sqlite3.Error) as error:
+            raise StoreError(f"{self._name}: cannot open the state: {error}") from error
+        try:
+            self._prepare(durable)
+        except BaseException:
+            self._db.close()
+            raise
+
+    def _prepare(self, durable: bool) -> None:
+        try:
+            self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            (application,) = self._db.execute("PRAGMA application_id").fetchone()
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            is_new = self._db.execute("SELECT 1 FROM sqlite_schema").fetchone() is None
+            if not is_new and application != _APPLICATION_ID:
+                raise StoreError(f"{self._name}: this database is not a gate's state")
+            if not is_new and version != FORMAT:
+                raise StoreError(
+                    f"{self._name}: the state has format {version} and this release reads format {FORMAT}; "
+                    "upgrade metagate"
+                )
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._db.executescript(_SCHEMA if is_new else "BEGIN EXCLUSIVE; COMMIT;")
+        except sqlite3.Error as error:
+            is_locked = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+            cause = "another gate has it open" if is_locked else error
+            raise StoreError(f"{self._name}: cannot open the state: {cause}") from error
+
+    def read(self, key: str) -> bytes | None:
+        row = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
+        return None if row is None else row[0]
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        query = "SELECT key FROM entries WHERE key >= ? AND key < ? ORDER BY key"
+        return (key for (key,) in self._db.execute(query, (prefix, prefix + "\U0010ffff" * 2)))
+
+    def timers(self, after: Timer, until: float, limit: int) -> list[Timer]:
+        query = (
+            "SELECT due, key FROM entries WHERE due IS NOT NULL AND (due, key) > (?, ?) AND due < ? "
+            "ORDER BY due, key LIMIT ?"
+        )
+        return self._db.execute(query, (*after, until, limit)).fetchall()
+
+    def write(self, changes: Iterable[Change]) -> None:
+        """Apply the changes in order, all or none."""
+        try:
+            with self._db:
+                for change in changes:
+                    if change.value is None:
+                        self._db.execute("DELETE FROM entries WHERE key = ?", (change.key,))
+                    else:
+                        self._db.execute(_UPSERT, change)
+        except sqlite3.Error as error:
+            raise StoreError(f"{self._name}: cannot write the state: {error}") from error
+
+    def close(self) -> None:
+        self._db.close()
