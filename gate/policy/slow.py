@@ -1,0 +1,125 @@
+"""The policy's settings for a slow monitor. They travel in every request, so they hold no secret."""
+
+import ipaddress
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+
+from gate.messages import limits
+from gate.messages.claims import Kind
+from gate.messages.fields import Input, Name, Probability
+from gate.policy.fields import HOUR, Names, Seconds, listed
+from gate.policy.identities import Identity
+from gate.policy.repairs import Doubt
+
+# Trained on fact checking (FEVER) and adversarial pairs (ANLI) as well as MNLI, and small enough for a CPU.
+DEFAULT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+TOKEN_PREFIX = "GATE_SCORER_TOKEN"
+
+_OWN_FIELDS = {
+    "entailment": ("model", "model_revision", "doubt_below", "block_below", "max_passages", "max_samples"),
+    "http": ("url", "token_env", "signals"),
+}
+
+
+def _url(url: str) -> str:
+    parts = urlsplit(url)
+    is_plain = url.isascii() and url.isprintable() and not set(url) & set(" \\#")
+    if not is_plain or parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL such as https://scorer.example.com/score")
+    if "@" in parts.netloc:
+        raise ValueError("must hold no user name or password: name a variable in token_env")
+    return url
+
+
+def _token_variable(name: str) -> str:
+    # Otherwise a policy could have any secret of the scorer's environment sent to its URL.
+    if name != TOKEN_PREFIX and not (name.startswith(f"{TOKEN_PREFIX}_") and name.isidentifier()):
+        raise ValueError(f"must name an environment variable: {TOKEN_PREFIX} or {TOKEN_PREFIX}_SOMETHING")
+    return name
+
+
+def _is_private(url: str) -> bool:
+    """Whether nobody on the network can read what is sent there."""
+    parts = urlsplit(url)
+    if parts.scheme == "https" or parts.hostname == "localhost":
+        return True
+    try:
+        return ipaddress.ip_address(parts.hostname or "").is_loopback
+    except ValueError:
+        return False
+
+
+SignalName = Annotated[
+    str, StringConstraints(min_length=1, max_length=40, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")
+]
+Kinds = Annotated[list[Kind], BeforeValidator(listed, json_schema_input_type=list[Kind] | Kind)]
+
+
+class Score(Input):
+    """One number from 0 to 1 that an HTTP scorer gives each claim."""
+
+    higher_is: Literal["better", "worse"] = "better"
+    doubt_at: Probability | None = None
+    """A score this bad or worse names `doubt` as the cause of doubt, which chooses the repair."""
+    block_at: Probability | None = None
+    """A score this bad or worse also forbids the automatic answer."""
+    doubt: Doubt = "uncertain"
+
+
+class SlowMonitor(Identity):
+    """A monitor that runs outside the controller. With `keys`, its replies must be signed."""
+
+    scorer: Literal["entailment", "http"]
+    required: bool = False
+    """Ask before every automatic answer, not only where the scores could change the route."""
+    timeout: Seconds = 10.0
+    agents: Names | None = None
+    """The agents, families and kinds of claim that it scores. Where absent, all."""
+    families: Names | None = None
+    kinds: Kinds | None = None
+
+    model: Name = DEFAULT_MODEL
+    """A natural language inference model: its name on the Hugging Face hub, or a folder."""
+    model_revision: Name | None = None
+    """The hub's commit, tag or branch."""
+    doubt_below: Probability = 0.5
+    """A claim whose evidence entails it with a lower probability is in doubt for want of a fact."""
+    block_below: Probability | None = None
+    """A claim whose evidence entails it with a lower probability is never answered automatically."""
+    max_passages: Annotated[int, Field(ge=1, le=limits.EVIDENCE)] = 8
+    """The most passages of evidence read for a claim: those that share most words with it."""
+    max_samples: Annotated[int, Field(ge=0, le=limits.SAMPLES)] = 10
+    """How many of a claim's samples are grouped by meaning."""
+
+    url: Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS), AfterValidator(_url)] | None = None
+    token_env: Annotated[Name, AfterValidator(_token_variable)] | None = None
+    """The variable, in the scorer's own environment, that holds a bearer token."""
+    signals: Annotated[dict[SignalName, Score], Field(min_length=1, max_length=limits.SIGNALS)] = {
+        "score": Score()
+    }
+    """The scores that the HTTP scorer must give every claim."""
+
+    @model_validator(mode="after")
+    def _fits_scorer(self) -> Self:
+        for scorer, names in _OWN_FIELDS.items():
+            changed = [
+                name for name in names if getattr(self, name) != SlowMonitor.model_fields[name].default
+            ]
+            if changed and scorer != self.scorer:
+                raise ValueError(f"{', '.join(changed)}: only for the scorer {scorer}")
+        if self.scorer == "http" and self.url is None:
+            raise ValueError("the scorer http needs a url")
+        if self.url and self.token_env and not _is_private(self.url):
+            raise ValueError("token_env needs an https url, or one on this machine")
+        if self.timeout > HOUR:
+            raise ValueError("timeout must be at most 1h")
+        if self.can_block and not self.required:
+            # An optional monitor is not asked where the answer is safe enough, so it could not stop one.
+            raise ValueError("block_below and block_at need required: true")
+        return self
+
+    @property
+    def can_block(self) -> bool:
+        return self.block_below is not None or any(it.block_at is not None for it in self.signals.values())

@@ -1,0 +1,125 @@
+"""The HTTP scorer: posts the claims to a service of the user's, and checks what comes back."""
+
+import os
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from gate.messages.jsontext import encode, read_json
+from gate.policy.slow import SlowMonitor
+from gate.scorers.request import Request, ScorerError, Scores
+
+if TYPE_CHECKING:
+    import aiohttp
+
+REQUEST_BYTES = 8 * 1024 * 1024
+RESPONSE_BYTES = 1024 * 1024
+_SENT_FIELDS = {"id", "text", "kind", "evidence", "samples", "action"}
+
+
+class HttpScorer:
+    def __init__(self) -> None:
+        self._session: aiohttp.ClientSession | None = None
+
+    async def score(self, request: Request, seconds: float) -> Scores:
+        headers = {
+            "Content-Type": "application/json",
+            "Accept": "application/json",
+            "Accept-Encoding": "identity",
+            **_authorization(request.settings),
+        }
+        body = await self._post(request.settings.url or "", _body(request), headers)
+        return _read_scores(body, request)
+
+    async def close(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+            self._session = None
+
+    async def _post(self, url: str, body: bytes, headers: dict[str, str]) -> bytes:
+        import aiohttp  # a tenth of a second that a gate without this scorer need not spend
+
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                # The caller bounds the time and the number of calls.
+                connector=aiohttp.TCPConnector(limit=0),
+                timeout=aiohttp.ClientTimeout(total=None),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                auto_decompress=False,
+            )
+        # The service may have closed a kept connection just as we used it. Scoring twice does no harm.
+        for is_last in (False, True):
+            try:
+                async with self._session.post(
+                    url, data=body, headers=headers, allow_redirects=False
+                ) as response:
+                    return await _read_body(response)
+            except aiohttp.ClientConnectorError as error:
+                raise ScorerError(f"cannot connect to {error.host}:{error.port}: {error.os_error}") from None
+            except aiohttp.ClientError as error:
+                if is_last or not isinstance(error, aiohttp.ClientConnectionError):
+                    # Its text may quote the URL's query or the response.
+                    raise ScorerError(f"the call failed with {type(error).__name__}") from None
+        raise AssertionError("unreachable")
+
+
+def _authorization(settings: SlowMonitor) -> dict[str, str]:
+    if settings.token_env is None:
+        return {}
+    token = os.environ.get(settings.token_env, "").strip()
+    if not token:
+        raise ScorerError(f"{settings.token_env} is not set in the scorer's environment")
+    if not (token.isascii() and token.isprintable()):
+        raise ScorerError(f"{settings.token_env} holds a character that a header cannot carry")
+    return {"Authorization": f"Bearer {token}"}
+
+
+def _body(request: Request) -> bytes:
+    claims, size = [], 0
+    for claim in request.claims:
+        fields = claim.model_dump(include=_SENT_FIELDS, exclude_none=True)
+        size += len(encode(fields))
+        if size > REQUEST_BYTES:
+            raise ScorerError(
+                f"the claims, each with its evidence, come to more than {REQUEST_BYTES:,} bytes"
+            )
+        claims.append(fields)
+    about = request.model_dump(include={"request_id", "agent", "proposal_id", "monitor"})
+    return encode({**about, "claims": claims})
+
+
+async def _read_body(response: "aiohttp.ClientResponse") -> bytes:
+    if response.status != 200:
+        redirect = ", and redirects are not followed" if 300 <= response.status < 400 else ""
+        raise ScorerError(f"the service answered with status {response.status}{redirect}")
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > RESPONSE_BYTES:
+            raise ScorerError(f"the response has more than {RESPONSE_BYTES:,} bytes")
+    return bytes(body)
+
+
+def _read_scores(body: bytes, request: Request) -> Scores:
+    """The declared scores of the claims that were sent. All else in the response is ignored."""
+    try:
+        response, _ = read_json(body)
+    except ValueError as error:
+        raise ScorerError(f"the response cannot be read as JSON: {error}") from None
+    given = response.get("signals") if isinstance(response, dict) else None
+    if not isinstance(given, dict):
+        raise ScorerError('the response must be an object such as {"signals": {"1": {"score": 0.9}}}')
+    scores = {}
+    for claim in request.claims:
+        of_claim = given.get(claim.id)
+        if not isinstance(of_claim, dict):
+            raise ScorerError(f"the response has no object of scores for claim {claim.id!r}")
+        scores[claim.id] = {
+            name: _score(of_claim.get(name), name, claim.id) for name in request.settings.signals
+        }
+    return scores
+
+
+def _score(value: Any, name: str, claim_id: str) -> float:
+    if type(value) not in (int, float, Decimal) or not 0 <= value <= 1:
+        raise ScorerError(f"the response must give claim {claim_id!r} a {name} that is a number from 0 to 1")
+    return float(value)

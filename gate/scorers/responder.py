@@ -1,0 +1,89 @@
+"""Turns a request into a reply, in time and whatever the scorer does."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from gate.messages import limits
+from gate.messages.jsontext import canonical
+from gate.monitors.slow import slow_problem
+from gate.policy.slow import SlowMonitor
+from gate.scorers.entailment import EntailmentScorer
+from gate.scorers.http import HttpScorer
+from gate.scorers.request import Envelope, Request, Scorer, ScorerError, Scores, read_request
+
+log = logging.getLogger(__name__)
+
+
+class Responder:
+    """Belongs to one event loop."""
+
+    def __init__(self, allowed: Collection[str] | None = None) -> None:
+        """`allowed`: the only URLs and models that a request may name. None allows all."""
+        self._allowed = allowed
+        self._entailment = EntailmentScorer()
+        self._scorers: Mapping[str, Scorer] = {"entailment": self._entailment, "http": HttpScorer()}
+
+    async def load(self, monitors: Iterable[SlowMonitor]) -> None:
+        """Load the models now, so that no request waits for one. Raises ScorerError."""
+        for settings in monitors:
+            if settings.scorer == "entailment":
+                self._check_allowed(settings)
+                await self._entailment.load(settings)
+
+    async def reply(self, envelope: Envelope, fields: Any, seconds: float | None = None) -> bytes:
+        """A reply within the monitor's time-out, and within `seconds`. Raises only when it is cancelled."""
+        try:
+            return _encode(envelope, status="done", signals=await self._score(read_request(fields), seconds))
+        except ScorerError as error:
+            cause = str(error)
+        except Exception as error:
+            log.exception("monitor %r crashed on request %r", envelope.monitor, envelope.request_id)
+            cause = f"the scorer crashed with {type(error).__name__}; see its log"
+        cause = cause[: limits.RESOURCE_CHARACTERS].encode(errors="replace").decode()
+        log.warning("monitor %r failed on request %r: %r", envelope.monitor, envelope.request_id, cause)
+        return _encode(envelope, status="failed", error=cause)
+
+    async def close(self) -> None:
+        for scorer in self._scorers.values():
+            await scorer.close()
+
+    async def _score(self, request: Request, seconds: float | None) -> Scores:
+        settings = request.settings
+        self._check_allowed(settings)
+        seconds = settings.timeout if seconds is None else min(seconds, settings.timeout)
+        try:
+            async with asyncio.timeout(seconds):
+                scores = await self._scorers[settings.scorer].score(request, seconds)
+        except TimeoutError:
+            raise ScorerError(f"no scores within {seconds:.3g} s") from None
+        signals = {}
+        for claim in request.claims:
+            named = {f"{request.monitor}.{name}": value for name, value in scores.get(claim.id, {}).items()}
+            if problem := slow_problem(request.monitor, settings, named):
+                raise ScorerError(f"claim {claim.id!r} {problem}")
+            signals[claim.id] = named
+        if len(canonical(signals)) > limits.MESSAGE_BYTES - _ENVELOPE_BYTES:
+            raise ScorerError("the scores do not fit in one message: use fewer signals or shorter names")
+        return signals
+
+    def _check_allowed(self, settings: SlowMonitor) -> None:
+        target = settings.url or settings.model
+        if self._allowed is not None and target not in self._allowed:
+            raise ScorerError(f"{target} is not among the URLs and models that this scorer allows")
+
+
+_ENVELOPE_BYTES = 4_096
+
+
+def _encode(envelope: Envelope, **outcome: object) -> bytes:
+    reply = {
+        "agent": envelope.agent,
+        "request_id": envelope.request_id,
+        "monitor": envelope.monitor,
+        **outcome,
+    }
+    # Named by its content: a second answer to one request is a repeat or a late reply, never a reused id.
+    return canonical({"id": hashlib.sha256(canonical(reply)).hexdigest()[:32], **reply})
