@@ -8,14 +8,29 @@ from gate.messages import limits
 from gate.messages.fields import Id, Input, Instant, Name, Stated
 
 Kind = Literal["fact", "calculation", "code", "completion", "effect", "advice"]
+EvidenceKind = Literal["document", "test", "command", "readback", "acknowledgement", "statement"]
+Source = Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)]
+Sources = Annotated[list[Source], Field(max_length=limits.EVIDENCE)]
 
 
 class Evidence(Input):
-    source: Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)] | None = None
+    source: Source | None = None
     text: str | None = None
     stance: Literal["supports", "contradicts", "neutral"] | None = None
     date: Instant | None = None
     """When the source was written or observed."""
+    kind: EvidenceKind | None = None
+    """An `acknowledgement` says that a request was taken and a `statement` is someone's word: neither proves
+    that work is done."""
+    exit_code: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
+    """Of the test run or the command."""
+    expires: Instant | None = None
+    """When the source stops being in force."""
+    supersedes: Sources | None = None
+    """The sources that this one replaces."""
+    superseded_by: Source | None = None
+    amended_by: Sources | None = None
+    """Sources that must be read with this one."""
 
 
 class ClaimFields(Input):
@@ -33,6 +48,8 @@ class ClaimFields(Input):
     """Natural logarithms of the tokens' probabilities. Rounding may leave one a hair above 0."""
     samples: Annotated[list[str], Field(max_length=limits.SAMPLES)] | None = None
     """Other answers to the same question."""
+    interpretations: Annotated[list[str], Field(max_length=limits.SAMPLES)] | None = None
+    """What the request could mean. Two that differ ask for a clarification."""
     evidence: Annotated[list[Evidence], Field(max_length=limits.EVIDENCE)] | None = None
     signals: Annotated[dict[Name, float], Field(max_length=limits.SIGNALS)] | None = None
     """The sender's own scores. Those that the policy declares feed the calibrator."""
@@ -51,3 +68,6 @@ class SelfAssessment(Input):
     requires_external_lookup: bool | None = None
     route: Name | None = None
     """The route that the agent itself would take."""
+    area: Name | None = None
+    """The area of the agent's self-model in which the task lies."""
+    reason: Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)] | None = None

@@ -1,25 +1,194 @@
 """The policy's settings for monitors."""
 
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from gate.messages import limits
+from gate.messages.claims import EvidenceKind
 from gate.messages.fields import Input, Name
-from gate.policy.fields import Seconds
+from gate.policy.fields import Names, Seconds, listed
+from gate.policy.repairs import Doubt
+from gate.policy.slow import SlowMonitor
+
+Builtin = Literal[
+    "confidence",
+    "logprobs",
+    "samples",
+    "evidence",
+    "novelty",
+    "ambiguity",
+    "signals",
+    "arithmetic",
+    "hedging",
+    "completion",
+    "effect",
+]
+Proof = Literal["test_output", "command_output", "file_reference", "list"]
+
+_MOST_GAPS = 2
+
+
+def _phrase(text: str) -> str:
+    slots = text.split()
+    if not slots or "..." in (slots[0], slots[-1]) or slots.count("...") > _MOST_GAPS:
+        raise ValueError(f"must start and end with a word, and hold at most {_MOST_GAPS} gaps (...)")
+    if not all(any(map(str.isalnum, word)) for slot in slots if slot != "..." for word in slot.split("|")):
+        raise ValueError("must be words, with | between alternatives and ... for a gap: it is not a regex")
+    return text
+
+
+Phrase = Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS), AfterValidator(_phrase)]
+"""Words in any case. `a|b` is either word, and `...` is up to four other words of the same sentence."""
+PhraseList = Annotated[
+    list[Phrase], Field(max_length=500), BeforeValidator(listed, json_schema_input_type=list[str] | str)
+]
+Advice = Annotated[str, Field(min_length=1, max_length=300)]
+Code = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")]
 
 
 class SelfModel(Input):
-    strong: list[str] = []
-    weak: list[str] = []
-    forbidden: list[str] = []
+    """What an agent is fit for. An area is matched to `self_assessment.area` and to the family."""
+
+    role: str | None = None
+    strong: Names = []
+    weak: Names = []
+    forbidden: Names = []
+    cues: dict[Name, PhraseList] = {}
+    """For a weak or forbidden area: phrases that put a text in it, whatever the agent says."""
+
+    @model_validator(mode="after")
+    def _areas_are_distinct(self) -> Self:
+        areas = [area.casefold() for area in (*self.strong, *self.weak, *self.forbidden)]
+        if twice := sorted({area for area in areas if areas.count(area) > 1}):
+            raise ValueError(f"lists {twice[0]!r} twice")
+        if unknown := [area for area in self.cues if area not in (*self.weak, *self.forbidden)]:
+            raise ValueError(f"has cues for {unknown[0]!r}, which is not a weak or forbidden area")
+        return self
 
 
 class FamilyMonitoring(Input):
     """The monitor settings that stand in a family's entry."""
 
     split_sentences: bool = False
+    """Score each sentence of a text that comes without `claims`."""
+    requires_evidence: bool = False
+    """Hold back a fact that cites nothing."""
 
 
-class SlowMonitor(Input):
+class SourceRule(Input):
+    match: Annotated[str, Field(min_length=1, max_length=limits.RESOURCE_CHARACTERS)]
+    """A source's name, in which `*` stands for any text. The first rule that matches holds."""
+    rank: Annotated[int, Field(ge=-100, le=100)] = 0
+    """The higher rank wins a disagreement. An unlisted source has 0."""
+    max_age: Seconds | None = None
+    superseded_by: str | None = None
+    amended_by: Names = []
+
+
+class EvidenceSettings(Input):
+    max_age: Seconds | None = None
+    """Older evidence is stale, unless its source has an age of its own."""
+    sources: Annotated[list[SourceRule], Field(max_length=1_000)] = []
+
+
+class DeclaredSignal(Input):
+    """A score that agents may send in `signals`."""
+
+    higher_is: Literal["better", "worse", "unknown"] = "better"
+    min: Annotated[float, Field(ge=-1e15, le=1e15)] = 0
+    max: Annotated[float, Field(ge=-1e15, le=1e15)] = 1
+    probability: bool = False
+    """Read it as log-odds, so that 0.99 and 0.9999 differ."""
     required: bool = False
-    timeout: Seconds = 10.0
+    """Hold back a claim that lacks it."""
+    block_below: float | None = None
+    block_above: float | None = None
+    doubt: Doubt = "uncertain"
+    """Chooses the repair of a claim that is held back."""
+
+    @model_validator(mode="after")
+    def _has_width(self) -> Self:
+        if self.max - self.min < 1e-9:
+            raise ValueError("min must be below max")
+        if self.probability and (self.min, self.max) != (0, 1):
+            raise ValueError("a probability runs from 0 to 1, so it takes no other min or max")
+        return self
+
+
+class Wording(Input):
+    phrases: PhraseList | None = None
+    """Replaces the shipped phrases."""
+    extra_phrases: PhraseList = []
+
+
+class ProofRule(Input):
+    """One row of the false-evidence table."""
+
+    claims: Annotated[PhraseList, Field(min_length=1)]
+    """How a report makes this claim."""
+    needs: Advice
+    """What proves it, in words for the agent."""
+    proof: list[Proof] = []
+    proof_kinds: list[EvidenceKind] = []
+    proof_phrases: PhraseList = []
+    """Any one of `proof`, an evidence item of one of `proof_kinds`, or one with such a phrase, will do."""
+    not_proof: PhraseList = []
+    """Shortcuts. An evidence item with one of them proves nothing."""
+    evident: bool = True
+    """Whether the claim makes a text a completion report, whatever its `kind`."""
+
+    @model_validator(mode="after")
+    def _can_be_proved(self) -> Self:
+        if not (self.proof or self.proof_kinds or self.proof_phrases):
+            raise ValueError("needs one of proof, proof_kinds and proof_phrases")
+        return self
+
+
+class FailureMode(Input):
+    phrases: Annotated[PhraseList, Field(min_length=1)]
+    advice: Advice
+    """Tells the agent what is missing."""
+    doubt: Doubt = "unproven"
+    blocks: bool = True
+    reports_only: bool = True
+    """Look in completion reports and code claims alone."""
+    unless_proven: bool = False
+    """Let it pass where the report has its proof."""
+
+
+class CompletionSettings(Input):
+    """Entries add to the shipped tables. One with a shipped name replaces that row, and null removes it."""
+
+    proofs: Annotated[dict[Code, ProofRule | None], Field(max_length=100)] = {}
+    failure_modes: Annotated[dict[Code, FailureMode | None], Field(max_length=100)] = {}
+    pasted_output: bool = True
+    """Whether a tool's output counts when it stands in the text, not in `evidence`."""
+
+
+class PluginSettings(Input):
+    required: bool = True
+    """Whether its failure forbids the automatic answer."""
+    timeout: Seconds = 1.0
+    """For all the claims of one proposal. The partition waits this long."""
+    options: dict[str, Any] = {}
+    """Keyword arguments for the plug-in."""
 
 
 class Monitoring(Input):
+    disabled: list[Builtin] = []
+    evidence: EvidenceSettings = EvidenceSettings()
+    signals: Annotated[dict[Name, DeclaredSignal], Field(max_length=limits.SIGNALS)] = {}
+    hedging: Wording = Wording()
+    ambiguity: Wording = Wording()
+    completion: CompletionSettings = CompletionSettings()
+    plugins: Annotated[dict[Name, PluginSettings], Field(max_length=16)] = {}
+    """Installed plug-ins run only when named here."""
     slow: dict[Name, SlowMonitor] = {}
+
+    @field_validator("signals", "plugins", mode="before")
+    @classmethod
+    def _bare_names_are_empty_entries(cls, entries: Any) -> Any:
+        if not isinstance(entries, dict):
+            return entries
+        return {name: {} if entry is None else entry for name, entry in entries.items()}

@@ -1,0 +1,144 @@
+"""Runs every inline monitor over every claim of a proposal. A monitor that fails is named, not ignored."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from gate.learning.signal import CONFIDENCE, Signal
+from gate.messages.confidence import UNIT_SCALE
+from gate.messages.inputs import Proposal
+from gate.messages.jsontext import canonical
+from gate.messages.problems import suggest
+from gate.monitors.base import NOTHING, Context, Hosted, Plugins, Subject
+from gate.monitors.checks import DETAIL_CHARACTERS, check_report, check_signals
+from gate.monitors.confidence import Confidence
+from gate.monitors.meaning import normalise
+from gate.monitors.reading import Assessment, Finding, Reading
+from gate.monitors.shipped import shipped
+from gate.monitors.slow import slow_signals
+from gate.monitors.splitting import split
+from gate.policy.model import Policy
+from gate.policy.repairs import Doubt
+from gate.state import State
+
+_DOUBT_OF_KIND: dict[str | None, Doubt] = {
+    "calculation": "calculation",
+    "code": "code",
+    "completion": "unproven",
+    "effect": "effect",
+    "advice": "reasoning",
+}
+# No machine repair settles these, so they come before any other cause.
+_FOR_PEOPLE: tuple[Doubt, ...] = ("capability", "conflict", "ambiguous")
+
+
+class Panel:
+    def __init__(self, policy: Policy, state: State, plugins: Plugins | None = None) -> None:
+        self._policy = policy
+        self._seats = shipped(policy, state)
+        self._plugins = {name: _start(name, policy, plugins or {}) for name in policy.monitors.plugins}
+        self.signals: dict[str, Signal] = {CONFIDENCE: Confidence.signals[CONFIDENCE]}
+        for seat in self._seats:
+            self.signals.update(seat.monitor.signals)
+        others = [slow_signals(name, settings) for name, settings in policy.monitors.slow.items()]
+        others += [
+            {f"{name}.{signal}": it for signal, it in plugin.signals.items()}
+            for name, plugin in self._plugins.items()
+        ]
+        for signals in others:
+            if shared := sorted(signals.keys() & self.signals.keys()):
+                raise ValueError(f"monitors: two of them report the signal {shared[0]!r}: rename one")
+            self.signals.update(signals)
+
+    def read(
+        self, proposal: Proposal, now: float, *, thread_failures: int = 0, is_draft: bool = True
+    ) -> Assessment:
+        agent = self._policy.agents.get(proposal.agent)
+        _, family = self._policy.family_of(proposal.family)
+        context = Context(proposal, family, now, is_draft, thread_failures)
+        assessment = Assessment([], [], [], [])
+        try:
+            claims = split(context, agent.confidence_scale if agent else UNIT_SCALE)
+            assessment.readings = [self._read(claim, assessment.failed) for claim in claims]
+        except Exception:
+            text = proposal.text or ""
+            reading = Reading("text", text, "fact", proposal.consequence, None, {}, [], "uncertain", "")
+            return Assessment([reading], [], ["claims"], [])
+        for name, plugin in self._plugins.items():
+            try:
+                _add_reports(name, plugin, claims, assessment.readings)
+            except Exception:
+                required = self._policy.monitors.plugins[name].required
+                (assessment.failed if required else assessment.skipped).append(name)
+        for reading in assessment.readings:
+            if reading.findings:
+                reading.findings.sort(key=_urgency)
+                first = reading.findings[0]
+                # A mere hint does not overrule the kind: a doubtful calculation is still recalculated.
+                if first.doubt != "uncertain" and (first.blocks or reading.doubt == "uncertain"):
+                    reading.doubt = first.doubt
+        return assessment
+
+    def _read(self, claim: Subject, failed: list[str]) -> Reading:
+        fields = claim.fields
+        signals: dict[str, float] = {}
+        findings: list[Finding] = []
+        for name, monitor, needs in self._seats:
+            if needs is not None and getattr(fields, needs) is None:
+                continue
+            try:
+                if (report := monitor.read(claim)) is not NOTHING:
+                    signals.update(report.signals)
+                    findings += report.findings
+            except Exception:
+                if name not in failed:
+                    failed.append(name)
+        return Reading(
+            claim.id,
+            claim.text,
+            fields.kind or "fact",
+            fields.consequence,
+            claim.position,
+            signals,
+            findings,
+            _DOUBT_OF_KIND.get(fields.kind, "uncertain"),
+            _meaning(claim),
+        )
+
+
+def _urgency(finding: Finding) -> tuple[bool, bool, bool]:
+    return not finding.blocks, finding.doubt not in _FOR_PEOPLE, finding.doubt == "uncertain"
+
+
+def _meaning(claim: Subject) -> str:
+    is_code = claim.fields.kind == "code"  # where case and punctuation matter
+    content = (claim.text.strip() if is_code else normalise(claim.text)).encode(errors="replace")
+    action = claim.context.proposal.action
+    if action is not None and claim.position is None:
+        content += claim.once("action", lambda _: _hash(canonical(action.model_dump()))).encode()
+    return _hash(content)
+
+
+def _hash(content: bytes) -> str:
+    return blake2b(content, digest_size=8).hexdigest()
+
+
+def _start(name: str, policy: Policy, plugins: Plugins) -> Hosted:
+    if name not in plugins:
+        raise ValueError(f"monitors.plugins: {name!r} is not installed{suggest(name, plugins)}")
+    try:
+        plugin = plugins[name](policy.monitors.plugins[name])
+        check_signals(plugin.signals)
+    except Exception as error:
+        raise ValueError(f"monitors.plugins: {name!r} cannot start: {error}") from error
+    return plugin
+
+
+def _add_reports(name: str, plugin: Hosted, claims: Sequence[Subject], readings: list[Reading]) -> None:
+    """All are checked before any is used, so a plug-in that fails half-way leaves no trace."""
+    reports = [check_report(report, plugin.signals) for report in plugin.read_all(claims)]
+    for reading, report in list(zip(readings, reports, strict=True)):
+        reading.signals.update({f"{name}.{key}": float(value) for key, value in report.signals.items()})
+        reading.findings += [
+            Finding(name, it.code, it.doubt, it.blocks, it.detail[:DETAIL_CHARACTERS])
+            for it in report.findings
+        ]

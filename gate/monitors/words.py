@@ -1,0 +1,117 @@
+"""Words and phrases. Matching is on words, not by regex, so no policy can make it slower than linear."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+
+ENDS = frozenset(".?")
+STOPWORDS = frozenset(
+    "a an and are as at be been but by can do does for from had has have he her his i if in into is it its "  # noqa: SIM905
+    "me my of on or our she so than that the their them then there these they this to us was we were which "
+    "will with would you your".split()
+)
+
+_GAP_WORDS = 4
+_APOSTROPHES = "\u2019\u2018\u02bc\u2032\u00b4\uff07"
+_PLAIN = str.maketrans(
+    dict.fromkeys(_APOSTROPHES, "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"')
+    | dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060\ufeff", None)  # invisible, and would split a word
+    | {"\u2212": "-", "\u3002": "."}
+)
+_BACKTICK_APOSTROPHE = re.compile(r"(?<=[a-zA-Z])`(?=(?:m|s|t|d|ve|ll|re)\b)")
+_MARKED = re.compile(r"[`\"'>~]")
+# Each alternative stops at the next mark of its own kind, so the scan stays linear.
+_QUOTED = re.compile(
+    r"```.*?```|~~~.*?~~~|`[^`\n]+`|(?<!\d)\"[^\"\n]*\"|^[ ]{0,3}>[^\n]*"
+    r"|(?<![\w'])'(?=\w)(?:[^'\n]|(?<=\w)'(?=\w)){1,200}'(?!\w)",
+    re.DOTALL | re.MULTILINE,
+)
+_TOKEN = re.compile(r"[^\W_]+(?:['._][^\W_]+)*|[.?]")
+_HARD_BREAK = re.compile(r"[!;]|\n(?=[ \t]{0,8}[-*#\n\dA-Z])")
+
+
+def plain(text: str) -> str:
+    """One spelling for apostrophes, quotation marks and wide letters."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text.translate(_PLAIN))
+
+
+def unquoted(text: str) -> str:
+    """The author's own words: quotations and code are left out."""
+    text = plain(text)
+    if not _MARKED.search(text):
+        return text
+    return _QUOTED.sub(" ", _BACKTICK_APOSTROPHE.sub("'", text))
+
+
+def words_of(text: str) -> list[str]:
+    return _TOKEN.findall(_HARD_BREAK.sub(" . ", plain(text)).lower())
+
+
+def prose_words(text: str) -> list[str]:
+    if text.isascii() and text.isalnum():
+        return [text.lower()]
+    return _TOKEN.findall(_HARD_BREAK.sub(" . ", unquoted(text)).lower())
+
+
+Slots = tuple[frozenset[str] | None, ...]  # None is a gap
+
+
+def _slots(phrase: str) -> Slots:
+    slots: list[frozenset[str] | None] = []
+    for part in phrase.split():
+        if part == "...":
+            slots.append(None)
+        elif "|" in part:
+            slots.append(frozenset(" ".join(words_of(word)) for word in part.split("|")))
+        else:
+            slots += [frozenset([word]) for word in words_of(part) if word not in ENDS]
+    return tuple(slots)
+
+
+def _end_of(slots: Slots, words: Sequence[str], at: int) -> int:
+    """Where a match that starts at `at` ends, or 0."""
+    for index, slot in enumerate(slots):
+        if slot is None:
+            rest = slots[index + 1 :]
+            for start in range(at, min(at + _GAP_WORDS + 1, len(words))):
+                if words[start] in ENDS:
+                    break
+                if end := _end_of(rest, words, start):
+                    return end
+            return 0
+        if at >= len(words) or words[at] not in slot:
+            return 0
+        at += 1
+    return at
+
+
+class Phrases:
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self._by_first: dict[str, list[Slots]] = {}
+        for slots in filter(None, map(_slots, phrases)):
+            for word in sorted(slots[0] or ()):
+                self._by_first.setdefault(word, []).append(slots)
+        self.first_words = frozenset(self._by_first)
+
+    def spans(self, words: Sequence[str]) -> Iterator[tuple[int, int]]:
+        """The matches from left to right, none overlapping."""
+        if self.first_words.isdisjoint(words):
+            return
+        by_first, end = self._by_first, 0
+        present = set(words)
+        possible = {
+            word: [slots for slots in by_first[word] if not present.isdisjoint(slots[-1] or ())]
+            for word in self.first_words & present
+        }
+        for start, word in enumerate(words):
+            if word in possible and start >= end:
+                for slots in possible[word]:
+                    if found := _end_of(slots, words, start):
+                        yield start, (end := found)
+                        break
+
+    def first(self, words: Sequence[str]) -> str | None:
+        for start, end in self.spans(words):
+            return " ".join(words[start:end])
+        return None
