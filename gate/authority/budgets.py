@@ -1,0 +1,77 @@
+"""What each agent has spent under each grant, over rolling periods.
+
+Releases close together in time share a slot, which counts in full until its last release leaves the window. So
+a budget is never exceeded, its state is bounded, and room comes back at most a slot's width late.
+"""
+
+from decimal import Decimal
+
+import msgspec
+
+from gate.authority.patterns import loosely
+from gate.authority.request import ZERO, Request, add
+from gate.policy.rules import Budget, Grant
+from gate.state import State, key_of
+
+SLOTS_PER_PERIOD = 32
+
+
+class Slot(msgspec.Struct, array_like=True, frozen=True):
+    first: float
+    last: float
+    amount: Decimal
+    count: int
+
+
+class Ledger(msgspec.Struct, array_like=True):
+    tracks: list[tuple[float, list[Slot]]]
+    """The same spending once per period, the shortest first."""
+
+    def within(self, period: float, now: float) -> list[Slot]:
+        """A period that is new with this policy is read from the finest track that reaches back far enough."""
+        slots = next((slots for length, slots in self.tracks if length >= period), self.tracks[-1][1])
+        return [slot for slot in slots if slot.last + period > now]
+
+
+class Budgets:
+    def __init__(self, state: State, retention: float) -> None:
+        self._state = state
+        self._retention = retention
+
+    def exceeded(self, grant: Grant, agent: str, request: Request, now: float) -> Budget | None:
+        """The first of the grant's budgets that has no room for the request."""
+        for budget in grant.budget:
+            ledger = self._state.get(_key(grant, budget.each, agent, request), Ledger)
+            amount, count = request.amount or ZERO, 1
+            for slot in ledger.within(budget.per, now) if ledger else ():
+                amount = add(amount, slot.amount)
+                count += slot.count
+            if budget.amount is not None and amount > budget.amount:
+                return budget
+            if budget.count is not None and count > budget.count:
+                return budget
+        return None
+
+    def charge(self, grant: Grant, agent: str, request: Request, now: float) -> None:
+        for each in sorted({budget.each for budget in grant.budget}):
+            key = _key(grant, each, agent, request)
+            ledger = self._state.get(key, Ledger)
+            # The track over the retention lets a later policy lengthen a period without forgetting.
+            periods = sorted({self._retention, *(it.per for it in grant.budget if it.each == each)})
+            tracks = [(period, ledger.within(period, now) if ledger else []) for period in periods]
+            for period, slots in tracks:
+                _append(slots, Slot(now, now, request.amount or ZERO, 1), period / SLOTS_PER_PERIOD)
+            self._state.put(key, Ledger(tracks), due=now + periods[-1])
+
+
+def _append(slots: list[Slot], slot: Slot, width: float) -> None:
+    if slots and slot.last - slots[-1].first < width:
+        open_slot = slots.pop()
+        last = max(open_slot.last, slot.last)
+        slot = Slot(open_slot.first, last, add(open_slot.amount, slot.amount), open_slot.count + slot.count)
+    slots.append(slot)
+
+
+def _key(grant: Grant, each: str, agent: str, request: Request) -> str:
+    scope = loosely(request.resource or "") if each == "resource" else ""
+    return key_of("budget", agent, grant.id, scope)

@@ -1,0 +1,170 @@
+"""Tests an action's arguments in three-valued logic.
+
+None means that the gate cannot tell: the value is missing, has the wrong type, or is spelt so that an executor
+might read it either way. A grant needs True, and only False escapes a denial.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from enum import Enum, auto
+from functools import partial
+from typing import Any
+
+from gate.authority.patterns import ResourcePattern
+from gate.authority.spelling import Alphabet, folded
+from gate.policy.conditions import EVERY, Bounds, Condition, Step, steps_of
+
+Truth = bool | None
+_Test = Callable[[Any, Alphabet], Truth]
+
+
+class Gap(Enum):
+    ABSENT = auto()
+    UNCLEAR = auto()
+    NO_LIST = auto()
+    """Stands for any number of items, of which nothing is known."""
+
+
+def all_of(truths: Iterable[Truth]) -> Truth:
+    result: Truth = True
+    for truth in truths:
+        if truth is False:
+            return False
+        if truth is None:
+            result = None
+    return result
+
+
+def any_of(truths: Iterable[Truth]) -> Truth:
+    return _negated(all_of(map(_negated, truths)))
+
+
+def _negated(truth: Truth) -> Truth:
+    return None if truth is None else not truth
+
+
+def values_at(arguments: dict[str, Any], steps: Sequence[Step]) -> list[Any]:
+    """The values at the end of a path, with a Gap for each that cannot be reached."""
+    values: list[Any] = [arguments]
+    for step in steps:
+        if step is EVERY:
+            values = [item for value in values for item in (value if type(value) is list else [Gap.NO_LIST])]
+        else:
+            values = [_child(value, step) for value in values]
+    return values
+
+
+def _child(value: Any, step: str | int) -> Any:
+    if type(value) is Gap:
+        return value
+    if isinstance(step, int):
+        if type(value) is not list:
+            return Gap.UNCLEAR
+        return value[step] if step < len(value) else Gap.ABSENT
+    if type(value) is not dict:
+        return Gap.UNCLEAR
+    # Some decoders, Go's among them, match keys without regard to case.
+    wanted = step.casefold()
+    if any(key != step and key.casefold().strip() == wanted for key in value):
+        return Gap.UNCLEAR
+    return value.get(step, Gap.ABSENT)
+
+
+def _as_number(value: Any) -> Decimal | None:
+    return Decimal(str(value)) if type(value) in (int, float, Decimal) else None
+
+
+def _within(bounds: Bounds, value: Any, _: Alphabet) -> Truth:
+    number = _as_number(value)
+    return None if number is None else bounds.clears_floor(number) and bounds.clears_ceiling(number)
+
+
+def _among(options: Sequence[str | bool | Decimal]) -> _Test:
+    texts = {option for option in options if isinstance(option, str)}
+    near = {folded(text) for text in texts}
+    flags = {option for option in options if isinstance(option, bool)}
+    numbers = {option for option in options if isinstance(option, Decimal)}
+
+    def test(value: Any, alphabet: Alphabet) -> Truth:
+        if type(value) is str and texts:
+            if value in texts:
+                return True
+            # Beside a number or a flag, "0" or "true" may well be read as one.
+            is_distinct = not (numbers or flags) and alphabet.is_plain(value) and folded(value) not in near
+            return False if is_distinct else None
+        if type(value) is bool:
+            return value in flags if flags else None
+        number = _as_number(value)
+        return number in numbers if numbers and number is not None else None
+
+    return test
+
+
+def _like(patterns: list[ResourcePattern], value: Any, alphabet: Alphabet) -> Truth:
+    if type(value) is not str or alphabet.flaw(value):
+        return None
+    if any(pattern.covers(value) for pattern in patterns):
+        return True
+    return None if any(pattern.touches(value) for pattern in patterns) else False
+
+
+def _contains(pieces: list[str], value: Any, alphabet: Alphabet) -> Truth:
+    if type(value) is not str:
+        return None
+    if any(piece in value for piece in pieces):
+        return True
+    text = folded(value)
+    return False if alphabet.is_plain(value) and not any(folded(piece) in text for piece in pieces) else None
+
+
+def _opposite(test: _Test) -> _Test:
+    return lambda value, alphabet: _negated(test(value, alphabet))
+
+
+class Check:
+    """One condition, ready to run. Over a list, a grant needs every item to pass and a denial needs one."""
+
+    def __init__(self, condition: Condition, *, denies: bool) -> None:
+        self.argument = condition.argument
+        self._steps = steps_of(condition.argument)
+        self._count = condition.count
+        if self._count is not None and EVERY not in self._steps:
+            self._steps += (EVERY,)
+        self._combine = any_of if denies else all_of
+        self._present = condition.present
+        self._tests: list[_Test] = []
+        if condition.is_bounded:
+            self._tests.append(partial(_within, condition))
+        if condition.equals is not None:
+            self._tests.append(_among([condition.equals]))
+        if condition.one_of:
+            self._tests.append(_among(condition.one_of))
+        if condition.none_of:
+            self._tests.append(_opposite(_among(condition.none_of)))
+        if condition.like:
+            self._tests.append(partial(_like, [*map(ResourcePattern, condition.like)]))
+        if condition.unlike:
+            self._tests.append(_opposite(partial(_like, [*map(ResourcePattern, condition.unlike)])))
+        if condition.contains:
+            self._tests.append(partial(_contains, condition.contains))
+
+    def truth(self, arguments: dict[str, Any], alphabet: Alphabet) -> Truth:
+        values = values_at(arguments, self._steps)
+        truths = [self._passes(value, alphabet) for value in values]
+        if self._count is None:
+            return self._combine(truths)
+        if any(value is Gap.NO_LIST for value in values):
+            return None
+        least = truths.count(True)
+        most = least + truths.count(None)
+        if self._count.clears_floor(least) and self._count.clears_ceiling(most):
+            return True
+        return None if self._count.clears_floor(most) and self._count.clears_ceiling(least) else False
+
+    def _passes(self, value: Any, alphabet: Alphabet) -> Truth:
+        if value is Gap.ABSENT and self._present is not None:
+            return not self._present
+        # A null is absent to some executors and a value to others.
+        if type(value) is Gap or value is None:
+            return None
+        return self._present is not False and all_of(test(value, alphabet) for test in self._tests)

@@ -1,0 +1,98 @@
+"""Whether one grant or one denial applies to a request. What the request lacks counts against it in both."""
+
+from gate.authority.conditions import Check, Truth, all_of
+from gate.authority.patterns import Glob, ResourcePattern
+from gate.authority.request import Request
+from gate.authority.spelling import is_plain_name, skeleton
+from gate.policy.rules import Denial, Grant, Rule
+
+_LABELS = ("purpose", "model", "family")
+
+
+def names_match(patterns: list[str] | None, name: str) -> bool:
+    return patterns is None or any(Glob(pattern).matches(name) for pattern in patterns)
+
+
+def _labels_of(rule: Rule) -> list[tuple[str, list[str]]]:
+    return [(label, names) for label in _LABELS if (names := getattr(rule, label)) is not None]
+
+
+class GrantMatcher:
+    def __init__(self, grant: Grant) -> None:
+        self.grant = grant
+        self._patterns = [*map(ResourcePattern, grant.resource or ())]
+        self._labels = [(label, [*map(Glob, names)]) for label, names in _labels_of(grant)]
+        self._checks = [Check(condition, denies=False) for condition in grant.when]
+        self._needs_amount = grant.max_amount is not None or any(it.amount is not None for it in grant.budget)
+        self._needs_resource = bool(grant.resource) or any(it.each == "resource" for it in grant.budget)
+
+    def objection(self, request: Request, now: float) -> str | None:
+        """Why the grant does not cover the request, budgets aside, or None if it does."""
+        grant, resource = self.grant, request.resource
+        if not grant.in_force(now):
+            return "is not in force"
+        if resource is None:
+            if self._needs_resource:
+                return "needs a resource"
+        elif self._patterns and not any(pattern.covers(resource) for pattern in self._patterns):
+            return "does not cover the resource"
+        for label, globs in self._labels:
+            if (name := getattr(request, label)) is None:
+                return f"needs a {label}"
+            if not any(glob.matches(name) for glob in globs):
+                return f"does not cover the {label}"
+        if request.amount is None:
+            if self._needs_amount:
+                return "needs an amount"
+        elif grant.max_amount is not None and request.amount > grant.max_amount:
+            return f"allows an amount of at most {grant.max_amount}"
+        if grant.require_idempotency_key and not request.has_idempotency_key:
+            return "needs an idempotency_key"
+        for check in self._checks:
+            if not (truth := check.truth(request.arguments, request.alphabet)):
+                verb = "cannot check" if truth is None else "does not allow this"
+                return f"{verb} arguments.{check.argument}"
+        return None
+
+
+class _WideNames:
+    """A denial's names, which hold in any case and with any separators."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._globs = [Glob(name.casefold()) for name in names]
+        self._skeletons = {skeleton(name) for name in names if "*" not in name}
+
+    def match(self, name: str) -> bool:
+        return any(glob.matches(name.casefold()) for glob in self._globs) or skeleton(name) in self._skeletons
+
+
+class DenialMatcher:
+    def __init__(self, denial: Denial, known_names: frozenset[str]) -> None:
+        self.denial = denial
+        self._known_names = known_names
+        self._actions = _WideNames(denial.action) if denial.action else None
+        self._patterns = [*map(ResourcePattern, denial.resource or ())]
+        self._labels = [(label, _WideNames(names)) for label, names in _labels_of(denial)]
+        self._checks = [Check(condition, denies=True) for condition in denial.when]
+
+    def concerns(self, action: str) -> bool:
+        return self._actions is None or self._actions.match(action)
+
+    def truth(self, request: Request, now: float) -> Truth:
+        """Whether it denies a request for an action that it concerns. None: it cannot be ruled out."""
+        denial, resource = self.denial, request.resource
+        if not denial.in_force(now):
+            return False
+        truths: list[Truth] = []
+        if self._patterns:
+            if resource is not None and not any(pattern.touches(resource) for pattern in self._patterns):
+                return False
+            truths.append(None if resource is None else True)
+        if denial.above_amount is not None:
+            truths.append(None if request.amount is None else request.amount > denial.above_amount)
+        for label, names in self._labels:
+            name = getattr(request, label)
+            is_legible = name is not None and (name in self._known_names or is_plain_name(name))
+            truths.append(names.match(name) if is_legible else None)
+        truths += (check.truth(request.arguments, request.alphabet) for check in self._checks)
+        return all_of(truths)

@@ -1,0 +1,196 @@
+"""The authority table: who may do what. It is default-deny, and knows nothing of confidence."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import msgspec
+
+from gate.authority.budgets import Budgets
+from gate.authority.matching import DenialMatcher, GrantMatcher, names_match
+from gate.authority.request import Reader, Request, Unreadable
+from gate.authority.ruling import Ruling
+from gate.authority.spelling import is_action_name, is_plain_name, skeleton
+from gate.messages.action import Action
+from gate.messages.inputs import Proposal
+from gate.policy.model import DEFAULT_FAMILY, Policy
+from gate.policy.rules import ActionRule, Grant
+from gate.state import State, key_of
+
+_NO_ACTION = Ruling("allow", "no_action")
+_UNLISTED_ACTION = ActionRule()
+_MOST_RULES_NAMED = 5
+
+
+class KeyUse(msgspec.Struct, array_like=True):
+    """An idempotency key that an open case holds, or that a release has used."""
+
+    proposal_id: str
+    is_spent: bool
+
+
+class _Row(NamedTuple):
+    """All that concerns one agent and one action."""
+
+    rule: ActionRule
+    reader: Reader
+    denials: list[DenialMatcher]
+    grants: list[GrantMatcher]
+    """Those that need the fewest approvals come first."""
+    most_approvals: int
+
+
+class _Cover(NamedTuple):
+    grant: Grant | None
+    """The first grant that covers the request and has room, else the first that covers it."""
+    has_room: bool
+    objections: list[str]
+
+
+class Authority:
+    def __init__(self, policy: Policy, state: State) -> None:
+        self._policy = policy
+        self._state = state
+        self._budgets = Budgets(state, policy.retention)
+        self._skeletons = {skeleton(name): name for name in policy.actions}
+        rules = (*policy.grants, *policy.denials)
+        self._purposes = frozenset(name for rule in rules for name in rule.purpose or ())
+        models = (name for agent in policy.agents.values() for name in agent.models or ())
+        known_names = self._purposes.union(policy.families, models)
+        self._grants: dict[str, list[GrantMatcher]] = defaultdict(list)
+        self._denials: dict[str, list[DenialMatcher]] = defaultdict(list)
+        for grant in sorted(policy.grants, key=lambda grant: grant.approvals or 0):
+            granter = GrantMatcher(grant)
+            for agent in agents_named(policy, grant.agent):
+                self._grants[agent].append(granter)
+        for denial in policy.denials:
+            denier = DenialMatcher(denial, known_names)
+            for agent in agents_named(policy, denial.agent):
+                self._denials[agent].append(denier)
+        self._unlisted_reader = Reader(_UNLISTED_ACTION)
+        self._rows: dict[tuple[str, str], _Row] = {}  # listed actions only, so the policy bounds it
+
+    def rule(self, proposal: Proposal, now: float) -> Ruling:
+        """What may become of this version now. It changes nothing."""
+        agent = self._policy.agents.get(proposal.agent)
+        if agent is None:
+            return Ruling("deny", "unlisted_agent", detail="the policy does not list this agent")
+        if agent.families is not None and (proposal.family or DEFAULT_FAMILY) not in agent.families:
+            return Ruling("deny", "family_not_allowed", detail="the agent must name one of its families")
+        if agent.models is not None and proposal.model not in agent.models:
+            return Ruling("deny", "model_not_allowed", detail="the agent must name one of its models")
+        if proposal.action is None:
+            return _NO_ACTION
+        try:
+            row, request = self._read(proposal, proposal.action)
+        except Unreadable as error:
+            return Ruling("deny", error.args[0], detail=error.args[1])
+        if denial := _denial(row, request, now):
+            return denial
+        if (key := _idempotency_key(proposal)) and not self._is_available(key, proposal):
+            return Ruling("deny", "repeated_idempotency_key", detail="another proposal holds or has used it")
+        if row.rule is _UNLISTED_ACTION:
+            return Ruling("approval", "unlisted_action", detail="the policy does not list this action")
+        return _permission(row, self._cover(row, proposal.agent, request, now))
+
+    def hold(self, proposal: Proposal, now: float) -> None:
+        """Reserve this version's idempotency key until `free` or `spend`."""
+        if (key := _idempotency_key(proposal)) and self._state.get(key, KeyUse) is None:
+            self._state.put(key, KeyUse(str(proposal.id), is_spent=False))
+
+    def free(self, proposal: Proposal) -> None:
+        """This version will never be released."""
+        key = _idempotency_key(proposal)
+        if key and self._state.get(key, KeyUse) == KeyUse(str(proposal.id), is_spent=False):
+            self._state.delete(key)
+
+    def spend(self, proposal: Proposal, now: float) -> None:
+        """This version, which `rule` did not deny, is released: use up its key and charge its grant."""
+        if proposal.action is None:
+            return
+        if key := _idempotency_key(proposal):
+            self._state.put(key, KeyUse(str(proposal.id), is_spent=True), due=now + self._policy.retention)
+        if any(matcher.grant.budget for matcher in self._row(proposal.agent, proposal.action.name).grants):
+            row, request = self._read(proposal, proposal.action)
+            if grant := self._cover(row, proposal.agent, request, now).grant:
+                self._budgets.charge(grant, proposal.agent, request, now)
+
+    def _read(self, proposal: Proposal, action: Action) -> tuple[_Row, Request]:
+        if action.name not in self._policy.actions:
+            if not is_action_name(action.name):
+                raise Unreadable("not_canonical", "the action's name is not made of plain ASCII words")
+            if listed := self._skeletons.get(skeleton(action.name)):
+                raise Unreadable("not_canonical", f"the action's name is another spelling of {listed!r}")
+        if action.purpose and action.purpose not in self._purposes and not is_plain_name(action.purpose):
+            raise Unreadable("not_canonical", "the purpose is neither plain ASCII nor one that a rule names")
+        row = self._row(proposal.agent, action.name)
+        return row, row.reader.read(action, proposal.model, proposal.family)
+
+    def _row(self, agent: str, action: str) -> _Row:
+        if row := self._rows.get((agent, action)):
+            return row
+        denials = [matcher for matcher in self._denials.get(agent, ()) if matcher.concerns(action)]
+        rule = self._policy.actions.get(action)
+        if rule is None:
+            return _Row(_UNLISTED_ACTION, self._unlisted_reader, denials, [], 1)
+        grants = [it for it in self._grants.get(agent, ()) if names_match(it.grant.action, action)]
+        most_approvals = max([rule.approvals, *(it.grant.approvals or 1 for it in grants)])
+        row = self._rows[agent, action] = _Row(rule, Reader(rule), denials, grants, most_approvals)
+        return row
+
+    def _cover(self, row: _Row, agent: str, request: Request, now: float) -> _Cover:
+        spent: Grant | None = None
+        objections = []
+        for matcher in row.grants:
+            grant = matcher.grant
+            objection = matcher.objection(request, now)
+            if objection is None:
+                budget = self._budgets.exceeded(grant, agent, request, now)
+                if budget is None:
+                    return _Cover(grant, True, objections)
+                objection = f"has no room in its budget per {budget.per:,.0f} s"
+                spent = spent or grant
+            objections.append(f"{grant.id} {objection}")
+        return _Cover(spent, False, objections)
+
+    def _is_available(self, key: str, proposal: Proposal) -> bool:
+        use = self._state.get(key, KeyUse)
+        return use is None or (use.proposal_id == str(proposal.id) and not use.is_spent)
+
+
+def agents_named(policy: Policy, names: list[str] | None) -> list[str]:
+    """The listed agents that a rule's `agent` stands for."""
+    if names is not None and not any("*" in name for name in names):
+        return [name for name in dict.fromkeys(names) if name in policy.agents]
+    return [agent for agent in policy.agents if names_match(names, agent)]
+
+
+def _idempotency_key(proposal: Proposal) -> str | None:
+    if proposal.action is None or proposal.action.idempotency_key is None:
+        return None
+    return key_of("idempotency", proposal.agent, str(proposal.action.idempotency_key))
+
+
+def _denial(row: _Row, request: Request, now: float) -> Ruling | None:
+    truths = [(it.denial.id, truth) for it in row.denials if (truth := it.truth(request, now)) is not False]
+    if not truths:
+        return None
+    if certain := tuple(name for name, truth in truths if truth):
+        return Ruling("deny", "denied", certain[:_MOST_RULES_NAMED])
+    detail = "a field that the denial tests is missing, has the wrong type or is not plainly spelt"
+    return Ruling("deny", "denied", tuple(name for name, _ in truths[:_MOST_RULES_NAMED]), detail=detail)
+
+
+def _permission(row: _Row, cover: _Cover) -> Ruling:
+    grant = cover.grant
+    rules = (grant.id,) if grant else ()
+    if grant and cover.has_room:
+        approvals = max(row.rule.approvals, grant.approvals or 1)
+        if row.rule.irreversible:
+            return Ruling("approval", "irreversible", rules, approvals)
+        if grant.approvals:
+            return Ruling("approval", "approval_required", rules, approvals)
+        return Ruling("allow", "granted", rules, approvals)
+    # The strictest count, or spoiling a field would be a way round a grant that asks for more reviewers.
+    reason = "irreversible" if row.rule.irreversible else "budget_exceeded" if grant else "no_grant"
+    detail = "; ".join(cover.objections[:_MOST_RULES_NAMED]) or "no grant names this agent and action"
+    return Ruling("approval", reason, rules, row.most_approvals, detail)
