@@ -1,7 +1,7 @@
 """What each agent has spent under each grant, over rolling periods.
 
-Releases close together in time share a slot, which counts in full until its last release leaves the window. So
-a budget is never exceeded, its state is bounded, and room comes back at most a slot's width late.
+Releases close together in time share a slot, which counts in full until its last release leaves the window.
+So a budget is never exceeded, its state is bounded, and room comes back at most a slot's width late.
 """
 
 from decimal import Decimal
@@ -28,7 +28,7 @@ class Ledger(msgspec.Struct, array_like=True):
     """The same spending once per period, the shortest first."""
 
     def within(self, period: float, now: float) -> list[Slot]:
-        """A period that is new with this policy is read from the finest track that reaches back far enough."""
+        """A period that a policy has changed is read from the finest track that reaches back far enough."""
         slots = next((slots for length, slots in self.tracks if length >= period), self.tracks[-1][1])
         return [slot for slot in slots if slot.last + period > now]
 

@@ -1,7 +1,7 @@
 """Tests an action's arguments in three-valued logic.
 
-None means that the gate cannot tell: the value is missing, has the wrong type, or is spelt so that an executor
-might read it either way. A grant needs True, and only False escapes a denial.
+None means that the gate cannot tell: the value is missing, has the wrong type, or is spelt so that an
+executor might read it either way. A grant needs True, and only False escapes a denial.
 """
 
 from collections.abc import Callable, Iterable, Sequence

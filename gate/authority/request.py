@@ -1,4 +1,4 @@
-"""What an action asks for, read once from its fields and its arguments, so that neither can hide the other."""
+"""What an action asks for, read once from its fields and its arguments, so that neither hides the other."""
 
 from decimal import Context, Decimal, Inexact
 from functools import reduce

@@ -34,7 +34,7 @@ class Signatures:
         self._policy = policy
 
     def check(self, inbound: Inbound, now: float) -> None:
-        """Raises Refused unless the sender is on its roster and has signed, where the policy asks for that."""
+        """Raises Refused unless the sender is on its roster and has signed, where the policy asks."""
         policy = self._policy
         match message := inbound.message:
             case Proposal():

@@ -1,4 +1,4 @@
-"""Which spellings are canonical. The gate refuses the others, as it cannot know how an executor reads them."""
+"""Which spellings are canonical. Others are refused: the gate cannot know how an executor reads them."""
 
 import re
 import unicodedata
