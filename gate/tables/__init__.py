@@ -1,0 +1,1 @@
+"""Reads tables as people save them: CSV in any dialect and encoding, and JSON Lines."""

@@ -1,0 +1,117 @@
+"""Reads one cell as a flag, a number or a list. Raises ValueError, saying why, and never guesses."""
+
+import math
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+from gate.messages.jsontext import read_json
+
+_TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "1.00", "correct", "wahr", "vrai", "verdadero", "waar"}
+_FALSE = {
+    "false",
+    "f",
+    "no",
+    "n",
+    "0",
+    "0.0",
+    "0,0",
+    "0.00",
+    "incorrect",
+    "falsch",
+    "faux",
+    "falso",
+    "onwaar",
+}
+_ABSENT = {"na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "\u2013", "\u2014"}
+_NUMBER = re.compile(r"([+-]?)([0-9.,]*[0-9][.,]?)(e[+-]?[0-9]{1,3})?")
+_GROUP_SPACE = re.compile(r"(?<=[0-9])[ '\u2019\u00a0\u202f](?=[0-9]{3})")
+_EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+def shown(cell: Any) -> str:
+    text = repr(cell)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def is_absent(cell: Any) -> bool:
+    """Whether this is how R, pandas, SQL or a spreadsheet writes a missing flag or number."""
+    return isinstance(cell, str) and cell.strip().casefold() in _ABSENT
+
+
+def read_flag(cell: Any) -> bool:
+    text = str(cell).strip().casefold()
+    if text not in _TRUE and text not in _FALSE:
+        raise ValueError(f"{shown(cell)} is neither true nor false; write true/false, yes/no or 1/0")
+    return text in _TRUE
+
+
+def read_json_cell(cell: Any, kind: type[list[Any]] | type[dict[str, Any]]) -> Any:
+    try:
+        value = read_json(cell.encode())[0] if isinstance(cell, str) else cell
+    except ValueError:
+        value = None
+    if not isinstance(value, kind):
+        example = '["a", "b"] or [-0.1, -2.3]' if kind is list else '{"name": 0.5}'
+        raise ValueError(f"{shown(cell)} must be JSON such as {example}")
+    return value
+
+
+class Numbers:
+    """Reads the numbers of one table. Whether 1,234 is about one or about a thousand, its other cells say."""
+
+    def __init__(self, cells: Iterable[Any]) -> None:
+        parts = (_split(cell) for cell in cells if isinstance(cell, str))
+        self._marks = {mark for part in parts if part and (mark := _evident_mark(part[2]))}
+
+    def read(self, cell: Any) -> float:
+        """A percentage is read as its fraction."""
+        if type(cell) in (int, float, Decimal) and abs(cell) < 1e300:
+            return float(cell)
+        if not isinstance(cell, str) or not (parts := _split(cell)):
+            raise ValueError(f"{shown(cell)} is not a number")
+        sign, digits, exponent = parts.groups("")
+        mark = self._mark_in(digits)
+        group = "," if mark == "." else "."
+        whole, _, fraction = digits.partition(mark)
+        if not re.fullmatch(rf"[0-9]*|[1-9][0-9]{{0,2}}([{group}][0-9]{{3}})+", whole) or fraction.strip(
+            "0123456789"
+        ):
+            raise ValueError(f"{shown(cell)} is not a number")
+        exact = Decimal(f"{sign}{whole.replace(group, '')}.{fraction}{exponent}")
+        value = float(exact / 100 if is_percentage(cell) else exact)
+        if not math.isfinite(value):
+            raise ValueError(f"{shown(cell)} is too large")
+        return value
+
+    def _mark_in(self, digits: str) -> str:
+        if not _EITHER_WAY.fullmatch(digits):
+            return _evident_mark(digits) or "."
+        if len(self._marks) == 1:
+            return next(iter(self._marks))
+        if not self._marks and "." in digits:
+            return "."
+        raise ValueError(
+            f"{digits!r} may have a decimal mark or a thousands separator; "
+            f"write {digits.replace(',', '.')}0 or {re.sub('[.,]', '', digits)}"
+        )
+
+
+def is_percentage(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.rstrip().endswith("%")
+
+
+def _split(cell: str) -> re.Match[str] | None:
+    text = cell.strip().removesuffix("%").rstrip().lower().replace("\u2212", "-")
+    return _NUMBER.fullmatch(_GROUP_SPACE.sub("", text)) if len(text) <= 100 else None
+
+
+def _evident_mark(digits: str) -> str | None:
+    marks = re.findall("[.,]", digits)
+    if not marks or _EITHER_WAY.fullmatch(digits):
+        return None
+    last: str = marks[-1]
+    if marks.count(last) > 1:  # only a thousands separator repeats
+        return "," if last == "." else "."
+    return last

@@ -1,0 +1,120 @@
+"""Finds the table in a file: its dialect, its header and its rows. Cells stay as they were written."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gate.messages.jsontext import read_json
+from gate.tables.text import MOST_BYTES, TableError, read_text
+
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_ROWS = 50
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*["}\']')
+_LINE_END = re.compile(r"\r\n?|\n")  # not str.splitlines: JSON strings may hold U+2028
+
+
+class Row(NamedTuple):
+    number: int
+    """As a spreadsheet counts rows, or an editor the lines of JSON Lines."""
+    cells: dict[str, Any]
+    """By column, without the empty ones. Text from CSV; any value from JSON."""
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[Row]
+
+
+def plain(column: str) -> str:
+    """A column's name without the case, spaces and punctuation in which spellings differ."""
+    return re.sub(r"[\W_]+", "", column.casefold())
+
+
+def read_table(path: Path, is_known: Callable[[str], bool]) -> Table:
+    """The header is the row near the top with the most columns that the caller knows."""
+    text = read_text(path)
+    if not text.strip():
+        raise TableError("is empty")
+    is_json = _JSON_START.match(text) or path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    return _read_json(text) if is_json else _read_csv(text, is_known)
+
+
+def _read_json(text: str) -> Table:
+    rows = []
+    for number, value in _json_values(text):
+        if not isinstance(value, dict):
+            raise TableError(f"row {number}: must be a JSON object")
+        rows.append(Row(number, {name: cell for name, cell in value.items() if cell not in (None, "")}))
+    return Table(list(dict.fromkeys(name for row in rows for name in row.cells)), rows)
+
+
+def _json_values(text: str) -> Iterator[tuple[int, Any]]:
+    if text.lstrip().startswith("["):
+        try:
+            yield from enumerate(read_json(text.encode())[0], 1)
+        except ValueError as error:
+            raise TableError(f"starts like a JSON array, but cannot be read as one: {error}") from None
+        return
+    for number, line in enumerate(_LINE_END.split(text), 1):
+        if line.strip():
+            try:
+                yield number, read_json(line.strip().encode())[0]
+            except ValueError as error:
+                raise TableError(f"row {number}: is not one whole JSON object: {error}") from None
+
+
+def _read_csv(text: str, is_known: Callable[[str], bool]) -> Table:
+    csv.field_size_limit(MOST_BYTES)
+    delimiter, header_number, header = _find_header(text, is_known)
+    columns = [name for name in header if name]
+    for name in columns:
+        if is_known(name) and columns.count(name) > 1:
+            raise TableError(f"row {header_number}: two columns are named {name!r}")
+    width = max(at for at, name in enumerate(header, 1) if name)
+    rows = []
+    for number, cells in islice(_records(text, delimiter), header_number, None):
+        if not any(cells) or cells == header:  # joined files repeat their header
+            continue
+        if any(cells[width:]):
+            raise TableError(
+                f"row {number}: has more cells than the header's {width}; "
+                f"put quotes around a value that holds {delimiter!r}"
+            )
+        rows.append(
+            Row(number, {name: cell for name, cell in zip(header, cells, strict=False) if name and cell})
+        )
+    return Table(columns, rows)
+
+
+def _find_header(text: str, is_known: Callable[[str], bool]) -> tuple[str, int, list[str]]:
+    best, best_score = None, 0
+    for delimiter in _DELIMITERS:
+        try:
+            for number, cells in islice(_records(text, delimiter), _MOST_TITLE_ROWS):
+                if (score := len(set(filter(is_known, cells)))) > best_score:
+                    best, best_score = (delimiter, number, cells), score
+        except TableError:
+            continue  # the wrong delimiter; with the right one, reading the rows reports it
+    if best is None:
+        first = _LINE_END.split(text.lstrip(), maxsplit=1)[0]
+        raise TableError(f"has no header with a known column in its first rows; it starts {first[:120]!r}")
+    return best
+
+
+def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    has_run_out = False
+
+    def lines() -> Iterator[str]:
+        nonlocal has_run_out
+        yield from io.StringIO(text, newline="")
+        has_run_out = True
+
+    # Strict mode would refuse a space after a closing quote; an open quote shows as reading past the end.
+    for number, cells in enumerate(csv.reader(lines(), delimiter=delimiter, skipinitialspace=True), 1):
+        if has_run_out:
+            raise TableError(f"row {number}: a quote is opened and never closed")
+        yield number, [cell.strip() for cell in cells]
