@@ -49,11 +49,11 @@ class NliModel:
 
     def cut(self, text: str, tokens: int) -> list[str]:
         """The whole text in pieces of at most so many tokens. They overlap, to keep a sentence whole."""
+        text = self._as_text(text)
         spans = self._tokenizer(
             text,
             add_special_tokens=False,
             return_offsets_mapping=True,
-            split_special_tokens=True,
             verbose=False,
         )["offset_mapping"]
         if len(spans) <= tokens:
@@ -65,13 +65,11 @@ class NliModel:
         """A verdict for each premise and hypothesis. Raises TimeoutError past the monotonic `deadline`."""
         if not pairs:
             return []
-        # split_special_tokens: a "[SEP]" in somebody's text is text.
         encoded = self._tokenizer(
-            [premise for premise, _ in pairs],
-            [hypothesis for _, hypothesis in pairs],
+            [self._as_text(premise) for premise, _ in pairs],
+            [self._as_text(hypothesis) for _, hypothesis in pairs],
             truncation=True,
             max_length=self._most_tokens,
-            split_special_tokens=True,
         )
         lengths = [len(ids) for ids in encoded["input_ids"]]
         waiting = sorted(range(len(pairs)), key=lengths.__getitem__, reverse=True)  # like lengths pad least
@@ -84,6 +82,12 @@ class NliModel:
             inputs = {field: [values[at] for at in batch] for field, values in encoded.items()}
             verdicts.update(zip(batch, self._run(inputs), strict=True))
         return [verdicts[at] for at in range(len(pairs))]
+
+    def _as_text(self, text: str) -> str:
+        """Break up a "[SEP]" in somebody's text, which the model would take for the end of the premise."""
+        for token in self._tokenizer.all_special_tokens:
+            text = text.replace(token, f"{token[0]} {token[1:]}")
+        return text
 
     def _run(self, inputs: dict[str, list[list[int]]]) -> list[Verdict]:
         import torch

@@ -1,6 +1,5 @@
 """A request as a scorer reads it, and what every scorer provides."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Protocol
 
 from pydantic import ConfigDict, Field, ValidationError
@@ -48,11 +47,6 @@ class Envelope(_Output):
     agent: Name
     monitor: Name
     expires_at: Instant
-    settings: Any = None
-
-    @property
-    def scorer(self) -> object:
-        return self.settings.get("scorer") if isinstance(self.settings, Mapping) else None
 
 
 class Request(_Output):

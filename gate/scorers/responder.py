@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import time
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -12,17 +13,23 @@ from gate.monitors.slow import slow_problem
 from gate.policy.slow import SlowMonitor
 from gate.scorers.entailment import EntailmentScorer
 from gate.scorers.http import HttpScorer
+from gate.scorers.lanes import Lanes
 from gate.scorers.request import Envelope, Request, Scorer, ScorerError, Scores, read_request
 
 log = logging.getLogger(__name__)
+
+CONCURRENCY = 16
+_ENVELOPE_BYTES = 4_096
 
 
 class Responder:
     """Belongs to one event loop."""
 
-    def __init__(self, allowed: Collection[str] | None = None) -> None:
-        """`allowed`: the only URLs and models that a request may name. None allows all."""
+    def __init__(self, allowed: Collection[str] | None = None, concurrency: int = CONCURRENCY) -> None:
+        """`allowed`: the only URLs and models that a request may name. `concurrency`: calls to one URL."""
         self._allowed = allowed
+        self._places = {"entailment": 1, "http": concurrency}
+        self._lanes = Lanes()
         self._entailment = EntailmentScorer()
         self._scorers: Mapping[str, Scorer] = {"entailment": self._entailment, "http": HttpScorer()}
 
@@ -54,9 +61,13 @@ class Responder:
         settings = request.settings
         self._check_allowed(settings)
         seconds = settings.timeout if seconds is None else min(seconds, settings.timeout)
+        deadline = time.monotonic() + seconds
+        turn = self._lanes.turn(
+            _target(settings), self._places[settings.scorer], deadline - settings.timeout / 2
+        )
         try:
-            async with asyncio.timeout(seconds):
-                scores = await self._scorers[settings.scorer].score(request, seconds)
+            async with asyncio.timeout(seconds), turn:
+                scores = await self._scorers[settings.scorer].score(request, deadline - time.monotonic())
         except TimeoutError:
             raise ScorerError(f"no scores within {seconds:.3g} s") from None
         signals = {}
@@ -70,12 +81,15 @@ class Responder:
         return signals
 
     def _check_allowed(self, settings: SlowMonitor) -> None:
-        target = settings.url or settings.model
+        target = _target(settings)
         if self._allowed is not None and target not in self._allowed:
-            raise ScorerError(f"{target} is not among the URLs and models that this scorer allows")
+            raise ScorerError(
+                f"{target.partition('?')[0]} is not among the URLs and models that this scorer allows"
+            )
 
 
-_ENVELOPE_BYTES = 4_096
+def _target(settings: SlowMonitor) -> str:
+    return settings.url or settings.model
 
 
 def _encode(envelope: Envelope, **outcome: object) -> bytes:

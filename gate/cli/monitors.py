@@ -1,0 +1,74 @@
+"""`gate monitors`: the slow monitors, in a process of their own."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gate.cli.common import clear_errors, command, fail
+from gate.messages.problems import suggest
+from gate.policy.slow import SlowMonitor
+from gate.scorers.responder import CONCURRENCY
+from gate.stream.monitor_agents import ScorerSettings, serve
+from gate.stream.options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
+
+app = command()
+
+
+@app.command()
+def monitors(
+    bootstrap: BootstrapOption = None,
+    prefix: PrefixOption = None,
+    policy: Annotated[
+        Path | None, typer.Option(envvar="GATE_POLICY", help="Load this policy's models before starting.")
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Serve only this monitor; may be repeated.", show_default="all"),
+    ] = None,
+    concurrency: Annotated[
+        int | None,
+        typer.Option(
+            envvar="GATE_SCORER_CONCURRENCY",
+            help="The most calls to one URL at a time.",
+            show_default=str(CONCURRENCY),
+        ),
+    ] = None,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="GATE_SCORER_ALLOW",
+            metavar="URL|MODEL",
+            help="Refuse every other URL and model; may be repeated.",
+            show_default="any",
+        ),
+    ] = None,
+    key: Annotated[
+        Path | None, typer.Option(envvar="GATE_SCORER_KEY_FILE", help="Sign replies with this private key.")
+    ] = None,
+) -> None:
+    """Score claims for the workers: run the slow monitors on Faust."""
+    settings = settings_or_exit(
+        ScorerSettings,
+        bootstrap=bootstrap,
+        prefix=prefix,
+        scorer_concurrency=concurrency,
+        scorer_allow=" ".join(allow) if allow else None,
+        scorer_key_file=key,
+    )
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("gate").setLevel(logging.INFO)
+    with clear_errors():
+        served = [] if policy is None else _served(policy, only or [])
+        run_or_exit(serve(settings, served, only or []))
+
+
+def _served(path: Path, only: list[str]) -> list[SlowMonitor]:
+    from gate.files import read_policy
+
+    slow = read_policy(path).policy.monitors.slow
+    for name in only:
+        if name not in slow:
+            fail(f"--only: {path} has no slow monitor {name!r}{suggest(name, slow)}")
+    return [slow[name] for name in only or slow]

@@ -1,0 +1,32 @@
+import pytest
+
+from gate.messages.decode import decode
+from gate.scorers.local import LocalMonitors
+from tests.scorers.service import Service, request
+
+
+@pytest.fixture
+def service():
+    running = Service()
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def monitors():
+    local = LocalMonitors()
+    yield local
+    local.close()
+
+
+@pytest.fixture
+def ask(monitors):
+    """One request's reply, read as the gate reads it."""
+
+    def ask(settings, claims=None):
+        (reply,) = monitors.answer([request(settings, claims)])
+        inbound = decode("monitor-replies", reply)
+        assert inbound.error is None
+        return inbound.message
+
+    return ask
