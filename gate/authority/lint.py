@@ -1,0 +1,133 @@
+"""Finds grants and denials that can never decide anything. It reports only what it can prove."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from math import inf
+from typing import NamedTuple
+
+from gate.authority.matching import names_match
+from gate.authority.patterns import ResourcePattern
+from gate.authority.spelling import Alphabet
+from gate.authority.table import agents_named
+from gate.messages.problems import Problem, suggest
+from gate.policy.model import Policy
+from gate.policy.rules import Denial, Grant
+
+
+class _Reach(NamedTuple):
+    place: tuple[str, int]
+    rule: Grant | Denial
+    agents: frozenset[str]
+    actions: frozenset[str]
+
+
+def rule_warnings(policy: Policy, now: float) -> Iterator[Problem]:
+    reaches = [_reach(policy, ("grants", at), rule) for at, rule in enumerate(policy.grants)]
+    reaches += [_reach(policy, ("denials", at), rule) for at, rule in enumerate(policy.denials)]
+    by_agent: dict[str, list[_Reach]] = defaultdict(list)
+    for reach in reaches:
+        for agent in reach.agents:
+            by_agent[agent].append(reach)
+    for reach in reaches:
+        yield from _dead_parts(policy, reach, now)
+        if reach.agents and reach.actions:
+            yield from _shadows(reach, by_agent[min(reach.agents)])
+
+
+def _reach(policy: Policy, place: tuple[str, int], rule: Grant | Denial) -> _Reach:
+    actions = frozenset(name for name in policy.actions if names_match(rule.action, name))
+    return _Reach(place, rule, frozenset(agents_named(policy, rule.agent)), actions)
+
+
+def _dead_parts(policy: Policy, reach: _Reach, now: float) -> Iterator[Problem]:
+    place, rule = reach.place, reach.rule
+    for name in rule.agent or ():
+        if not agents_named(policy, [name]):
+            yield Problem((*place, "agent"), f"{name!r} is not a listed agent{suggest(name, policy.agents)}")
+    for name in rule.action or ():
+        if not any(names_match([name], action) for action in reach.actions):
+            nearest = suggest(name, policy.actions)
+            # Denying an unlisted action is useful, unless its name looks like a slip.
+            if isinstance(rule, Grant) or nearest or "," in name:
+                yield Problem((*place, "action"), f"{name!r} is not a listed action{nearest}")
+    if rule.expires is not None and rule.expires <= now:
+        when = datetime.fromtimestamp(max(rule.expires, 0), UTC)
+        yield Problem((*place, "expires"), f"the rule expired at {when:%Y-%m-%dT%H:%M:%SZ}")
+    extras = {policy.actions[name].extra_characters for name in reach.actions} or {""}
+    for pattern in rule.resource or ():
+        flaws = [Alphabet(extra).flaw(pattern.replace("*", "x")) for extra in sorted(extras)]
+        if all(flaws):
+            yield Problem((*place, "resource"), f"no resource can match {pattern!r}, as it {flaws[0]}")
+    if isinstance(rule, Grant) and any(budget.count == 0 for budget in rule.budget):
+        yield Problem((*place, "budget"), "has a count of 0, so the grant releases nothing")
+
+
+def _shadows(reach: _Reach, neighbours: list[_Reach]) -> Iterator[Problem]:
+    for other in neighbours:
+        if other is reach or not _outranks(other, reach):
+            continue
+        if other.place > reach.place and _outranks(reach, other):
+            continue  # of two equal rules, the later one is reported
+        if isinstance(reach.rule, Denial):
+            yield Problem(reach.place, f"adds nothing: the denial {other.rule.id!r} covers all of it")
+        elif isinstance(other.rule, Denial):
+            yield Problem(reach.place, f"never applies: the denial {other.rule.id!r} covers all of it")
+        else:
+            yield Problem(reach.place, f"limits nothing: the grant {other.rule.id!r} allows all that it does")
+        return
+
+
+def _outranks(outer: _Reach, inner: _Reach) -> bool:
+    wide, narrow = outer.rule, inner.rule
+    if not (outer.agents >= inner.agents and outer.actions >= inner.actions):
+        return False
+    if isinstance(wide, Grant):
+        if not (isinstance(narrow, Grant) and _is_as_generous(wide, narrow)):
+            return False
+    elif isinstance(narrow, Denial):
+        if not _holds_all(wide.action, narrow.action, _name_holds):
+            return False
+        if wide.above_amount is not None and (
+            narrow.above_amount is None or narrow.above_amount < wide.above_amount
+        ):
+            return False
+    elif wide.above_amount is not None:
+        return False
+    # The same condition is not the same test in a grant and a denial: every item, against any item.
+    conditions = narrow.when if type(wide) is type(narrow) else []
+    return (
+        all(condition in conditions for condition in wide.when)
+        and (wide.starts or -inf) <= (narrow.starts or -inf)
+        and (inf if wide.expires is None else wide.expires) >= (narrow.expires or inf)
+        and _holds_all(wide.resource, narrow.resource, _pattern_holds)
+        and _holds_all(wide.purpose, narrow.purpose, _name_holds)
+        and _holds_all(wide.model, narrow.model, _name_holds)
+        and _holds_all(wide.family, narrow.family, _name_holds)
+    )
+
+
+def _is_as_generous(wide: Grant, narrow: Grant) -> bool:
+    if wide.budget or wide.require_idempotency_key > narrow.require_idempotency_key:
+        return False
+    if wide.max_amount is not None and (narrow.max_amount is None or narrow.max_amount > wide.max_amount):
+        return False
+    return (wide.approvals or 0) <= (narrow.approvals or 0)
+
+
+def _holds_all(wide: list[str] | None, narrow: list[str] | None, holds: Callable[[str, str], bool]) -> bool:
+    if wide is None or narrow is None:
+        return wide is None
+    return all(any(holds(outer, inner) for outer in wide) for inner in narrow)
+
+
+def _name_holds(outer: str, inner: str) -> bool:
+    return names_match([outer], inner)
+
+
+def _pattern_holds(outer: str, inner: str) -> bool:
+    if outer in (inner, "*", "**"):
+        return True
+    if (inner == "*" or "**" in inner) and not (outer.endswith("/**") and outer.count("*") == 2):
+        return False
+    return ResourcePattern(outer).covers(inner)

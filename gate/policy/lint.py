@@ -1,0 +1,64 @@
+"""Warnings about a policy that loads but is unlikely to do what its author meant."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from gate.messages import limits
+from gate.messages.problems import Problem, suggest
+from gate.policy.document import Place
+from gate.policy.identities import Identity
+from gate.policy.load import ROSTERS, Edition
+from gate.policy.model import Policy
+
+_ENVELOPE_BYTES = 2_000
+
+
+def setting_warnings(edition: Edition, now: float) -> Iterator[Problem]:
+    policy = edition.policy
+    yield from _approvals(policy)
+    yield from _keys(policy, now)
+    for name, agent in policy.agents.items():
+        for family in agent.families or ():
+            if family != "default" and family not in policy.families:
+                text = f"{family!r} is not one of the families{suggest(family, policy.families)}"
+                yield Problem(("agents", name, "families"), text)
+    if not policy.audit_seed and policy.audit_rate < 1:
+        yield Problem(("audit_seed",), "is not set, so an agent can work out which ids will be audited")
+    if len(edition.source) > limits.MESSAGE_BYTES - _ENVELOPE_BYTES:
+        yield Problem((), "is too large for a control message, so it can only be given at start-up")
+
+
+def _approvals(policy: Policy) -> Iterator[Problem]:
+    needs: list[tuple[Place, int]] = [
+        (("actions", name), action.approvals)
+        for name, action in policy.actions.items()
+        if action.irreversible or action.approvals > 1
+    ]
+    needs += [(("grants", at), grant.approvals) for at, grant in enumerate(policy.grants) if grant.approvals]
+    for place, count in needs:
+        if policy.routes.human is None:
+            yield Problem(place, "asks for approval, but routes has no human: what needs it is declined")
+        elif policy.reviewers is not None and len(policy.reviewers) < count:
+            yield Problem(place, f"needs {count} approvals, but reviewers lists {len(policy.reviewers)}")
+
+
+def _keys(policy: Policy, now: float) -> Iterator[Problem]:
+    rosters: dict[Place, Mapping[str, Identity]] = {("agents",): policy.agents}
+    rosters |= {(name,): getattr(policy, name) or {} for name in ROSTERS}
+    rosters["monitors", "slow"] = policy.monitors.slow
+    holders: dict[str, list[Place]] = defaultdict(list)
+    for place, roster in rosters.items():
+        has_keys = any(identity.keys for identity in roster.values())
+        for name, identity in roster.items():
+            if has_keys and not identity.keys and place[0] in ROSTERS:
+                yield Problem((*place, name), "has no key though others do: any writer can use this name")
+            if identity.keys and not any(key.in_force(now) for key in identity.keys):
+                yield Problem((*place, name, "keys"), "none is in force, so all its messages are refused")
+            for key in identity.keys:
+                holders[key.public].append((*place, name))
+    for first, *others in holders.values():
+        for other in others:
+            if other[-1] != first[-1]:
+                yield Problem(other, f"shares a key with {first[-1]!r}: each can sign as the other")
+    if holders and policy.operators is None:
+        yield Problem(("operators",), "is not set, so whoever may write to control can replace every key")
