@@ -21,6 +21,8 @@ class Look(msgspec.Struct, array_like=True):
     p: float
     sd: float
     signals: dict[str, float]
+    epoch: int = 0
+    """Which life of the calibrator made it. An outcome from before a reset teaches nothing."""
 
 
 class RepairTrace(msgspec.Struct, array_like=True):
@@ -74,3 +76,5 @@ class Standing(NamedTuple):
     """The cause, while the automatic answer is taken away."""
     suspended: frozenset[str]
     """Repair routes that are not on offer."""
+    on_trial: frozenset[str] = frozenset()
+    """The suspended routes that exploration may still try, so that they can earn their way back."""

@@ -1,0 +1,252 @@
+"""Online Bayesian logistic regression, with each family shrunk towards the model's other families.
+
+A family keeps the Gaussian likelihood of its labels (a precision L and a shift h), and the pool keeps the sum
+of what its families say about the shared weights. So a label costs the same however many families there are,
+and the matrices have rows only for features that labelled claims have really had.
+"""
+
+from collections.abc import Mapping, Sequence
+from math import pi, sqrt
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gate.learning.features import Features, Prior
+from gate.learning.odds import sigmoid
+from gate.state import State, key_of
+
+Matrix = NDArray[np.float64]
+
+_KEPT_PER_CASE = 1 - 1 / 2_000
+_MOST_FEATURES = 64
+_MOST_CACHED = 4_096
+_POOL, _FAMILY = "learn.pool", "learn.family"
+
+
+class Example(NamedTuple):
+    features: Features
+    right: float
+    """1 or 0, or the chance that it was right where a verdict covers several claims."""
+    weight: float = 1.0
+    offset: float = 0.0
+    """Log-odds that are known apart from the features."""
+
+
+class Posterior(msgspec.Struct, array_like=True):
+    index: dict[str, int]
+    mean: list[float]
+    covariance: list[list[float]]
+
+    def predict(self, features: Features, priors: Mapping[str, Prior]) -> tuple[float, float]:
+        """The log-odds of being right, and their variance."""
+        z = variance = 0.0
+        index, mean, covariance = self.index, self.mean, self.covariance
+        earlier: list[tuple[int, float]] = []
+        for name, x in features.items():
+            i = index.get(name)
+            if i is None:
+                prior = priors[name]
+                z += prior.mean * x
+                variance += (prior.sd**2 + prior.family_sd**2) * x * x
+                continue
+            z += mean[i] * x
+            row = covariance[i]
+            cross = 0.0
+            for j, other in earlier:
+                cross += row[j] * other
+            variance += x * (2 * cross + row[i] * x)
+            earlier.append((i, x))
+        return z, max(variance, 0.0)
+
+    def weight(self, name: str, priors: Mapping[str, Prior]) -> float:
+        i = self.index.get(name)
+        return priors[name].mean if i is None else self.mean[i]
+
+
+class _Pool(msgspec.Struct, array_like=True):
+    """Matrices are little-endian doubles, n by n + 1: the shift, then the precision."""
+
+    version: int = 0
+    features: list[str] = []
+    units: list[str] = []
+    families: list[str] = []
+    messages: bytes = b""
+
+
+class _Family(msgspec.Struct, array_like=True):
+    likelihood: bytes = b""
+    message: bytes = b""
+
+
+_UNTAUGHT = Posterior({}, [], [])
+
+
+class Calibrator:
+    """All the calibrators of one kind. `owner` names one of them, such as (agent, model, "draft")."""
+
+    def __init__(self, state: State, priors: Mapping[str, Prior]) -> None:
+        self._state = state
+        self.priors = priors
+        self._cache: dict[tuple[str, str], tuple[_Pool, int, Posterior]] = {}
+
+    def posterior(self, owner: tuple[str, ...], family: str) -> Posterior:
+        key = key_of(_POOL, *owner)
+        pool = self._state.get(key, _Pool)
+        if pool is None:
+            return _UNTAUGHT
+        cached = self._cache.get((key, family))
+        if cached is not None and cached[0] is pool and cached[1] == pool.version:
+            return cached[2]
+        if len(self._cache) >= _MOST_CACHED:
+            self._cache.clear()
+        posterior = self._solve(*self._as_declared(owner, pool, family))
+        self._cache[key, family] = pool, pool.version, posterior
+        return posterior
+
+    def knows_only_declared(self, features: Sequence[str], units: Sequence[str]) -> bool:
+        return all(self._is_declared(name, unit) for name, unit in zip(features, units, strict=True))
+
+    def learn(
+        self,
+        owner: tuple[str, ...],
+        family: str,
+        examples: Sequence[Example],
+        earlier: Sequence[Example] = (),
+    ) -> None:
+        """Add one case. With `earlier`, what the same case taught before, change only its labels."""
+        posterior = self.posterior(owner, family)
+        pool = self._tidy_pool(owner)
+        for example in (*examples, *earlier):
+            for name in example.features:
+                if name not in pool.features and len(pool.features) < _MOST_FEATURES:
+                    pool.features.append(name)
+                    pool.units.append(self.priors[name].unit)
+        entry = self._family(owner, family)
+        likelihood = _unpack(entry.likelihood, len(pool.features))
+        if earlier:
+            likelihood[:, 0] += self._evidence(posterior, pool, examples, is_correction=True)[:, 0]
+            likelihood[:, 0] -= self._evidence(posterior, pool, earlier, is_correction=True)[:, 0]
+        else:
+            likelihood = _KEPT_PER_CASE * likelihood + self._evidence(posterior, pool, examples)
+        self._replace(owner, pool, family, likelihood)
+
+    def forget(self, owner: tuple[str, ...], family: str | None = None) -> None:
+        pool = self._state.get(key_of(_POOL, *owner), _Pool)
+        if pool is None:
+            return
+        if family is None:
+            for name in pool.families:
+                self._state.delete(key_of(_FAMILY, *owner, name))
+            self._state.delete(key_of(_POOL, *owner))
+        elif family in pool.families:
+            pool = self._tidy_pool(owner)
+            self._replace(owner, pool, family, _unpack(b"", len(pool.features)))
+
+    def _evidence(
+        self, posterior: Posterior, pool: _Pool, examples: Sequence[Example], is_correction: bool = False
+    ) -> Matrix:
+        """Assumed-density filtering. A Newton step would overshoot while the weights are still vague."""
+        rows, sites = [], []
+        together = sum(example.weight for example in examples)
+        for features, right, weight, offset in examples:
+            z, variance = posterior.predict(features, self.priors)
+            variance *= max(together, 1.0)
+            damping = 1 / sqrt(1 + pi * variance / 8)
+            p = sigmoid(damping * (z + offset))
+            curvature = damping**2 * p * (1 - p)
+            scale = weight / (1 - curvature * variance)
+            shift = damping * (right - p) + (0.0 if is_correction else curvature * z)
+            row = [features.get(name, 0.0) for name in pool.features]
+            rows.append(row)
+            sites.append([scale * shift, *(scale * curvature * x for x in row)])
+        evidence: Matrix = np.array(rows).T @ np.array(sites)
+        return evidence
+
+    def _replace(self, owner: tuple[str, ...], pool: _Pool, family: str, likelihood: Matrix) -> None:
+        size = len(pool.features)
+        message = self._message(pool.features, likelihood)
+        others = _unpack(pool.messages, size) - _unpack(self._family(owner, family).message, size)
+        pool.messages = _pack(others + message)
+        pool.version += 1
+        if family not in pool.families:
+            pool.families.append(family)
+        self._state.put(key_of(_POOL, *owner), pool)
+        self._state.put(key_of(_FAMILY, *owner, family), _Family(_pack(likelihood), _pack(message)))
+
+    def _message(self, features: list[str], likelihood: Matrix) -> Matrix:
+        """What a family's labels say about the shared weights."""
+        spread = np.array([self.priors[name].family_sd ** 2 for name in features])
+        message: Matrix = np.linalg.solve(np.eye(len(features)) + likelihood[:, 1:] * spread, likelihood)
+        return message
+
+    def _solve(self, features: list[str], likelihood: Matrix, others: Matrix) -> Posterior:
+        priors = [self.priors[name] for name in features]
+        prior_mean, sd, family_sd = np.array([prior[:3] for prior in priors]).T
+        shared = np.linalg.inv(np.diag(sd**-2) + others[:, 1:])
+        centre = shared @ (prior_mean / sd**2 + others[:, 0])
+        precision = np.linalg.inv(shared + np.diag(family_sd**2))
+        covariance = np.linalg.inv(precision + likelihood[:, 1:])
+        mean = covariance @ (precision @ centre + likelihood[:, 0])
+        rising = [i for i, prior in enumerate(priors) if prior.rising]
+        pinned: list[int] = []
+        free = mean
+        while falling := [i for i in rising if mean[i] < 0 and i not in pinned]:
+            pinned += falling
+            mean = free - covariance[:, pinned] @ np.linalg.solve(covariance[pinned][:, pinned], free[pinned])
+            mean[pinned] = 0.0
+        return Posterior({name: i for i, name in enumerate(features)}, mean.tolist(), covariance.tolist())
+
+    def _as_declared(
+        self, owner: tuple[str, ...], pool: _Pool, family: str
+    ) -> tuple[list[str], Matrix, Matrix]:
+        """The features that this policy still has, the family's likelihood and the others' messages."""
+        size = len(pool.features)
+        if self.knows_only_declared(pool.features, pool.units):
+            entry = self._family(owner, family)
+            others = _unpack(pool.messages, size) - _unpack(entry.message, size)
+            return pool.features, _unpack(entry.likelihood, size), others
+        features, likelihoods = self._without_undeclared(owner, pool)
+        nothing = _unpack(b"", len(features))
+        own = likelihoods.pop(family, nothing)
+        return features, own, sum((self._message(features, it) for it in likelihoods.values()), nothing)
+
+    def _without_undeclared(self, owner: tuple[str, ...], pool: _Pool) -> tuple[list[str], dict[str, Matrix]]:
+        """Dropping a row pins that weight to zero, which refits the others as if it had never been."""
+        kept = [i for i, name in enumerate(pool.features) if self._is_declared(name, pool.units[i])]
+        cells = np.ix_(kept, [0, *(i + 1 for i in kept)])
+        return [pool.features[i] for i in kept], {
+            family: _unpack(self._family(owner, family).likelihood, len(pool.features))[cells]
+            for family in pool.families
+        }
+
+    def _tidy_pool(self, owner: tuple[str, ...]) -> _Pool:
+        pool = self._state.get(key_of(_POOL, *owner), _Pool) or _Pool()
+        if self.knows_only_declared(pool.features, pool.units):
+            return pool
+        features, likelihoods = self._without_undeclared(owner, pool)
+        pool = _Pool(pool.version, features, [self.priors[name].unit for name in features])
+        for family, likelihood in likelihoods.items():
+            self._state.delete(key_of(_FAMILY, *owner, family))
+            self._replace(owner, pool, family, likelihood)
+        return pool
+
+    def _is_declared(self, name: str, unit: str) -> bool:
+        return name in self.priors and self.priors[name].unit == unit
+
+    def _family(self, owner: tuple[str, ...], family: str) -> _Family:
+        return self._state.get(key_of(_FAMILY, *owner, family), _Family) or _Family()
+
+
+def _pack(matrix: Matrix) -> bytes:
+    return matrix.astype("<f8", copy=False).tobytes()
+
+
+def _unpack(stored: bytes, size: int) -> Matrix:
+    """Features that came after it was stored get zeros."""
+    values = np.frombuffer(stored, "<f8")
+    known = int(sqrt(len(values)))
+    matrix = np.zeros((size, size + 1))
+    matrix[:known, : known + 1] = values.reshape(known, known + 1)
+    return matrix

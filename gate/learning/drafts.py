@@ -1,0 +1,191 @@
+"""The first look at a claim, and the watch on whether such predictions still hold."""
+
+from collections.abc import Iterable, Mapping
+from math import prod, sqrt
+
+import msgspec
+
+from gate.learning import shiryaev_roberts
+from gate.learning.calibrator import Calibrator, Example, Posterior
+from gate.learning.features import UNSTATED, Encoder, readable
+from gate.learning.holds import Hold, Holds
+from gate.learning.lookout import Lookout
+from gate.learning.odds import logit, sigmoid
+from gate.learning.status import Cause
+from gate.learning.trace import Labels, Look, Scope, Trace
+from gate.learning.verdicts import claim_labels, whole_verdict
+from gate.state import State, key_of
+
+_EPOCHS, _BASELINE, _SNAPSHOT = "learn.epochs", "learn.baseline", "learn.snapshot"
+_FIRST_SNAPSHOT, _LAST_SNAPSHOT = 25, 3_200
+_SUSPICIOUS_SHARE = 0.01  # of the threshold
+_SETTLING_OUTCOMES = 50
+_FEARED_SHIFT = 0.5
+
+
+class _Epochs(msgspec.Struct, array_like=True):
+    current: int = 0
+    model_began: int = 0
+    family_began: dict[str, int] = {}
+
+
+class _Baseline(msgspec.Struct, array_like=True):
+    epoch: int
+    outcomes: int = 0
+    error: float = 0.5
+    next_snapshot: int = _FIRST_SNAPSHOT
+
+
+class _Snapshot(msgspec.Struct, array_like=True):
+    """A calibrator that keeps adapting would hide drift. This copy does not adapt."""
+
+    epoch: int
+    posterior: Posterior
+    units: list[str]
+    error: float
+
+
+class Drafts:
+    def __init__(self, state: State, encoder: Encoder, lookout: Lookout, holds: Holds) -> None:
+        self._state = state
+        self._encoder = encoder
+        self._calibrator = Calibrator(state, encoder.priors)
+        self._lookout = lookout
+        self._holds = holds
+
+    def look(self, scope: Scope, signals: dict[str, float]) -> Look:
+        p, sd = self._predict(self._calibrator.posterior(_owner(scope), scope.family), signals)
+        return Look(p, sd, signals, self._epochs(scope).current)
+
+    def is_current(self, trace: Trace) -> bool:
+        return next(iter(trace.draft.values())).epoch >= self._began(trace.scope)
+
+    def learn(self, trace: Trace, labels: Labels, previous: Labels | None) -> bool:
+        examples = self._examples(trace, labels)
+        earlier = self._examples(trace, previous) if previous else []
+        if not examples or examples == earlier:
+            return False
+        self._calibrator.learn(_owner(trace.scope), trace.scope.family, examples, earlier)
+        return True
+
+    def watch(self, trace: Trace, looks: list[Look], wrong: bool, now: float) -> Hold | None:
+        """One bet per proposal, as its claims are not independent. Returns the withdrawal that is due."""
+        scope = trace.scope
+        error, sd = _any_wrong((look.p, look.sd) for look in looks)
+        holds = [it for it in self._holds.covering(scope) if it.cause in ("miscalibration", "dead_signal")]
+        for hold in holds:
+            if hold.model == scope.model:
+                self._credit(scope.agent, hold, wrong, error, now)
+        if holds:
+            return None
+        baseline = self._baseline(scope)
+        live = shiryaev_roberts.bets(
+            wrong, logit(error), sd, logit(baseline.error) if baseline.outcomes else -30
+        )
+        frozen = live
+        if snapshot := self._snapshot(scope):
+            old_error, old_sd = _any_wrong(self._predict(snapshot.posterior, look.signals) for look in looks)
+            frozen = shiryaev_roberts.bets(wrong, logit(old_error), old_sd, logit(snapshot.error))
+        alarm = self._lookout.observe(_owner(scope), scope.family, live + frozen, wrong, error, trace.audited)
+        if alarm is None:
+            return None
+        is_level = alarm.bet % shiryaev_roberts.BETS < shiryaev_roberts.LEVEL_BETS
+        cause: Cause = "miscalibration" if is_level else "dead_signal"
+        return Hold(scope.model, alarm.family, None, cause, now, alarm.evidence)
+
+    def count(self, scope: Scope, wrong: bool) -> None:
+        """Keeps the family's base rate, and takes its snapshots as its outcomes double."""
+        baseline = self._baseline(scope)
+        baseline.outcomes += 1
+        baseline.error += (wrong - baseline.error) / min(baseline.outcomes + 1, _LAST_SNAPSHOT)
+        is_due = baseline.next_snapshot <= min(baseline.outcomes, _LAST_SNAPSHOT)
+        is_missing = baseline.outcomes >= _FIRST_SNAPSHOT and self._snapshot(scope) is None
+        # A snapshot taken while evidence is building up would take the change for normal.
+        if is_missing or (is_due and self.evidence(scope) < _SUSPICIOUS_SHARE * self._lookout.threshold):
+            posterior = self._calibrator.posterior(_owner(scope), scope.family)
+            units = [self._encoder.priors[name].unit for name in posterior.index]
+            self._state.put(
+                _key(_SNAPSHOT, scope), _Snapshot(baseline.epoch, posterior, units, baseline.error)
+            )
+            while baseline.next_snapshot <= baseline.outcomes:
+                baseline.next_snapshot *= 2
+        self._state.put(_key(_BASELINE, scope), baseline)
+
+    def start_again(self, scope: Scope, family: str | None) -> None:
+        """A new epoch for the model, or for one family: what was learned describes something that is gone."""
+        epochs = self._epochs(scope)
+        epochs.current += 1
+        if family is None:
+            epochs.model_began, epochs.family_began = epochs.current, {}
+        else:
+            epochs.family_began[family] = epochs.current
+        self._state.put(key_of(_EPOCHS, scope.agent, scope.model), epochs)
+        self._calibrator.forget(_owner(scope), family)
+        self._lookout.reset(_owner(scope), family)
+
+    def evidence(self, scope: Scope) -> float:
+        return max(self.model_evidence(scope.agent, scope.model), self.family_evidence(scope))
+
+    def model_evidence(self, agent: str, model: str) -> float:
+        return self._lookout.evidence((agent, model, "draft"))
+
+    def family_evidence(self, scope: Scope) -> float:
+        return self._lookout.evidence(_owner(scope), scope.family)
+
+    def weights(self, scope: Scope) -> dict[str, float]:
+        posterior = self._calibrator.posterior(_owner(scope), scope.family)
+        return {readable(name): posterior.mean[i] for name, i in posterior.index.items()}
+
+    def _predict(self, posterior: Posterior, signals: Mapping[str, float]) -> tuple[float, float]:
+        features = self._encoder.encode(signals)
+        z, variance = posterior.predict(features, self._encoder.priors)
+        sd = sqrt(variance)
+        if UNSTATED in features and z > 0:
+            z = max(0.0, z - sd)  # saying nothing earns only the trust that labels have proved
+        return sigmoid(z), sd
+
+    def _examples(self, trace: Trace, labels: Labels) -> list[Example]:
+        judged = claim_labels(trace.draft, whole_verdict(trace, labels), labels.claims)
+        return [
+            Example(self._encoder.encode(trace.draft[claim].signals), right, weight)
+            for claim, (right, weight) in judged.items()
+        ]
+
+    def _credit(self, agent: str, hold: Hold, wrong: bool, error: float, now: float) -> None:
+        recovery = 0.0
+        if hold.outcomes >= _SETTLING_OUTCOMES:
+            u = logit(error)
+            recovery = shiryaev_roberts.log_likelihood_ratio(wrong, sigmoid(u), sigmoid(u + _FEARED_SHIFT))
+        self._holds.credit(agent, hold, recovery, now)
+
+    def _epochs(self, scope: Scope) -> _Epochs:
+        return self._state.get(key_of(_EPOCHS, scope.agent, scope.model), _Epochs) or _Epochs()
+
+    def _began(self, scope: Scope) -> int:
+        epochs = self._epochs(scope)
+        return epochs.family_began.get(scope.family, epochs.model_began)
+
+    def _baseline(self, scope: Scope) -> _Baseline:
+        baseline, began = self._state.get(_key(_BASELINE, scope), _Baseline), self._began(scope)
+        return baseline if baseline and baseline.epoch == began else _Baseline(began)
+
+    def _snapshot(self, scope: Scope) -> _Snapshot | None:
+        snapshot = self._state.get(_key(_SNAPSHOT, scope), _Snapshot)
+        if snapshot is None or snapshot.epoch != self._began(scope):
+            return None
+        is_usable = self._calibrator.knows_only_declared(list(snapshot.posterior.index), snapshot.units)
+        return snapshot if is_usable else None
+
+
+def _owner(scope: Scope) -> tuple[str, ...]:
+    return scope.agent, scope.model, "draft"
+
+
+def _key(kind: str, scope: Scope) -> str:
+    return key_of(kind, scope.agent, scope.model, scope.family)
+
+
+def _any_wrong(predictions: Iterable[tuple[float, float]]) -> tuple[float, float]:
+    """The chance that some claim is wrong, and the sd of its log-odds, from each claim's p and sd."""
+    rights, sds = zip(*predictions, strict=True)
+    return 1 - prod(rights), max(sds)

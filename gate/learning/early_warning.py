@@ -1,0 +1,171 @@
+"""Warnings that need no labels, and the audits that they raise within a budget.
+
+Each stream (a signal of one family, or how often a repair changes its drafts) has a long and a short
+histogram. A Shiryaev-Roberts statistic bets that the short one predicts better. Both are measured rates, so
+tied values do no harm. A warning proves nothing: it only buys labels.
+"""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+
+import msgspec
+
+from gate.learning.holds import Alert
+from gate.learning.odds import sigmoid
+from gate.learning.signal import CONFIDENCE, Signal
+from gate.learning.trace import Scope, Trace
+from gate.policy.model import Policy
+from gate.state import State, key_of
+
+STREAM = "learn.stream"
+_PULSE = "learn.pulse"
+_THRESHOLD = 1e6
+_LEAST_REFERENCE = 100
+_MOST_REFERENCE = 4_000
+_RECENT = 40
+_STAKE = 0.6
+_UNSEEN = 0.5
+
+# Between the round numbers that people and models state, then by nines.
+_PROBABILITY_EDGES = (
+    *(0.125, 0.275, 0.425, 0.575, 0.675, 0.775, 0.825, 0.875, 0.925, 0.965, 0.995),
+    *(sigmoid(z) for z in (8, 12, 18)),
+)
+_SPREAD_EDGES = (-2.0, -1.0, -0.5, -0.1, 0.1, 0.5, 1.0, 2.0)
+_ABSENT = -1
+
+
+class _Stream(msgspec.Struct, array_like=True):
+    seen: int = 0
+    reference: dict[int, int] = {}
+    recent: bytes = b""
+    """The bins of the latest values, offset by one."""
+    wealth: float = 0.0
+
+    def add(self, at: int) -> None:
+        count, mark = self.reference.get(at, 0), at + 1
+        if self.seen >= _LEAST_REFERENCE:
+            usual = (count + _UNSEEN) / (self.seen + _UNSEEN)
+            lately = self.recent.count(mark) / _RECENT
+            self.wealth = (self.wealth + 1) * (1 - _STAKE + _STAKE * lately / usual)
+        self.recent = self.recent[1 - _RECENT :] + bytes((mark,))
+        self.reference[at] = count + 1
+        self.seen += 1
+        if self.seen >= _MOST_REFERENCE:
+            self.reference = {key: value // 2 for key, value in self.reference.items()}
+            self.seen = sum(self.reference.values())
+
+    def shares(self, at: int) -> tuple[float, float]:
+        return self.reference.get(at, 0) / self.seen, self.recent.count(at + 1) / len(self.recent)
+
+
+class Raised(msgspec.Struct, array_like=True):
+    cause: str
+    proposals_left: int
+
+
+class Pulse(msgspec.Struct, array_like=True):
+    spent: float = 0.0
+    """Extra audits that the budget has not yet earned back."""
+    warnings: int = 0
+    raised: dict[str, Raised] = {}
+    """By model."""
+
+
+class EarlyWarning:
+    def __init__(self, policy: Policy, state: State, signals: Mapping[str, Signal], alert: Alert) -> None:
+        self._state = state
+        self._signals = signals
+        self._alert = alert
+        self._settings = policy.learning.raised_audits
+        self._usual_rate = policy.audit_rate
+        # A policy without audits has nobody to answer them.
+        self._extra_rate = max(0.0, self._settings.rate - policy.audit_rate) if policy.audit_rate else 0.0
+
+    def pulse(self, agent: str) -> Pulse:
+        return self._state.get(key_of(_PULSE, agent), Pulse) or Pulse()
+
+    def reserve(self, agent: str) -> float:
+        return max(0.0, self._settings.reserve - self.pulse(agent).spent)
+
+    def audit_rate(self, agent: str, model: str) -> float:
+        if model not in self.pulse(agent).raised:
+            return self._usual_rate
+        return self._usual_rate + min(self._extra_rate, self.reserve(agent))
+
+    def saw_proposal(self, trace: Trace, turn: int) -> None:
+        """Watches the confidence and, in turn, one other signal, so that the cost is the same for any number."""
+        scope = trace.scope
+        self._keep_accounts(scope)
+        signals = next(iter(trace.draft.values())).signals
+        stated = signals.get(CONFIDENCE)
+        self._watch(
+            scope, CONFIDENCE, _ABSENT if stated is None else bisect_right(_PROBABILITY_EDGES, stated)
+        )
+        if others := [name for name in signals if name != CONFIDENCE]:
+            name = others[turn % len(others)]
+            if signal := self._signals.get(name):
+                self._watch(scope, name, _bin(signal, signals[name]))
+
+    def saw_change(self, trace: Trace, route: str, changed: bool) -> None:
+        """Levels are watched apart, because the stake decides which drafts get repaired."""
+        key = key_of(STREAM, *msgspec.structs.astuple(trace.scope), route, trace.level)
+        if shifted := self._add(key, int(changed)):
+            usual, lately = shifted.shares(1)
+            if lately > usual:
+                evidence = {"route": route, "usual_share": round(usual, 4), "recent_share": round(lately, 4)}
+                self._warn(trace.scope, "repairs_disagree", shifted, evidence)
+
+    def stand_down(self, agent: str, model: str) -> None:
+        pulse = self.pulse(agent)
+        if pulse.raised.pop(model, None):
+            self._state.put(key_of(_PULSE, agent), pulse)
+
+    def _keep_accounts(self, scope: Scope) -> None:
+        pulse = self.pulse(scope.agent)
+        if raised := pulse.raised.get(scope.model):
+            pulse.spent += self.audit_rate(scope.agent, scope.model) - self._usual_rate
+            raised.proposals_left -= 1
+            if raised.proposals_left <= 0:
+                del pulse.raised[scope.model]
+        elif not pulse.spent:
+            return
+        pulse.spent = max(0.0, pulse.spent - self._settings.budget)
+        self._state.put(key_of(_PULSE, scope.agent), pulse)
+
+    def _watch(self, scope: Scope, signal: str, at: int) -> None:
+        if shifted := self._add(key_of(STREAM, scope.agent, scope.model, scope.family, signal), at):
+            self._warn(scope, "signal_shift", shifted, {"signal": signal})
+
+    def _add(self, key: str, at: int) -> _Stream | None:
+        """Returns the stream if it has shifted. It then starts again, taking the new traffic as usual."""
+        stream = self._state.get(key, _Stream) or _Stream()
+        stream.add(at)
+        has_shifted = stream.wealth >= _THRESHOLD
+        self._state.put(key, _Stream() if has_shifted else stream)
+        return stream if has_shifted else None
+
+    def _warn(self, scope: Scope, cause: str, stream: _Stream, details: Mapping[str, object]) -> None:
+        pulse = self.pulse(scope.agent)
+        if scope.model in pulse.raised:
+            return  # one change shows in many streams
+        pulse.warnings += 1
+        if self._settings.proposals:
+            pulse.raised[scope.model] = Raised(cause, self._settings.proposals)
+        self._state.put(key_of(_PULSE, scope.agent), pulse)
+        evidence = {
+            **details,
+            "statistic": round(stream.wealth, 1),
+            "threshold": _THRESHOLD,
+            "audit_rate": self.audit_rate(scope.agent, scope.model),
+            "proposals": self._settings.proposals,
+        }
+        self._alert(
+            {"event": "warning", **msgspec.structs.asdict(scope), "cause": cause, "evidence": evidence}
+        )
+
+
+def _bin(signal: Signal, value: float) -> int:
+    if signal.shape == "probability":
+        return bisect_right(_PROBABILITY_EDGES, value)
+    return bisect_right(_SPREAD_EDGES, (value - signal.neutral) / (signal.spread or 1.0))

@@ -1,0 +1,84 @@
+"""From a claim's signals to the calibrator's features, and the prior on each feature's weight."""
+
+from collections.abc import Mapping
+from math import copysign, log1p
+from typing import NamedTuple
+
+from gate.learning.odds import logit
+from gate.learning.signal import CONFIDENCE, Signal
+
+Features = dict[str, float]
+"""Sparse: a feature that is absent is zero."""
+
+# No name may hold a control character, so these cannot collide with a signal's.
+BASE = "\x1ebase"
+UNSTATED = "\x1eunstated"
+_NINES = "\x1enines"
+_PRESENT = "\x1epresent"
+
+_BODY = logit(0.99)
+_MOST_SPREADS = 4.0  # a wild value must not outvote everything else
+_LOGITS_PER_SPREAD = 2.0
+
+
+class Prior(NamedTuple):
+    mean: float
+    sd: float
+    """Of the weight that the model's families share."""
+    family_sd: float
+    """Of one family's weight around the shared one."""
+    rising: bool = False
+    """Whether a negative weight is projected to zero."""
+    unit: str = ""
+    """Changes when the feature changes its meaning, which voids what was learned about it."""
+
+
+def readable(feature: str) -> str:
+    return feature.replace("\x1e", ":").removeprefix(":")
+
+
+def split_odds(p: float) -> tuple[float, float]:
+    """Log-odds up to 99 to 1, and the compressed rest: nines count, yet a stated 1.0 cannot dominate."""
+    z = logit(p)
+    if -_BODY <= z <= _BODY:
+        return z, 0.0
+    return copysign(_BODY, z), copysign(1.5 * log1p((abs(z) - _BODY) / 4), z)
+
+
+class Encoder:
+    def __init__(self, signals: Mapping[str, Signal]) -> None:
+        self._signals = {name: it for name, it in signals.items() if name != CONFIDENCE}
+        self.priors = {
+            BASE: Prior(0.0, 1.5, 1.2),
+            UNSTATED: Prior(0.0, 1.5, 0.7),
+            CONFIDENCE: Prior(0.7, 0.7, 0.3, rising=True),
+            CONFIDENCE + _NINES: Prior(0.1, 0.4, 0.2, rising=True),
+        }
+        for name, signal in self._signals.items():
+            unit = f"{signal.shape} {signal.neutral:g} {signal.spread:g}"
+            self.priors[name] = Prior(0.2 * signal.sign, 0.5, 0.15, unit=unit)
+            if signal.shape == "probability":
+                self.priors[name + _NINES] = Prior(0.05 * signal.sign, 0.4, 0.15, unit=unit)
+                self.priors[name + _PRESENT] = Prior(0.0, 0.7, 0.15, unit=unit)
+
+    def encode(self, signals: Mapping[str, float]) -> Features:
+        features = {BASE: 1.0}
+        if CONFIDENCE not in signals:
+            features[UNSTATED] = 1.0
+        for name, value in signals.items():
+            if name == CONFIDENCE:
+                features[name], nines = split_odds(value)
+            elif (signal := self._signals.get(name)) is None:
+                continue  # from a case that was decided under an earlier policy
+            elif signal.shape == "probability":
+                body, nines = split_odds(value)
+                features[name] = (body - logit(signal.neutral)) / _LOGITS_PER_SPREAD
+                features[name + _PRESENT] = 1.0
+            else:
+                if value != signal.neutral:
+                    spreads = (value - signal.neutral) / (signal.spread or 1.0)
+                    features[name] = max(-_MOST_SPREADS, min(_MOST_SPREADS, spreads))
+                continue
+            if nines:
+                features[name + _NINES] = nines
+        return features

@@ -1,0 +1,202 @@
+"""The second look at a repair's result, and what a repair is expected to bring.
+
+Counts give the chance that a result is right from the draft's probability and whether the answer changed.
+A calibrator corrects that with the result's own signals. It also learns from reviews that were chosen after
+a result: they are a biased sample of drafts, but a fair one given everything that the second look saw.
+"""
+
+from math import sqrt
+from typing import NamedTuple
+
+from gate.learning.calibrator import Calibrator, Example
+from gate.learning.features import BASE, UNSTATED, Encoder, Features, Prior, split_odds
+from gate.learning.odds import logit, sigmoid
+from gate.learning.repair_rates import (
+    CHANGED,
+    KINDS,
+    SAME,
+    SILENT,
+    Counts,
+    Rates,
+    Results,
+    kind_of,
+    rates,
+    transitions,
+)
+from gate.learning.signal import CONFIDENCE
+from gate.learning.trace import Branch, Look, Outlook, RepairTrace, Scope, Trace
+from gate.learning.verdicts import claim_labels
+from gate.state import State, key_of
+
+_COUNTS, _RESULTS = "learn.repairs", "learn.results"
+_LEVEL = [f"\x1e{kind}" for kind in ("silent", "same", "changed")]
+_SLOPE = [f"{name}\x1ebefore" for name in _LEVEL]
+_CONFIDENCE_IF_CHANGED = f"{CONFIDENCE}\x1echanged"
+_TYPICAL_LOGIT = (
+    1.5  # centres the draft's log-odds and the worker's, so that their slopes leave the level alone
+)
+_RARE = 0.01
+_MOST_CACHED = 4_096
+_NO_COUNTS, _NO_RESULTS = Counts(), Results()
+
+
+class _Cached(NamedTuple):
+    cells: tuple[list[float], list[float]]
+    rates: Rates
+
+
+class Repairs:
+    def __init__(self, state: State, encoder: Encoder) -> None:
+        self._state = state
+        self._encoder = encoder
+        self._priors = {
+            **{name: it._replace(mean=it.mean / 2, sd=it.sd * 0.6) for name, it in encoder.priors.items()},
+            **dict.fromkeys(_LEVEL, Prior(0.0, 0.4, 0.3)),
+            **dict.fromkeys(_SLOPE, Prior(0.0, 0.25, 0.15)),
+            CONFIDENCE: Prior(0.4, 0.4, 0.2, rising=True),
+            _CONFIDENCE_IF_CHANGED: Prior(0.0, 0.3, 0.15),
+        }
+        self._calibrator = Calibrator(state, self._priors)
+        self._cache: dict[tuple[Scope, str], _Cached] = {}
+
+    def look(
+        self, scope: Scope, route: str, before: float, changed: bool | None, signals: dict[str, float]
+    ) -> Look:
+        kind = kind_of(changed)
+        p = self.rates(scope, route).given(before, kind)[1]
+        if not _says_something(kind, signals):
+            return Look(p, 1 / sqrt(1 + p * (1 - p) * self.counts(scope, route).labels), signals)
+        posterior = self._calibrator.posterior(_owner(scope, route), scope.family)
+        z, variance = posterior.predict(self._features(before, kind, signals), self._priors)
+        return Look(sigmoid(logit(p) + z), sqrt(variance), signals)
+
+    def outlook(self, scope: Scope, route: str, p: float) -> Outlook:
+        rates, results = self.rates(scope, route), self.results(scope, route)
+        failure, silence = results.failure, results.silence
+        branches = [Branch(failure, p)] if failure > _RARE else []
+        for kind in KINDS:
+            chance, after = rates.given(p, kind)
+            chance *= (1 - failure) * (silence if kind == SILENT else 1 - silence)
+            if (kind == SILENT and chance < _RARE) or not chance:
+                continue
+            mean, sd = results.shift(kind)
+            if kind == SILENT and not (mean or sd):
+                branches.append(Branch(chance, after))
+                continue
+            posterior = self._calibrator.posterior(_owner(scope, route), scope.family)
+            z = logit(after) + mean + posterior.weight(_LEVEL[kind], self._priors)
+            z += posterior.weight(_SLOPE[kind], self._priors) * _centred(p)
+            branches += (Branch(chance / 2, sigmoid(z - sd)), Branch(chance / 2, sigmoid(z + sd)))
+        total = sum([branch.chance for branch in branches])
+        if total != 1.0:
+            branches = [Branch(chance / total, after) for chance, after in branches]
+        return Outlook(rates.overall(False, silence), 1 - rates.overall(True, silence), branches)
+
+    def saw_result(self, scope: Scope, route: str, repair: RepairTrace | None) -> None:
+        """`repair` is None where the request failed or expired."""
+        key = key_of(_RESULTS, *_owner(scope, route), scope.family)
+        results = self._state.get(key, Results) or Results()
+        results.add_request(failed=repair is None)
+        if repair is not None and repair.after:
+            claim = min(repair.after, key=repair.before.__getitem__)
+            kind, signals = kind_of(repair.changed[claim]), repair.after[claim].signals
+            shift = 0.0
+            if _says_something(kind, signals):
+                posterior = self._calibrator.posterior(_owner(scope, route), scope.family)
+                own = self._own_features(kind, signals)
+                shift = sum(x * posterior.weight(name, self._priors) for name, x in own.items())
+            results.add_result(kind, shift)
+        self._state.put(key, results)
+
+    def learn_result(self, trace: Trace, right: bool, earlier: bool | None) -> bool:
+        repair, scope = trace.repairs[-1], trace.scope
+        examples = self._examples(scope, repair, right)
+        if examples:
+            taught = [] if earlier is None else self._examples(scope, repair, earlier)
+            self._calibrator.learn(_owner(scope, repair.route), scope.family, examples, taught)
+        return bool(examples)
+
+    def count(self, trace: Trace, before: bool, after: bool, sign: int = 1, is_new: bool = True) -> None:
+        """A sign of -1 takes a case back."""
+        kinds = [whole_kind(repair) for repair in trace.repairs]
+        for repair, kind, steps in zip(trace.repairs, kinds, transitions(kinds, before, after), strict=True):
+            owner = _owner(trace.scope, repair.route)
+            for key in (key_of(_COUNTS, *owner), key_of(_COUNTS, *owner, trace.scope.family)):
+                counts = self._state.get(key, Counts) or Counts()
+                counts = Counts(counts.labels, counts.cells[:])  # the cache tells counts apart by identity
+                if is_new:
+                    counts.age()
+                for start, end, weight in steps:
+                    counts.add(start, kind, end, sign * weight)
+                self._state.put(key, counts)
+
+    def forget(self, agent: str, model: str, route: str, family: str | None) -> None:
+        owner = (agent, model, route)
+        self._calibrator.forget(owner, family)
+        for kind in (_COUNTS, _RESULTS):
+            whole = [key_of(kind, *owner), *self._state.keys(kind, *owner)] if family is None else []
+            for key in whole or [key_of(kind, *owner, family or "")]:
+                self._state.delete(key)
+
+    def counts(self, scope: Scope, route: str) -> Counts:
+        return (
+            self._state.get(key_of(_COUNTS, scope.agent, scope.model, route, scope.family), Counts)
+            or _NO_COUNTS
+        )
+
+    def results(self, scope: Scope, route: str) -> Results:
+        key = key_of(_RESULTS, scope.agent, scope.model, route, scope.family)
+        return self._state.get(key, Results) or _NO_RESULTS
+
+    def rates(self, scope: Scope, route: str) -> Rates:
+        own = self.counts(scope, route)
+        shared = self._state.get(key_of(_COUNTS, scope.agent, scope.model, route), Counts) or _NO_COUNTS
+        cached = self._cache.get((scope, route))
+        if cached is None or cached.cells[0] is not own.cells or cached.cells[1] is not shared.cells:
+            if len(self._cache) >= _MOST_CACHED:
+                self._cache.clear()
+            cached = self._cache[scope, route] = _Cached((own.cells, shared.cells), rates(own, shared))
+        return cached.rates
+
+    def _examples(self, scope: Scope, repair: RepairTrace, right: bool) -> list[Example]:
+        rates, examples = self.rates(scope, repair.route), []
+        for claim, (label, weight) in claim_labels(repair.after, right, {}).items():
+            before, kind, signals = (
+                repair.before[claim],
+                kind_of(repair.changed[claim]),
+                repair.after[claim].signals,
+            )
+            if _says_something(kind, signals):
+                offset = logit(rates.given(before, kind)[1])
+                examples.append(Example(self._features(before, kind, signals), label, weight, offset))
+        return examples
+
+    def _features(self, before: float, kind: int, signals: dict[str, float]) -> Features:
+        return {_LEVEL[kind]: 1.0, _SLOPE[kind]: _centred(before), **self._own_features(kind, signals)}
+
+    def _own_features(self, kind: int, signals: dict[str, float]) -> Features:
+        features = self._encoder.encode(signals)
+        del features[BASE]
+        if features.pop(UNSTATED, None) is None:
+            features[CONFIDENCE] -= _TYPICAL_LOGIT
+            if kind == CHANGED:
+                features[_CONFIDENCE_IF_CHANGED] = features[CONFIDENCE]
+        return features
+
+
+def whole_kind(repair: RepairTrace) -> int:
+    changes = repair.changed.values()
+    return CHANGED if True in changes else SAME if False in changes else SILENT
+
+
+def _says_something(kind: int, signals: dict[str, float]) -> bool:
+    """A bare "done" leaves the draft's own signals, which the first look has already counted."""
+    return kind != SILENT or CONFIDENCE in signals
+
+
+def _centred(p: float) -> float:
+    return split_odds(p)[0] - _TYPICAL_LOGIT
+
+
+def _owner(scope: Scope, route: str) -> tuple[str, ...]:
+    return scope.agent, scope.model, route

@@ -1,0 +1,104 @@
+"""Suspends a repair route that has stopped working, and lets it earn its way back."""
+
+import msgspec
+
+from gate.learning import shiryaev_roberts
+from gate.learning.holds import Hold, Holds
+from gate.learning.lookout import Lookout
+from gate.learning.odds import logit, sigmoid
+from gate.learning.repair_rates import Counts
+from gate.learning.repairs import Repairs
+from gate.learning.trace import Scope
+from gate.state import State, key_of
+
+_FROZEN = "learn.frozen"
+_FIRST_FREEZE, _LAST_FREEZE = 25, 800
+_SUSPICIOUS_SHARE = 0.01  # of the threshold
+_FEARED_SHIFT = 1.2
+_TOLERATED_FAILURE, _FEARED_FAILURE, _RECOVERED_FAILURE = 0.5, 0.9, 0.1
+_STILL_WRONG, _SPOILED, _NO_RESULT = "still_wrong", "spoiled", "no_result"
+
+
+class _Frozen(msgspec.Struct, array_like=True):
+    counts: Counts
+    next_freeze: int = _FIRST_FREEZE
+
+
+class RouteWatch:
+    def __init__(self, state: State, repairs: Repairs, threshold: float, holds: Holds) -> None:
+        self._state = state
+        self._repairs = repairs
+        # A label feeds two detectors here, and they share one part of the false-alarm budget.
+        self._lookout = Lookout(state, 2 * threshold)
+        self._holds = holds
+
+    def saw_label(self, scope: Scope, route: str, before: bool, after: bool, now: float) -> None:
+        """Call it before the label is counted."""
+        key = key_of(_FROZEN, scope.agent, scope.model, route, scope.family)
+        frozen = self._state.get(key, _Frozen) or _Frozen(Counts())
+        wrong, right = frozen.counts.ended(before, False), frozen.counts.ended(before, True)
+        error = (wrong + 0.5) / (wrong + right + 1)
+        symptom = _SPOILED if before else _STILL_WRONG
+        if holds := self._holds.covering(scope, route):
+            feared = sigmoid(logit(error) + _FEARED_SHIFT)
+            self._credit(
+                scope, holds, symptom, shiryaev_roberts.log_likelihood_ratio(not after, error, feared), now
+            )
+            return
+        if frozen.counts.labels:
+            factors = shiryaev_roberts.bets(not after, logit(error), frozen.counts.error_logit_sd(before))
+            self._observe(scope, route, symptom, factors, not after, error, now)
+        live = self._repairs.counts(scope, route)
+        if frozen.next_freeze <= min(live.labels, _LAST_FREEZE):
+            if self.evidence(scope, route) < _SUSPICIOUS_SHARE * self._lookout.threshold:
+                self._state.put(key, _Frozen(live, 2 * frozen.next_freeze))
+
+    def saw_result(self, scope: Scope, route: str, failed: bool, now: float) -> None:
+        if holds := self._holds.covering(scope, route):
+            recovery = shiryaev_roberts.log_likelihood_ratio(failed, _RECOVERED_FAILURE, _TOLERATED_FAILURE)
+            self._credit(scope, holds, _NO_RESULT, recovery, now)
+        elif failed or self._lookout.evidence((scope.agent, scope.model, route, _NO_RESULT)) > 1:
+            factors = [shiryaev_roberts.factor(failed, _TOLERATED_FAILURE, _FEARED_FAILURE)]
+            self._observe(scope, route, _NO_RESULT, factors, failed, _TOLERATED_FAILURE, now)
+
+    def evidence(self, scope: Scope, route: str) -> float:
+        """On the scale of the drafts' threshold."""
+        owners = [(scope.agent, scope.model, route, it) for it in (_STILL_WRONG, _SPOILED, _NO_RESULT)]
+        return max(self._lookout.evidence(it, family) for it in owners for family in (None, scope.family)) / 2
+
+    def start_again(self, agent: str, model: str, route: str, family: str | None) -> None:
+        """Forget the route's record, so that neither a bad spell nor another model's drafts count against it."""
+        self._repairs.forget(agent, model, route, family)
+        for symptom in (_STILL_WRONG, _SPOILED, _NO_RESULT):
+            self._lookout.reset((agent, model, route, symptom), family)
+        keys = (
+            [key_of(_FROZEN, agent, model, route, family)]
+            if family
+            else self._state.keys(_FROZEN, agent, model, route)
+        )
+        for key in keys:
+            self._state.delete(key)
+
+    def _observe(
+        self,
+        scope: Scope,
+        route: str,
+        symptom: str,
+        factors: list[float],
+        bad: bool,
+        expected: float,
+        now: float,
+    ) -> None:
+        owner = (scope.agent, scope.model, route, symptom)
+        if alarm := self._lookout.observe(owner, scope.family, factors, bad, expected):
+            self._lookout.reset(owner, alarm.family)
+            evidence = {"symptom": symptom, **alarm.evidence}
+            self._holds.place(
+                scope.agent, Hold(scope.model, alarm.family, route, "repair_failing", now, evidence)
+            )
+
+    def _credit(self, scope: Scope, holds: list[Hold], symptom: str, recovery: float, now: float) -> None:
+        for hold in holds:
+            if hold.on_trial and hold.model == scope.model and hold.evidence.get("symptom") == symptom:
+                if self._holds.credit(scope.agent, hold, recovery, now) and hold.route:
+                    self._repairs.forget(scope.agent, scope.model, hold.route, hold.family)

@@ -1,0 +1,63 @@
+"""A one-sided Shiryaev-Roberts e-detector: bets that errors are more common than was predicted.
+
+Each bet multiplies its wealth by a factor whose mean is at most 1 while the true error rate stays within the
+tolerated one. Every outcome also adds one unit of wealth, so old calm never has to be paid off, and the
+expected number of alarms in n calm outcomes is at most n over the threshold.
+"""
+
+from math import log
+
+import msgspec
+
+from gate.learning.odds import sigmoid
+
+_SHIFTS = (0.4, 0.8, 1.6)
+_BLIND_SHARE = 0.15
+_SLOPES_LEFT = (0.0, 0.5)
+
+LEVEL_BETS = len(_SHIFTS) + 1
+BETS = LEVEL_BETS + len(_SLOPES_LEFT)
+
+
+def tolerated_logit(error_logit: float, sd: float) -> float:
+    """The band is wider while the prediction is vague, or a cold start would look like drift."""
+    return error_logit + 0.1 + 0.5 * sd
+
+
+def bets(wrong: bool, error_logit: float, sd: float, base_logit: float | None = None) -> list[float]:
+    """The factors of the bets on a higher error rate and, given the base rate, on a signal that has died."""
+    edge = tolerated_logit(error_logit, sd)
+    tolerated = sigmoid(edge)
+    rates = [sigmoid(edge + shift) for shift in _SHIFTS]
+    rates.append(tolerated + _BLIND_SHARE * (1 - tolerated))
+    if base_logit is not None:
+        rates += [sigmoid(base_logit + slope * (error_logit - base_logit)) for slope in _SLOPES_LEFT]
+    return [factor(wrong, tolerated, rate) for rate in rates]
+
+
+def factor(wrong: bool, tolerated: float, feared: float) -> float:
+    if feared <= tolerated:
+        return 1.0  # a bet on fewer errors would withdraw an agent that has improved
+    return feared / tolerated if wrong else (1 - feared) / (1 - tolerated)
+
+
+class Detector(msgspec.Struct, array_like=True):
+    wealth: list[float] = []
+
+    def add(self, factors: list[float]) -> None:
+        wealth = self.wealth or [0.0] * len(factors)
+        # A bet that abstains earns nothing, or it would reach any threshold by waiting.
+        self.wealth = [w if f == 1.0 else (w + 1) * f for w, f in zip(wealth, factors, strict=True)]
+
+    @property
+    def evidence(self) -> float:
+        return sum(self.wealth) / len(self.wealth) if self.wealth else 0.0
+
+    @property
+    def best_bet(self) -> int:
+        return self.wealth.index(max(self.wealth))
+
+
+def log_likelihood_ratio(wrong: bool, claimed: float, feared: float) -> float:
+    """In favour of the `claimed` error rate: one step of Wald's sequential test."""
+    return log(claimed / feared) if wrong else log((1 - claimed) / (1 - feared))

@@ -1,0 +1,91 @@
+"""What `Learner.status` reports about one agent. All of it is JSON, and every name is from a bounded set."""
+
+from typing import Literal, TypedDict
+
+Cause = Literal["miscalibration", "dead_signal", "repair_failing", "outcomes_silent", "operator"]
+Evidence = dict[str, float | int | str | None]
+
+
+class HoldStatus(TypedDict):
+    """A withdrawal or, with a `route`, a suspension. A `model` or `family` of None means all."""
+
+    model: str | None
+    family: str | None
+    route: str | None
+    cause: Cause
+    since: float
+    evidence: Evidence
+    needs_operator: bool
+    outcomes: int
+    """Those that have counted towards its end."""
+    outcomes_needed: int
+    recovery: float
+    """The log-likelihood ratio in favour of ending it."""
+    recovery_needed: float
+
+
+class RouteStatus(TypedDict):
+    fix: float
+    spoil: float
+    failure: float
+    """The recent share of requests that failed or expired."""
+    labels: int
+    suspended: bool
+    drift_evidence: float
+
+
+class Quality(TypedDict):
+    """Over recent fair labels, of the probability given at decision time. None until there are labels."""
+
+    calibration_error: float | None
+    brier: float | None
+    auroc: float | None
+    accuracy: float | None
+
+
+class FamilyStatus(Quality):
+    withdrawn: Cause | None
+    """The cause of the withdrawal that covers this family, whatever its scope."""
+    suspended: list[str]
+    proposals: int
+    labels: int
+    """Outcomes that the gate learned from, history included."""
+    ignored_labels: int
+    """Outcomes of cases that were not a fair sample."""
+    corrections: int
+    complaints: int
+    label_coverage: float
+    """Live cases with a fair label, as a share of the proposals."""
+    last_outcome_at: float | None
+    drift_evidence: float
+    """An alarm comes when it reaches the agent's `drift_threshold`."""
+    weights: dict[str, float]
+    """Log-odds of being right, per unit of each feature."""
+    routes: dict[str, RouteStatus]
+
+
+class ModelStatus(Quality):
+    withdrawn: Cause | None
+    """The cause of a withdrawal that covers all of this model's families."""
+    drift_evidence: float
+    """The greatest among its detectors, those of its families included."""
+    audit_rate: float
+    warning: str | None
+    """The cause of the warning that is raising the audit rate."""
+    families: dict[str, FamilyStatus]
+
+
+class AgentStatus(TypedDict):
+    holds: list[HoldStatus]
+    drift_threshold: float
+    audit_rate: float
+    """The highest among its models."""
+    audit_reserve: float
+    """The extra audits that warnings may still spend."""
+    warnings: int
+    unanswered_audits: int
+    """Asked for since the last fair outcome."""
+    silent: bool
+    """Whether the warning that outcomes have stopped is in force."""
+    last_outcome_at: float | None
+    models: dict[str, ModelStatus]
