@@ -1,0 +1,64 @@
+"""`gate topics`: the gate's topics on a cluster, and their description as files."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gate.cli.common import clear_errors, command
+from gate.stream.manifest import DEFAULT_PARTITIONS, TOPICS
+from gate.stream.options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
+from gate.stream.settings import Settings
+from gate.stream.topics import create_topics
+
+app = command()
+
+
+@app.callback()
+def _topics() -> None:
+    """Create the Kafka topics, or export their manifest and schemas."""
+
+
+@app.command()
+def create(
+    bootstrap: BootstrapOption = None,
+    prefix: PrefixOption = None,
+    partitions: Annotated[
+        int | None,
+        typer.Option(
+            envvar="GATE_PARTITIONS",
+            min=1,
+            max=1024,
+            help="The most workers that can share the load. It cannot change later.",
+            show_default=f"that of the existing topics, else {DEFAULT_PARTITIONS}",
+        ),
+    ] = None,
+    replication: Annotated[
+        int | None,
+        typer.Option(
+            envvar="GATE_REPLICATION",
+            min=1,
+            max=32,
+            help="Copies of each partition.",
+            show_default="3, or the number of brokers if fewer",
+        ),
+    ] = None,
+) -> None:
+    """Create the topics that are missing, and check those that exist."""
+    settings = settings_or_exit(Settings, bootstrap=bootstrap, prefix=prefix)
+    layout, created = run_or_exit(create_topics(settings, partitions, replication))
+    for topic in TOPICS:
+        state = "created" if topic.name in created else "checked"
+        typer.echo(f"{state} {settings.topic(topic.name)} (partitions: {layout.counts[topic.name]})")
+
+
+@app.command()
+def export(folder: Annotated[Path, typer.Argument(help="Where to write the files.")]) -> None:
+    """Write the topic manifest, and the JSON Schemas of every message and of the policy."""
+    from gate.stream.schemas import exported_files
+
+    with clear_errors():
+        for name, text in exported_files().items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")
+            typer.echo(f"wrote {folder / name}")

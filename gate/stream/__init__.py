@@ -1,0 +1,1 @@
+"""The gate on Kafka: a Faust application around a transactional loop."""

@@ -1,0 +1,145 @@
+"""Creates the manifest's topics on a cluster, and checks those that are there."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.protocol.metadata import MetadataRequest
+
+from gate.stream.errors import StreamError, explained
+from gate.stream.manifest import CHANGELOG, DEFAULT_PARTITIONS, RECORD_BYTES, TOPICS
+from gate.stream.settings import Settings
+
+_TIMEOUT_SECONDS = 60
+_BATCH_OVERHEAD_BYTES = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """What a cluster has of the manifest's topics, by their names without the prefix."""
+
+    counts: dict[str, int]
+    configs: dict[str, dict[str, str]]
+
+    @property
+    def partitions(self) -> int:
+        return self.counts[CHANGELOG]
+
+    @property
+    def tombstone_seconds(self) -> float:
+        return int(self.configs[CHANGELOG]["delete.retention.ms"]) / 1000
+
+    def require_usable(self, settings: Settings) -> None:
+        if problems := self.problems(settings):
+            raise StreamError("\n".join(problems))
+
+    def problems(self, settings: Settings) -> list[str]:
+        if missing := [settings.topic(topic.name) for topic in TOPICS if topic.name not in self.counts]:
+            names = f"{settings.prefix}*" if len(missing) == len(TOPICS) else ", ".join(missing)
+            return [f"the topics {names} do not exist; run `gate topics create`"]
+        problems = []
+        for topic in TOPICS:
+            name, count, config = (
+                settings.topic(topic.name),
+                self.counts[topic.name],
+                self.configs[topic.name],
+            )
+            if topic.role != "output" and count != self.partitions:
+                problems.append(
+                    f"{name} has {count} partitions and {settings.topic(CHANGELOG)} has {self.partitions}; "
+                    "input and internal topics must all have the same number"
+                )
+            problems += [
+                f"{name} has {key}={config[key]}; set it to {value}"
+                for key, value in topic.required.items()
+                if config[key] != value
+            ]
+            least = RECORD_BYTES + _BATCH_OVERHEAD_BYTES
+            if topic.role != "input" and int(config["max.message.bytes"]) < least:
+                problems.append(
+                    f"{name} has max.message.bytes={config['max.message.bytes']}; set it to {least} or more"
+                )
+        return problems
+
+
+@asynccontextmanager
+async def admin_client(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
+    admin = AIOKafkaAdminClient(client_id="gate", request_timeout_ms=20_000, **settings.client_arguments())
+    try:
+        with explained(settings.bootstrap):
+            await admin.start()
+        yield admin
+    finally:
+        await admin.close()
+
+
+async def partition_counts(admin: AIOKafkaAdminClient, names: list[str]) -> dict[str, int]:
+    """Of the topics that exist."""
+    # `describe_topics` would let a broker create the missing ones, with the wrong configuration.
+    response = await admin._send_request(MetadataRequest(names, allow_auto_topic_creation=False))
+    counts = {}
+    for code, name, _, partitions in response.topics:
+        if not code:
+            counts[name] = len(partitions)
+        elif code != errors.UnknownTopicOrPartitionError.errno:
+            raise errors.for_code(code)(name)
+    return counts
+
+
+async def read_layout(admin: AIOKafkaAdminClient, settings: Settings) -> Layout:
+    found = await partition_counts(admin, [settings.topic(topic.name) for topic in TOPICS])
+    configs = {}
+    for response in await admin.describe_configs(
+        [ConfigResource(ConfigResourceType.TOPIC, n) for n in found]
+    ):
+        for code, _, _, name, entries in response.resources:
+            if not code:
+                configs[name.removeprefix(settings.prefix)] = {entry[0]: entry[1] for entry in entries}
+            elif code != errors.UnknownTopicOrPartitionError.errno:
+                raise errors.for_code(code)(name)
+    return Layout({name: found[settings.topic(name)] for name in configs}, configs)
+
+
+async def create_topics(
+    settings: Settings, partitions: int | None = None, replication: int | None = None
+) -> tuple[Layout, list[str]]:
+    """Create the missing topics and check them all. Returns the layout and the names that are new."""
+    with explained(settings.bootstrap):
+        async with asyncio.timeout(_TIMEOUT_SECONDS), admin_client(settings) as admin:
+            layout = await read_layout(admin, settings)
+            counts = {
+                t.name: layout.counts[t.name]
+                for t in TOPICS
+                if t.role != "output" and t.name in layout.counts
+            }
+            partitions = partitions or next(iter(counts.values()), DEFAULT_PARTITIONS)
+            for name, count in counts.items():
+                if count != partitions:
+                    raise StreamError(
+                        f"{settings.topic(name)} has {count} partitions, not {partitions}. "
+                        "The number cannot change, as each agent's state lives on one partition"
+                    )
+            missing = [topic for topic in TOPICS if topic.name not in layout.counts]
+            if missing:
+                replication = replication or min(3, len((await admin.describe_cluster())["brokers"]))
+                durability = {"min.insync.replicas": str(2 if replication > 2 else 1)}
+                new = [
+                    NewTopic(
+                        settings.topic(t.name), partitions, replication, topic_configs=t.config | durability
+                    )
+                    for t in missing
+                ]
+                for name, code, message in (await admin.create_topics(new)).topic_errors:
+                    if code and code != errors.TopicAlreadyExistsError.errno:
+                        raise StreamError(
+                            f"cannot create {name}: {message or errors.for_code(code).__name__}"
+                        )
+            while len(layout.counts) < len(TOPICS):  # brokers hear of a new topic a little later
+                await asyncio.sleep(0.05)
+                layout = await read_layout(admin, settings)
+    layout.require_usable(settings)
+    return layout, [topic.name for topic in missing]
