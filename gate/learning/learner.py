@@ -76,6 +76,10 @@ class Learner:
     def outlook(self, scope: Scope, route: str, p: float) -> Outlook:
         return self._repairs.outlook(scope, route, p)
 
+    def rates(self, scope: Scope, route: str) -> tuple[float, float]:
+        """The shares of wrong drafts that the route fixes, and of right ones that it spoils."""
+        return self._repairs.fix_and_spoil(scope, route)
+
     def standing(self, scope: Scope) -> Standing:
         return self._holds.standing(scope)
 
@@ -295,10 +299,10 @@ class Learner:
         }
 
     def _route_status(self, scope: Scope, route: str) -> RouteStatus:
-        outlook = self.outlook(scope, route, 0.5)
+        fix, spoil = self.rates(scope, route)
         return {
-            "fix": outlook.fix,
-            "spoil": outlook.spoil,
+            "fix": fix,
+            "spoil": spoil,
             "failure": self._repairs.results(scope, route).failure,
             "labels": self._repairs.counts(scope, route).labels,
             "suspended": bool(self._holds.covering(scope, route)),

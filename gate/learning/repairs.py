@@ -92,6 +92,10 @@ class Repairs:
             branches = [Branch(chance / total, after) for chance, after in branches]
         return Outlook(rates.overall(False, silence), 1 - rates.overall(True, silence), branches)
 
+    def fix_and_spoil(self, scope: Scope, route: str) -> tuple[float, float]:
+        rates, silence = self.rates(scope, route), self.results(scope, route).silence
+        return rates.overall(False, silence), 1 - rates.overall(True, silence)
+
     def saw_result(self, scope: Scope, route: str, repair: RepairTrace | None) -> None:
         """`repair` is None where the request failed or expired."""
         key = key_of(_RESULTS, *_owner(scope, route), scope.family)
