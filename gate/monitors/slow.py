@@ -25,31 +25,34 @@ def slow_signals(name: str, settings: SlowMonitor) -> dict[str, Signal]:
 
 
 def slow_claims(
-    settings: SlowMonitor, proposal: Proposal, readings: Sequence[Reading]
+    settings: SlowMonitor, proposal: Proposal, readings: Sequence[Reading], *, is_listed_family: bool = True
 ) -> list[dict[str, Any]]:
     """The claims that the monitor can say something about; none where it does not apply.
 
-    Claims that rest on the proposal's top-level evidence and samples refer to the first of them with
-    `evidence_of` and `samples_of`. A copy for each could make a request 200 times the size of its proposal.
+    Claims that rest on the proposal's top-level evidence or samples refer to the first of them with
+    `evidence_of` or `samples_of`. A copy for each could make a request 200 times the size of its proposal.
     """
     if settings.agents is not None and proposal.agent not in settings.agents:
         return []
-    # Leaving out the family must not be a way round the monitor.
-    if settings.families is not None and proposal.family not in (*settings.families, None):
+    # Leaving out the family, or making one up, must not be a way round the monitor.
+    if (
+        settings.families is not None
+        and is_listed_family
+        and proposal.family not in (*settings.families, None)
+    ):
         return []
     shared = _material(settings, proposal)
+    listed = proposal.claims or []
     holders: dict[str, str] = {}
     claims = []
     for reading in readings:
-        if settings.kinds is not None and reading.kind not in settings.kinds:
+        own = {} if reading.position is None else _material(settings, listed[reading.position])
+        # Top-level samples are other versions of the whole answer, not of one claim among several.
+        is_part = reading.position is not None and len(listed) > 1
+        borrowed = [field for field in shared if field not in own and not (is_part and field == "samples")]
+        if not _applies(settings, reading, has_material=bool(own or borrowed)):
             continue
-        claim: dict[str, Any] = {"id": reading.id, "text": reading.text, "kind": reading.kind}
-        if reading.position is not None and proposal.claims:
-            claim |= _material(settings, proposal.claims[reading.position])
-        borrowed = [field for field in shared if field not in claim]
-        has_material = bool(borrowed) or "evidence" in claim or "samples" in claim
-        if settings.scorer == "entailment" and not (has_material and reading.text.strip()):
-            continue
+        claim = {"id": reading.id, "text": reading.text, "kind": reading.kind, **own}
         for field in borrowed:
             if field in holders:
                 claim[f"{field}_of"] = holders[field]
@@ -59,6 +62,15 @@ def slow_claims(
     if claims and settings.scorer == "http" and proposal.action:
         claims[-1]["action"] = proposal.action.model_dump(exclude_none=True)
     return claims
+
+
+def _applies(settings: SlowMonitor, reading: Reading, *, has_material: bool) -> bool:
+    if settings.kinds is not None and reading.kind not in settings.kinds:
+        return False
+    if settings.scorer == "http":
+        return True
+    # Where weak evidence blocks a claim, giving none must not get it through.
+    return bool(reading.text.strip()) and (has_material or settings.block_below is not None)
 
 
 def _material(settings: SlowMonitor, fields: ClaimFields) -> dict[str, Any]:
@@ -88,6 +100,8 @@ def slow_problem(name: str, settings: SlowMonitor, signals: Mapping[str, float])
     else:
         groups = ([f"{name}.{signal}" for signal in group] for group in (_OF_EVIDENCE, _OF_SAMPLES))
         needed = [signal for group in groups if any(it in signals for it in group) for signal in group]
+        if settings.block_below is not None and f"{name}.entailment" not in needed:
+            needed.append(f"{name}.entailment")
     missing = [signal for signal in needed if signal not in signals]
     return f"lacks {', '.join(missing)}" if missing else None
 

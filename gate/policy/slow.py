@@ -87,7 +87,7 @@ class SlowMonitor(Identity):
     doubt_below: Probability = 0.5
     """A claim whose evidence entails it with a lower probability is in doubt for want of a fact."""
     block_below: Probability | None = None
-    """A claim whose evidence entails it with a lower probability is never answered automatically."""
+    """A claim whose evidence entails it with a lower probability, or that has none, is never answered."""
     max_passages: Annotated[int, Field(ge=1, le=limits.EVIDENCE)] = 8
     """The most passages of evidence read for a claim: those that share most words with it."""
     max_samples: Annotated[int, Field(ge=0, le=limits.SAMPLES)] = 10

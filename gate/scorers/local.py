@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import Coroutine, Iterable, Sequence
+from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
 from gate.policy.slow import SlowMonitor
@@ -20,6 +21,7 @@ class LocalMonitors:
     def __init__(self) -> None:
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
         self._responder = Responder()
+        self._lock = threading.Lock()
 
     def load(self, monitors: Iterable[SlowMonitor]) -> None:
         """Load their models, however long that takes. Raises ScorerError for one that cannot be loaded."""
@@ -29,17 +31,29 @@ class LocalMonitors:
 
     def answer(self, requests: Sequence[bytes]) -> list[bytes]:
         """Score the requests side by side. Waits no longer than the longest time-out, and never raises."""
-        return self._run(self._answer_all(requests)) if requests else []
+        try:
+            return self._run(self._answer_all(requests)) if requests else []
+        except CancelledError:
+            return []
 
     def close(self) -> None:
-        if self._running is None:
-            return
-        self._run(self._responder.close())
-        (loop, thread), self._running = self._running, None
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
-        self._responder = Responder()
+        """Another thread that waits in `answer` gets no replies."""
+        with self._lock:
+            if self._running is None:
+                return
+            (loop, thread), self._running = self._running, None
+            asyncio.run_coroutine_threadsafe(self._stop(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.close()
+            self._responder = Responder()
+
+    async def _stop(self) -> None:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        await self._responder.close()
 
     async def _answer_all(self, requests: Sequence[bytes]) -> list[bytes]:
         replies = []
@@ -52,12 +66,13 @@ class LocalMonitors:
         return await asyncio.gather(*replies)
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        if self._running is None:
-            loop = asyncio.new_event_loop()
-            thread = threading.Thread(target=loop.run_forever, name="gate-monitors", daemon=True)
-            thread.start()
-            self._running = loop, thread
-        future = asyncio.run_coroutine_threadsafe(work, self._running[0])
+        with self._lock:
+            if self._running is None:
+                loop = asyncio.new_event_loop()
+                thread = threading.Thread(target=loop.run_forever, name="gate-monitors", daemon=True)
+                thread.start()
+                self._running = loop, thread
+            future = asyncio.run_coroutine_threadsafe(work, self._running[0])
         try:
             return future.result()
         finally:

@@ -25,7 +25,11 @@ class Reader:
     def score(self, claims: Sequence[AskedClaim]) -> Scores:
         scores = {}
         for claim in claims:
-            signals = self._against_evidence(claim) if claim.evidence else {}
+            signals = {}
+            if claim.evidence:
+                signals = self._against_evidence(claim)
+            elif self._settings.block_below is not None:
+                signals = {"entailment": 0.0, "contradiction": 0.0}
             if samples := claim.samples[: self._settings.max_samples]:
                 signals |= self._among_samples(claim.text, samples)
             scores[claim.id] = {name: round(value, 6) for name, value in signals.items()}

@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,6 +60,7 @@ class MonitorAgent:
         self._app, self._replies, self._only = app, settings.topic(REPLIES), only
         self._key = None if settings.scorer_key_file is None else read_key(settings.scorer_key_file)
         self._room = asyncio.Semaphore(MOST_PENDING)
+        self._loading: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._unacknowledged: dict[Any, deque[tuple[Any, asyncio.Task[None]]]] = defaultdict(deque)
 
@@ -69,7 +71,7 @@ class MonitorAgent:
             task = asyncio.create_task(self._answer(event.message.value))
             self._tasks.add(task)
             self._unacknowledged[event.message.tp].append((event, task))
-            task.add_done_callback(lambda done, partition=event.message.tp: self._finish(done, partition))  # type: ignore[misc]
+            task.add_done_callback(partial(self._finish, event.message.tp))
 
     def preload(self, monitors: Sequence[SlowMonitor]) -> None:
         async def load() -> None:
@@ -82,6 +84,8 @@ class MonitorAgent:
 
     async def stop(self, *_: Any, **__: Any) -> None:
         """Finish what can be finished soon. The rest stays unacknowledged, for the next process."""
+        if self._loading:
+            self._loading.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=GRACE_SECONDS)
         for task in self._tasks:
@@ -89,7 +93,7 @@ class MonitorAgent:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.responder.close()
 
-    def _finish(self, task: "asyncio.Task[None]", partition: Any) -> None:
+    def _finish(self, partition: Any, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         self._room.release()
         waiting = self._unacknowledged[partition]

@@ -56,6 +56,11 @@ def test_support_contradiction_and_silence_are_told_apart(score):
 
 
 @pytest.mark.model
+def test_no_evidence_entails_nothing_where_the_monitor_can_block(score):
+    assert score("The shop is in Lisbon.", required=True, block_below=0.3)["entailment"] == 0
+
+
+@pytest.mark.model
 def test_support_is_found_deep_inside_long_evidence(score):
     filler = " ".join(f"Parcel {number} left on a truck." for number in range(500))
     evidence = f"{filler} The shop is located in Lisbon. {filler}"

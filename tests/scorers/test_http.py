@@ -1,14 +1,18 @@
+import asyncio
 import gzip
 import json
+import math
 import socket
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from gate.scorers import http
+from gate.scorers.lanes import Lanes
 from gate.scorers.request import read_envelope
 from gate.scorers.responder import Responder
 from tests.scorers.service import Service, request
@@ -179,6 +183,31 @@ async def test_it_works_inside_a_running_event_loop_and_after_close(ask, monitor
     assert ask(settings).status == "done"
     monitors.close()
     assert ask(settings).status == "done"
+
+
+def test_closing_frees_a_thread_that_waits_for_a_reply(monitors, service, settings):
+    service.open.clear()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(monitors.answer, [request(settings)])
+        while not service.calls and not waiting.done():
+            time.sleep(0.01)
+        monitors.close()
+        assert waiting.result() == []
+
+
+async def test_under_overload_a_stale_request_gives_way_but_the_last_is_tried():
+    lanes, release = Lanes(), asyncio.Event()
+
+    async def take(start_by):
+        async with lanes.turn("model", 1, start_by):
+            return await release.wait()
+
+    tasks = [asyncio.create_task(take(start_by)) for start_by in (math.inf, 0, math.inf, 0)]
+    await asyncio.sleep(0)
+    release.set()
+    first, stale, fresh, last = await asyncio.gather(*tasks, return_exceptions=True)
+    assert (first, fresh, last) == (True, True, True)
+    assert "overloaded" in str(stale)
 
 
 def test_nothing_imports_torch_until_a_model_is_needed(settings):
