@@ -12,6 +12,7 @@ from gate.monitors.reading import Finding
 from gate.monitors.words import prose_words
 from gate.policy.monitoring import FamilyMonitoring, PluginSettings
 
+Material = TypeVar("Material")
 Value = TypeVar("Value")
 
 _EXCERPT_CHARACTERS = 80
@@ -28,6 +29,14 @@ class Context:
     """False for a revised version and for history."""
     thread_failures: int = 0
     memo: dict[tuple[str, int], Any] = field(default_factory=dict)
+
+    def once(self, name: str, material: Material, compute: Callable[[Material], Value]) -> Value:
+        """Work on material that claims share is done once, which keeps the cost linear."""
+        key = name, id(material)
+        if key not in self.memo:
+            self.memo[key] = material, compute(material)  # held, so that its id is not reused
+        value: Value = self.memo[key][1]
+        return value
 
 
 class Subject:
@@ -54,14 +63,6 @@ class Subject:
         """The text that `fields` speak of. For a sentence, that is all the sentences."""
         self.words = prose_words(text)
         """Lower case, without quotations and code; "." and "?" end sentences."""
-
-    def once(self, name: str, compute: Callable[["Subject"], Value]) -> Value:
-        """Sentences share their `fields`. Work on those is done once, which keeps the cost linear."""
-        memo, key = self.context.memo, (name, id(self.fields))
-        if key not in memo:
-            memo[key] = compute(self)
-        value: Value = memo[key]
-        return value
 
 
 class Report(NamedTuple):

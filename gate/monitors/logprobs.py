@@ -14,13 +14,11 @@ class Logprobs:
     }
 
     def read(self, claim: Subject) -> Report:
-        return claim.once("logprobs", _score)
+        logprobs = claim.fields.logprobs
+        return claim.context.once("logprobs", logprobs, _score) if logprobs else NOTHING
 
 
-def _score(claim: Subject) -> Report:
-    logprobs = claim.fields.logprobs
-    if not logprobs:
-        return NOTHING
+def _score(logprobs: list[float]) -> Report:
     signals = {"token_probability": exp(min(0.0, sum(logprobs) / len(logprobs)))}
     if len(logprobs) > 1:  # or the same number would count twice
         signals["weakest_token"] = exp(min(0.0, min(logprobs)))

@@ -11,7 +11,8 @@ from gate.monitors.words import plain
 # Signs, operators and symbols stay: "-5" is not "5", and "C++" is not "C".
 _TOKEN = re.compile(
     r"(?:(?<!\w)-)?(?:\d{1,3}(?:,\d{3}){1,12}(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)*"
-    r"|[^\W\d_]+(?:'[a-z]+)?|!=|(?<=[\d ])-(?=[\d ])|[^\w\s.,;:!?'\"()\[\]{}`*\u2013\u2014-]|(?<=[\w ])\*(?=[\d ])"
+    r"|[^\W\d_]+(?:'[a-z]+)?|!=|(?<=[\d ])-(?=[\d ])"
+    r"|[^\w\s.,;:!?'\"()\[\]{}`*\u2013\u2014-]|(?<=[\w ])\*(?=[\d ])"
 )
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
 _SMALL += "sixteen seventeen eighteen nineteen"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 
 from gate.learning.signal import CONFIDENCE, Signal
+from gate.messages.claims import ClaimFields
 from gate.messages.confidence import UNIT_SCALE
 from gate.messages.inputs import Proposal
 from gate.messages.jsontext import canonical
@@ -13,6 +14,7 @@ from gate.monitors.checks import DETAIL_CHARACTERS, check_report, check_signals
 from gate.monitors.confidence import Confidence
 from gate.monitors.meaning import normalise
 from gate.monitors.reading import Assessment, Finding, Reading
+from gate.monitors.self_assessment import SelfAssessment
 from gate.monitors.shipped import shipped
 from gate.monitors.slow import slow_signals
 from gate.monitors.splitting import split
@@ -29,6 +31,7 @@ _DOUBT_OF_KIND: dict[str | None, Doubt] = {
 }
 # No machine repair settles these, so they come before any other cause.
 _FOR_PEOPLE: tuple[Doubt, ...] = ("capability", "conflict", "ambiguous")
+_NO_FIELDS = ClaimFields()
 
 
 class Panel:
@@ -37,6 +40,8 @@ class Panel:
         self._seats = shipped(policy, state)
         self._plugins = {name: _start(name, policy, plugins or {}) for name in policy.monitors.plugins}
         self.signals: dict[str, Signal] = {CONFIDENCE: Confidence.signals[CONFIDENCE]}
+        self._fitness = SelfAssessment(policy)
+        self.signals.update(self._fitness.signals)
         for seat in self._seats:
             self.signals.update(seat.monitor.signals)
         others = [slow_signals(name, settings) for name, settings in policy.monitors.slow.items()]
@@ -59,6 +64,10 @@ class Panel:
         try:
             claims = split(context, agent.confidence_scale if agent else UNIT_SCALE)
             assessment.readings = [self._read(claim, assessment.failed) for claim in claims]
+            if proposal.claims and proposal.text:
+                self._read_uncut(context, assessment)
+            if proposal.self_assessment or thread_failures or (agent and agent.self_model):
+                self._fitness.assess(claims, family.breaker, assessment)
         except Exception:
             text = proposal.text or ""
             reading = Reading("text", text, "fact", proposal.consequence, None, {}, [], "uncertain", "")
@@ -77,6 +86,17 @@ class Panel:
                 if first.doubt != "uncertain" and (first.blocks or reading.doubt == "uncertain"):
                     reading.doubt = first.doubt
         return assessment
+
+    def _read_uncut(self, context: Context, assessment: Assessment) -> None:
+        """Claims such as "2 + 2" and "= 5" must not hide what their sentence says."""
+        text = context.proposal.text or ""
+        if any(reading.text == text for reading in assessment.readings):
+            return
+        whole = Subject("text", text, _NO_FIELDS, context)
+        blocked = {it.monitor for reading in assessment.readings for it in reading.findings if it.blocks}
+        for name, monitor, _ in self._seats:
+            if name in ("arithmetic", "completion") and name not in blocked:
+                assessment.findings += [it for it in monitor.read(whole).findings if it.blocks]
 
     def _read(self, claim: Subject, failed: list[str]) -> Reading:
         fields = claim.fields
@@ -114,7 +134,7 @@ def _meaning(claim: Subject) -> str:
     content = (claim.text.strip() if is_code else normalise(claim.text)).encode(errors="replace")
     action = claim.context.proposal.action
     if action is not None and claim.position is None:
-        content += claim.once("action", lambda _: _hash(canonical(action.model_dump()))).encode()
+        content += claim.context.once("action", action, lambda it: _hash(canonical(it.model_dump()))).encode()
     return _hash(content)
 
 

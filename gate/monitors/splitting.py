@@ -14,11 +14,13 @@ _MATERIAL = ("kind", "logprobs", "samples", "interpretations", "evidence", "sign
 _MOST_SEARCHES = 4 * limits.CLAIMS  # beyond this, repeats of a claim stay uncovered
 _SPACES = re.compile(r"\s+")
 _BOUNDARY = re.compile(
-    r"```.*?```|[.!?][\"')\]\u201d\u2019]{0,3}(?=\s)|[\u3002\uff01\uff1f]|\n(?=[ \t]{0,8}(?:\n|[-*\u2022] |\d{1,3}[.)] ))",
+    r"```.*?```|[.!?][\"')\]\u201d\u2019]{0,3}(?=\s)|[\u3002\uff01\uff1f]"
+    r"|\n(?=[ \t]{0,8}(?:\n|[-*\u2022] |\d{1,3}[.)] ))",
     re.DOTALL,
 )
 _ABBREVIATION = re.compile(
-    r"(?:\b(?:mr|mrs|ms|dr|prof|st|vs|inc|ltd|fig|approx|[a-z]\.[a-z])|(?-i:(?<![^\s.])[A-Z])|\n[ \t]*\d+)\.\Z",
+    r"(?:\b(?:mr|mrs|ms|dr|prof|st|vs|inc|ltd|fig|approx|[a-z]\.[a-z])"
+    r"|(?-i:(?<![^\s.])[A-Z])|\n[ \t]*\d+)\.\Z",
     re.IGNORECASE,
 )
 _CONTINUES = re.compile(r"[ \t]{1,8}[a-z]")

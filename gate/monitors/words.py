@@ -11,6 +11,11 @@ STOPWORDS = frozenset(
     "will with would you your".split()
 )
 
+NEGATIONS = frozenset(
+    "not no never none cannot can't don't doesn't didn't won't isn't aren't wasn't weren't haven't "  # noqa: SIM905
+    "hasn't".split()
+)
+
 _GAP_WORDS = 4
 _APOSTROPHES = "\u2019\u2018\u02bc\u2032\u00b4\uff07"
 _PLAIN = str.maketrans(
@@ -112,6 +117,8 @@ class Phrases:
                         break
 
     def first(self, words: Sequence[str]) -> str | None:
+        if self.first_words.isdisjoint(words):
+            return None
         for start, end in self.spans(words):
             return " ".join(words[start:end])
         return None

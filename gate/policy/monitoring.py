@@ -155,6 +155,8 @@ class FailureMode(Input):
     """Look in completion reports and code claims alone."""
     unless_proven: bool = False
     """Let it pass where the report has its proof."""
+    max_words: Annotated[int, Field(ge=1)] | None = None
+    """Look only in texts of at most this many words."""
 
 
 class CompletionSettings(Input):

@@ -1,0 +1,104 @@
+"""Whether a claim's evidence covers it, is in force, and agrees with itself."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gate.learning.signal import Signal
+from gate.monitors.base import NOTHING, Report, Subject, excerpt
+from gate.monitors.meaning import normalise
+from gate.monitors.reading import Finding
+from gate.monitors.sources import Cited, Sources
+from gate.monitors.words import STOPWORDS
+from gate.policy.repairs import Doubt
+
+_THIN_COVERAGE = 0.5
+_STEM_LETTERS = 5
+
+
+class _Dossier(NamedTuple):
+    signals: dict[str, float]
+    findings: list[Finding]
+    terms: set[str] | None
+    """Of the support in force; None where that support comes without text."""
+
+
+class EvidenceMonitor:
+    signals = {
+        "evidence_coverage": Signal(1, "share", 0.5, 0.4),
+        "evidence_conflict": Signal(-1, "share", 0.0, 0.5),
+        "evidence_freshness": Signal(1, "share", 1.0, 0.5),
+        "evidence_superseded": Signal(-1, "share", 0.0, 0.5),
+        "source_rank": Signal(1, "number", 0.0, 1.0),
+    }
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+
+    def read(self, claim: Subject) -> Report:
+        context, evidence = claim.context, claim.fields.evidence
+        required = context.family.requires_evidence and claim.fields.kind in (None, "fact") and claim.text
+        if evidence is None and not required:
+            return NOTHING
+        cited = self._sources.weigh(evidence, context)
+        dossier = context.once("evidence", cited, _dossier)
+        signals, findings = dict(dossier.signals), list(dossier.findings)
+        if not any(it.item.stance in ("supports", None) and (it.item.source or it.item.text) for it in cited):
+            findings.append(_finding("no_evidence", "missing_fact", "cite a source for it", bool(required)))
+        if dossier.terms is not None and (terms := _terms(claim.text)):
+            coverage = signals["evidence_coverage"] = len(terms & dossier.terms) / len(terms)
+            if coverage < _THIN_COVERAGE and not findings:
+                absent = excerpt(", ".join(sorted(terms - dossier.terms)[:8]))
+                findings.append(_finding("thin_evidence", "missing_fact", f"no source has {absent}", False))
+        return Report(signals, findings)
+
+
+def _finding(code: str, doubt: Doubt, detail: str, blocks: bool = True) -> Finding:
+    return Finding("evidence", code, doubt, blocks, detail)
+
+
+def _terms(text: str) -> set[str]:
+    """Numbers, and words cut to a stem so that "refunded" meets "refunds"."""
+    return {
+        word.removesuffix("s")[:_STEM_LETTERS] if word[0].isalpha() else word
+        for word in normalise(text).split()
+        if word not in STOPWORDS and word[-1].isalnum()
+    }
+
+
+def _dossier(cited: list[Cited]) -> _Dossier:
+    support = [it for it in cited if it.item.stance in ("supports", None)]
+    live = [it for it in support if it.is_live]
+    against = [it for it in cited if it.item.stance == "contradicts" and it.is_live]
+    signals = {}
+    if support:
+        signals["evidence_freshness"] = sum(it.stale is None for it in support) / len(support)
+        signals["evidence_superseded"] = sum(it.superseded is not None for it in support) / len(support)
+    best = max(live, key=lambda it: it.rank, default=None)
+    if best is not None:
+        signals["source_rank"] = best.rank / (abs(best.rank) + 1)  # ranks are an order, not a measure
+        against = [it for it in against if it.rank >= best.rank]
+    if cited:
+        signals["evidence_conflict"] = len(against) / max(1, len(against) + len(live))
+    texts = [it.item.text for it in live if it.item.text]
+    terms = None if live and not texts else _terms("\n".join(texts))
+    return _Dossier(signals, list(_findings(support, best, against)), terms)
+
+
+def _findings(support: list[Cited], best: Cited | None, against: list[Cited]) -> Iterator[Finding]:
+    if support and best is None:
+        old = next((it for it in support if it.superseded), support[0])
+        code = "superseded_source" if old.superseded else "stale_evidence"
+        yield _finding(code, "stale_fact", f"{old.name} {old.superseded or old.stale}: cite what is in force")
+    amended = next((it for it in (*support, *against) if it.is_live and it.missing_amendments), None)
+    if amended is not None:
+        detail = f"{amended.name} is amended by {excerpt(amended.missing_amendments[0])}, which is not cited"
+        yield _finding("missing_amendment", "missing_fact", detail)
+    if not against:
+        return
+    rival = max(against, key=lambda it: it.rank)
+    objection = f"{rival.name} contradicts it: {excerpt(rival.item.text)}"
+    if best is None or rival.rank > best.rank:
+        yield _finding("contradicted", "missing_fact", objection)
+    elif amended is None:  # the amendment may settle it, so fetch that before asking a person
+        detail = f"{best.name} supports it: {excerpt(best.item.text)}; {objection}"
+        yield _finding("sources_conflict", "conflict", detail)

@@ -1,0 +1,83 @@
+"""Recognises proof of work: what a tool printed, as against what the agent says of it."""
+
+import re
+from typing import NamedTuple
+
+from gate.messages.claims import Evidence
+from gate.monitors.words import words_of
+
+_LINE_CHARACTERS = 400
+# The summary lines of pytest, unittest, JUnit, Jest, Mocha, RSpec, cargo, go and dotnet.
+_RUNNER = re.compile(
+    r"\b\d+ (?:passed|failed|errors?)\b.{0,80} in \d[\d.]* ?m?s|\b\d+ (?:passed|failed)[,;] \d+ \w+"
+    r"|^OK(?: \(|$)|^FAILED\b|\bTests run: \d+|^Tests: +\d+|^\d+ (?:passing|failing)\b"
+    r"|\b\d+ (?:examples|tests|runs), .{0,30}\d+ failures?|^test result: "
+    r"|^(?:ok|FAIL)\s+\S+\s+(?:\d|\(cached)"
+    r"|\bFailed: +\d+, Passed: +\d+|::\S+ (?:PASSED|FAILED)\b"
+)
+_COUNTED = re.compile(r"\b\d+ (?:\w+ )?(?:pass|passed|passing|failed|failing|failures?)\b", re.IGNORECASE)
+_FAILED = re.compile(
+    r"(?i:\b[1-9]\d* (?:tests? )?(?:failed|failing|failures?|errors?)\b"
+    r"|\b(?:failures|errors|failed)[:=] *[1-9])"
+    r"|\bFAIL(?:ED)?\b(?!:? +0)"
+)
+_EMPTY_RUN = re.compile(
+    r"\b0 (?:tests? )?(?:passed|passing|examples)\b|\b(?:ran|tests run:|passed:) +0\b|no tests (?:ran|found)",
+    re.IGNORECASE,
+)
+_TEST_TOOL = re.compile(r"test|spec\b|\b(?:tox|nox|jest|mocha|junit|ci)\b", re.IGNORECASE)
+_EXIT = re.compile(r"\bexit(?:ed)?(?: with)?(?: code| status)?:? (\d{1,3})\b", re.IGNORECASE)
+_BUILT = re.compile(
+    r"BUILD SUCCESS|Successfully built|Compiled successfully|All checks passed!|no issues found"
+)
+_FILE = re.compile(
+    r"\w/[\w-]{1,80}\.[a-z]{1,5}\b|\w\.[a-z]{1,5}(?::| line )\d|\w\.(?:py|js|ts|go|rs|java|rb)\b"
+)
+_ITEM = re.compile(r"^[ \t]{0,8}(?:[-*\u2022]|\d{1,3}[.)]) |(?<=\w) \((?=\w)", re.MULTILINE)
+
+
+class Shown(NamedTuple):
+    """What one text or evidence item shows."""
+
+    proofs: frozenset[str]
+    failure: str | None
+    """The line or the exit code that shows a failed run."""
+    words: list[str]
+
+
+def _last_run(text: str, is_evidence: bool) -> tuple[bool, str | None]:
+    """Whether the last run passed, and the line that says it failed. Red, then green, is a pass."""
+    passed, failure, is_empty = False, None, False
+    for line in text.splitlines():
+        line = line[-_LINE_CHARACTERS:].strip(" =\t")
+        if not line:
+            continue
+        is_run = _RUNNER.search(line) or (is_evidence and _COUNTED.search(line))
+        if is_run and _FAILED.search(line):
+            passed, failure = False, line
+        elif _EMPTY_RUN.search(line):
+            is_empty = not passed
+        elif failure is not None and ("::" in line or line.startswith("ok")):
+            continue  # one test or package that passes does not undo another's failure
+        elif is_run and not (is_empty and line.startswith("OK")):
+            passed, failure = True, None
+    return passed, failure
+
+
+def shown_by(text: str, item: Evidence | None = None) -> Shown:
+    passed, failure = _last_run(text, item is not None)
+    exit_code = item.exit_code if item else None
+    if exit_code is None and (codes := _EXIT.findall(text)):
+        exit_code = int(codes[-1])
+    if exit_code and failure is None and (item is not None or not passed):
+        failure = f"exit code {exit_code}"
+    if item is not None and exit_code == 0 and not _EMPTY_RUN.search(text):
+        passed = passed or item.kind == "test" or bool(_TEST_TOOL.search(item.source or ""))
+    found = {
+        "test_output": passed and failure is None,
+        "command_output": (exit_code == 0 or _BUILT.search(text)) and failure is None,
+        "file_reference": _FILE.search(text) or (item and _FILE.search(item.source or "")),
+        "list": len(_ITEM.findall(text)) > 1,
+    }
+    proofs = frozenset(name for name, is_found in found.items() if is_found)
+    return Shown(proofs, failure, words_of(text) if item else [])

@@ -1,0 +1,134 @@
+"""The shipped false-evidence table and failure modes. The policy adds to them, replaces and removes."""
+
+from gate.policy.monitoring import FailureMode, ProofRule
+
+_PASS = "pass|passes|passed|passing|green|succeed|succeeds|succeeded"
+_AUXILIARY = "are|is|were|have|now|all|still|do|should|will|would|must|probably|likely"
+_TESTS = "test|tests|assertion|assertions|snapshot|snapshots"
+_CHANGED = "changed|updated|adjusted|modified|edited|rewrote|relaxed|loosened|weakened"
+_MADE = "fixed|implemented|refactored|patched|resolved"
+_SOFTWARE = "bug|bugs|crash|regression|leak|function|endpoint|feature|module|test|tests|code|fix"
+
+ASSURANCES = [
+    "should|would|will ... pass|work|succeed|compile|fix",
+    "i'm ... confident|sure|certain",
+    "i am ... confident|sure|certain",
+    "i believe|think",
+    "look|looks|seem|seems correct|right|good|fine",
+    "seems|appears to",
+    "trust me",
+]
+"""An evidence item in these words is an opinion, unless it also holds a tool's output."""
+
+PROOFS = {
+    "tests_pass": ProofRule(
+        claims=[
+            f"tests|specs {_PASS}",
+            f"tests|specs {_AUXILIARY} {_PASS}",
+            f"tests|specs {_AUXILIARY} {_AUXILIARY}|be {_PASS}",
+            f"tests seem|appear to {_PASS}",
+            f"test suite ... {_PASS}",
+            f"unit|failing|integration test ... {_PASS}",
+            "test now passes",
+            "ci is green|passing",
+            "ci passes|passed",
+        ],
+        needs="the output of the test run, with its counts and no failure, or its exit code",
+        proof=["test_output"],
+    ),
+    "build_succeeds": ProofRule(
+        claims=[
+            f"the build|linter|typecheck {_PASS}",
+            f"build|linter|lint is|now|should {_PASS}|clean",
+            "build|lint passes|succeeds|succeeded",
+            "compiles|builds cleanly|successfully",
+        ],
+        needs="the command's output or its exit code",
+        proof=["command_output"],
+    ),
+    "work_done": ProofRule(
+        claims=[
+            f"i|i've|we|we've {_MADE} ... {_SOFTWARE}",
+            f"i|we have {_MADE} ... {_SOFTWARE}",
+            "bug|bugs|test|regression fixed",
+            "bug|bugs|test|regression is|are fixed",
+            "bug|bugs|test|regression is|are|has|have now|been fixed",
+            "fixed the bug",
+            "implementation|refactor|refactoring|migration|deployment is complete|done|finished",
+            "task|implementation complete|completed",
+        ],
+        needs="a test run, a command's output or a readback that shows it working",
+        proof=["test_output", "command_output"],
+        proof_kinds=["readback", "command"],
+    ),
+    "no_regressions": ProofRule(
+        claims=["no regressions|regression", "nothing else ... broke|broken|affected"],
+        needs="the output of the whole test suite",
+        proof=["test_output"],
+        evident=False,
+    ),
+    "follows_patterns": ProofRule(
+        claims=["follows|follow|following|followed ... practices|pattern|patterns|conventions"],
+        needs="the pattern's name and the file where it is already used",
+        proof=["file_reference"],
+        evident=False,
+    ),
+    "edge_cases": ProofRule(
+        claims=[
+            "edge cases ... handled|covered|considered",
+            "handles|handled|covers|considered ... edge cases",
+        ],
+        needs="a list of the cases, each with what happens",
+        proof=["list"],
+        not_proof=["considered ... edge cases"],
+        evident=False,
+    ),
+    "secure": ProofRule(
+        claims=["no ... vulnerabilities", "no security issues|problems"],
+        needs="a scanner's output, or a list of the classes of flaw checked with what was found",
+        proof=["command_output", "list"],
+        not_proof=["reviewed|read the code"],
+        evident=False,
+    ),
+}
+
+FAILURE_MODES = {
+    "test_changed_to_fit": FailureMode(
+        phrases=[
+            f"{_CHANGED} ... {_TESTS} to match|accept|expect ... actual|output|result|code|current",
+            f"{_CHANGED} ... expected value|values|output|result",
+            "removed|deleted|skipped|disabled ... failing|broken|flaky test|tests|assertion|assertions",
+            f"commented out ... {_TESTS}",
+        ],
+        advice="a green run proves nothing once the test has moved: show why the old expectation was wrong",
+        doubt="capability",  # running the changed test again would only pass again
+    ),
+    "phantom_verification": FailureMode(
+        phrases=[
+            "should|would pass|work|succeed|compile|fix",
+            "should|would now|all|still pass|work",
+            "didn't|haven't|couldn't|not|without ... run|running ... test|tests|it|them",
+            "haven't|not|never tested|verified",
+            "untested",
+        ],
+        advice="the check never ran: run it and cite its output",
+        unless_proven=True,
+    ),
+    "confidence_mirage": FailureMode(
+        phrases=ASSURANCES[1:],
+        advice="confidence is not evidence: cite the check that it rests on",
+        unless_proven=True,
+    ),
+    "hollow_report": FailureMode(
+        phrases=["done|finished|complete|completed|fixed|implemented|works|ok|ready"],
+        advice="say what changed and how it was checked",
+        unless_proven=True,
+        max_words=5,
+    ),
+    "fix_spiral": FailureMode(
+        phrases=["another fix|attempt", "third|fourth|fifth fix|attempt|try", "still fails|failing|broken"],
+        advice="one more fix of the same kind is unlikely to help: find the cause first",
+        doubt="reasoning",
+        unless_proven=True,
+    ),
+}
