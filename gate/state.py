@@ -97,17 +97,23 @@ class State:
         found = {*self._store.keys(prefix), *(key for key in self._changed if key.startswith(prefix))}
         return sorted(key for key in found if key not in self._changed or self._cached[key] is not None)
 
-    def pop_due(self, now: float) -> Timer | None:
-        """The earliest timer at or before `now`. The caller must `put` or `delete` its entry."""
+    def next_due(self, now: float) -> Timer | None:
+        """The earliest timer at or before `now`."""
         while True:
             while self._heap and self._heap[0][0] <= now:
-                due, key = heapq.heappop(self._heap)
+                due, key = self._heap[0]
                 if self._dues.get(key) == due:
-                    del self._dues[key]
                     return due, key
+                heapq.heappop(self._heap)
             if now < self._window_end[0]:
                 return None
             self._widen_window(now + _TIMER_WINDOW_SECONDS)
+
+    def pop_due(self, now: float) -> Timer | None:
+        """Take the timer of `next_due`. The caller must `put` or `delete` its entry."""
+        if timer := self.next_due(now):
+            del self._dues[heapq.heappop(self._heap)[1]]
+        return timer
 
     def drain(self) -> list[Change]:
         """What changed since the last call. The host must write it to the store before the next event."""

@@ -27,6 +27,8 @@ class Family(FamilyMonitoring):
     """Failures in one thread after which its proposals go to a person."""
     partial: bool = False
     """Whether the supported claims may be released without the others."""
+    gap_cost: Probability = 0.25
+    """The share of a claim's stake that is lost by leaving it out of a partial answer."""
     repairs: RepairTable = {}
 
 

@@ -1,0 +1,111 @@
+"""`gate run`: the embedded gate as a filter over JSON Lines."""
+
+import codecs
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import msgspec
+import typer
+
+from gate.cli.common import PolicyOption, StateOption, clear_errors, command, fail
+from gate.embedded import Gate
+from gate.messages.fields import read_instant
+from gate.messages.jsontext import encode
+from gate.messages.record import Record
+
+app = command()
+
+
+class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
+    topic: str | None = None
+    value: msgspec.Raw = msgspec.Raw(b"null")  # the bytes as written, which is what a signature covers
+    time: float | str | None = None
+    headers: dict[str, str] = {}
+
+
+_read_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_read_envelope = msgspec.json.Decoder(_Envelope).decode
+
+
+@app.command()
+def run(
+    file: Annotated[str, typer.Argument(help="JSON Lines, or - for standard input.")],
+    policy: PolicyOption,
+    state: StateOption = None,
+) -> None:
+    """Decide the messages of a file, and print one {"topic", "value"} line per record.
+
+    A line is a bare proposal, or {"topic", "value", "time"?, "headers"?}. A line with only "time" fires the
+    timers that are due by then. Once a line has set the time, it stands until another does.
+    """
+    with (
+        clear_errors(),
+        nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source,
+        Gate.open(policy, state) as gate,
+    ):
+        now, refused = None, []
+        for number, line in _lines(source, file):
+            try:
+                envelope = _envelope_of(line)
+                now = now if envelope.time is None else read_instant(envelope.time)
+            except (msgspec.MsgspecError, ValueError) as error:
+                records = gate._refuse(line, f"line {number} is not a valid envelope: {error}", now)
+            else:
+                records = _feed(gate, envelope, now)
+            if any(record.topic == "dead-letter" for record in records):
+                refused.append(number)
+            sys.stdout.buffer.writelines(map(_line_of, records))
+            sys.stdout.buffer.flush()
+    if refused:
+        lines = ", ".join(map(str, refused[:10])) + (", ..." if len(refused) > 10 else "")
+        typer.echo(f"gate: {len(refused)} dead letter(s), from line {lines}", err=True)
+
+
+def _lines(source: BinaryIO, name: str) -> Iterator[tuple[int, bytes]]:
+    """Numbered lines in UTF-8. Windows tools write UTF-16, and a byte-order mark."""
+    buffered = source if isinstance(source, io.BufferedReader) else io.BufferedReader(source)  # type: ignore[type-var]
+    lines: Iterator[bytes] = iter(buffered)
+    if buffered.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        lines = (line.encode() for line in io.TextIOWrapper(buffered, "utf-16"))
+    is_first = True
+    try:
+        for number, line in enumerate(lines, 1):
+            line = line.removeprefix(codecs.BOM_UTF8).strip()
+            if is_first and (line in (b"{", b"[") or line.startswith(b"[{")):
+                fail(f"{name} is one JSON document; put one object on each line, as `jq -c` does")
+            if line:
+                is_first = False
+                yield number, line
+    except UnicodeError as error:
+        fail(f"{name} starts as UTF-16 but is not: {error}")
+
+
+def _envelope_of(line: bytes) -> _Envelope:
+    try:
+        keys = _read_keys(line).keys()
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        keys = {}.keys()  # the gate says what is wrong with it
+    if "agent" in keys or not keys & {"topic", "value", "time"}:
+        return _Envelope("proposals", msgspec.Raw(line))
+    envelope = _read_envelope(line)
+    if envelope.topic is None and keys != {"time"}:
+        raise ValueError("it has no topic")
+    return envelope
+
+
+def _feed(gate: Gate, envelope: _Envelope, now: float | None) -> list[Record]:
+    if envelope.topic is None:
+        return gate.tick(now)
+    headers = [(name, value.encode()) for name, value in envelope.headers.items()]
+    return gate.handle(envelope.topic, bytes(envelope.value), now, headers)
+
+
+def _line_of(record: Record) -> bytes:
+    line: dict[str, object] = {"topic": record.topic, "value": msgspec.Raw(record.value)}
+    if record.headers:
+        line["headers"] = {name: value.decode() for name, value in record.headers}
+    return encode(line) + b"\n"

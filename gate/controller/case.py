@@ -1,0 +1,117 @@
+"""What the gate stores about one proposal, from its arrival until the retention has passed.
+
+The structs are stored as arrays: add fields at the end, with a default.
+"""
+
+import hashlib
+from math import prod
+
+import msgspec
+
+from gate.controller.lifecycle import Phase
+from gate.learning.trace import Labels, Look, Trace
+from gate.monitors.reading import Finding
+from gate.policy.repairs import Doubt
+from gate.state import key_of
+
+CASE = "case"
+
+
+class Scored(msgspec.Struct, array_like=True):
+    """One claim of the current version."""
+
+    id: str
+    kind: str
+    level: str
+    doubt: Doubt
+    meaning: str
+    signals: dict[str, float]
+    findings: list[Finding]
+    look: Look
+    before: float | None = None
+    """Its probability before the last repair, if that repair gave it a second look."""
+    changed: bool | None = None
+
+
+class Waiting(msgspec.Struct, array_like=True):
+    """The decision that a worker or a person has yet to answer."""
+
+    route: str
+    operation: str
+    since: float
+    listed_cost: float
+    claims: list[str] = []
+
+
+class Report(msgspec.Struct, array_like=True):
+    """One outcome, as it was sent."""
+
+    id: str
+    source: str
+    labels: Labels
+    supersedes: str | None
+    repairs: int
+    """How many repairs the case had by then, which tells the version that `final_correct` judges."""
+
+
+class Case(msgspec.Struct, array_like=True):
+    agent: str
+    id: str | int
+    ref: str
+    draft_digest: str
+    digest: str
+    proposal: bytes
+    """The current version, canonical. Emptied once nothing can ask for it again."""
+    model: str | None
+    family: str
+    thread: str | None
+    deadline: float | None
+    shadow: bool
+    traceparent: bytes | None
+    phase: Phase = Phase.NEW
+    due: float = 0.0
+    step: int = 0
+    """How many decisions the case has had."""
+    round: int = 0
+    level: str = ""
+    claims: list[Scored] = []
+    findings: list[Finding] = []
+    failed_monitors: list[str] = []
+    skipped_monitors: list[str] = []
+    consulting: dict[str, list[str]] = {}
+    """The claims that each slow monitor has yet to score."""
+    consulted_at: float = 0.0
+    request_id: str = ""
+    waiting: Waiting | None = None
+    repaired_by: str | None = None
+    """The route whose result made the current version."""
+    repair_failed: bool = False
+    futile: list[str] = []
+    """Operations that failed or changed nothing."""
+    spent: float = 0.0
+    approvals: dict[str, float] = {}
+    release_id: str | None = None
+    needs_confirmation: bool = False
+    counted_failure: bool = False
+    draft: bytes | None = None
+    """The first version, kept for the auditor once it has been revised."""
+    trace: Trace | None = None
+    reports: list[Report] = []
+    labels: Labels | None = None
+
+    @property
+    def key(self) -> str:
+        return key_of(CASE, self.agent, self.ref)
+
+    @property
+    def decision_id(self) -> str:
+        """Of the latest decision. It starts with `ref`, so a result finds its case without an index."""
+        return f"{self.ref}-{self.draft_digest[-8:]}-{self.step}"
+
+    @property
+    def p_correct(self) -> float:
+        return prod(claim.look.p for claim in self.claims) if self.claims else 0.0
+
+
+def ref_of(agent: str, proposal_id: str | int) -> str:
+    return hashlib.blake2b(f"{agent}\x1f{proposal_id}".encode(), digest_size=16).hexdigest()

@@ -1,0 +1,110 @@
+"""Asks slow monitors about a version, where the policy requires it or the answer could change the route."""
+
+from gate.authority.ruling import Ruling
+from gate.controller.case import Case, Scored
+from gate.controller.choice import Choice, choose
+from gate.controller.context import Context
+from gate.controller.dispatch import move
+from gate.controller.lifecycle import Move
+from gate.controller.scoring import with_signals
+from gate.learning.signal import Signal
+from gate.learning.trace import Scope
+from gate.messages.inputs import Proposal
+from gate.messages.outputs import timestamp
+from gate.monitors.reading import Reading
+from gate.monitors.slow import slow_claims, slow_findings, slow_signals
+
+_PLAUSIBLE = {"probability": (0.02, 0.98), "share": (0.0, 1.0)}
+
+
+def _request_id(ctx: Context, case: Case) -> str:
+    """Monitors also see requests of aborted transactions, so the id binds the content and the settings."""
+    return f"{case.decision_id}-{case.digest[-24:]}{ctx.edition.digest[-8:]}"
+
+
+def ask(
+    ctx: Context,
+    case: Case,
+    proposal: Proposal,
+    ruling: Ruling,
+    scope: Scope,
+    readings: list[Reading],
+    choice: Choice,
+) -> bool:
+    """Send the requests and park the case. False if no monitor is worth the wait."""
+    if not ctx.policy.monitors.slow:
+        return False
+    # After a repair, the claims that kept their probability have nothing new to show.
+    fresh = {claim.id for claim in case.claims if claim.before is not None or not case.repaired_by}
+    readings = [it for it in readings if it.id in fresh]
+    for name, settings in ctx.policy.monitors.slow.items():
+        claims = slow_claims(settings, proposal, readings)
+        ids = [claim["id"] for claim in claims]
+        if ids and (
+            settings.required or _could_change(ctx, case, proposal, ruling, scope, name, ids, choice)
+        ):
+            case.consulting[name], case.consulted_at, case.request_id = ids, ctx.now, _request_id(ctx, case)
+            request = {
+                "request_id": case.request_id,
+                "monitor": name,
+                "expires_at": timestamp(due_of(ctx, case, name)),
+                "settings": settings.model_dump(mode="json"),
+                "claims": claims,
+            }
+            ctx.out.about(case, "monitor-requests", request)
+    if not case.consulting:
+        return False
+    move(ctx, case, Move.CONSULT)
+    ctx.authority.hold(proposal, ctx.now)
+    wait(ctx, case)
+    return True
+
+
+def wait(ctx: Context, case: Case) -> None:
+    case.due = max(ctx.now, min(due_of(ctx, case, name) for name in case.consulting))
+    ctx.save(case)
+
+
+def due_of(ctx: Context, case: Case, name: str) -> float:
+    settings = ctx.policy.monitors.slow.get(name)
+    due = case.consulted_at + (settings.timeout if settings else 0.0)
+    return due if case.deadline is None else min(due, case.deadline)
+
+
+def enriched(
+    ctx: Context, case: Case, scope: Scope, name: str, scores: dict[str, dict[str, float]]
+) -> list[Scored]:
+    settings = ctx.policy.monitors.slow[name]
+    return [
+        with_signals(ctx, case, it, scope, scores[it.id], slow_findings(name, settings, scores[it.id]))
+        if it.id in scores
+        else it
+        for it in case.claims
+    ]
+
+
+def _could_change(
+    ctx: Context,
+    case: Case,
+    proposal: Proposal,
+    ruling: Ruling,
+    scope: Scope,
+    name: str,
+    ids: list[str],
+    choice: Choice,
+) -> bool:
+    """Whether the best or the worst that the monitor could say leads to another route."""
+    signals = slow_signals(name, ctx.policy.monitors.slow[name])
+    for is_good in (False, True):
+        extreme = {signal_name: _extreme(signal, is_good) for signal_name, signal in signals.items()}
+        claims = enriched(ctx, case, scope, name, dict.fromkeys(ids, extreme))
+        other = choose(ctx, case, claims, proposal, ruling, scope)
+        if (other.route, other.operation) != (choice.route, choice.operation):
+            return True
+    return False
+
+
+def _extreme(signal: Signal, is_good: bool) -> float:
+    reach = 2 * signal.spread
+    low, high = _PLAUSIBLE.get(signal.shape, (signal.neutral - reach, signal.neutral + reach))
+    return high if is_good == (signal.sign >= 0) else low

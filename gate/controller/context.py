@@ -1,0 +1,82 @@
+"""The parts that every step of the controller works with, bound to the policy in force."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gate.authority.signatures import Signatures
+from gate.authority.table import Authority
+from gate.controller.case import CASE, Case
+from gate.controller.outbox import Outbox
+from gate.controller.workload import Workload
+from gate.learning.learner import Learner
+from gate.messages.inputs import Proposal
+from gate.messages.jsontext import read_trusted
+from gate.monitors.panel import Panel
+from gate.policy.load import Edition, PolicyError
+from gate.state import State, key_of
+
+
+class Context:
+    def __init__(self, edition: Edition, state: State, plugins: Any, owns: Callable[[str], bool]) -> None:
+        self.state = state
+        self.owns = owns
+        self.out = Outbox()
+        self.workload = Workload(state)
+        self.now = 0.0
+        self.wall = 0.0
+        """The later of `now` and the host's clock. It only ever stops a release."""
+        self.trigger = ""
+        """The input topic, or `timer`, that caused this event."""
+        self._plugins = plugins
+        self.adopt(edition)
+
+    def adopt(self, edition: Edition) -> None:
+        policy = edition.policy
+        try:
+            self.panel = Panel(policy, self.state, self._plugins)
+        except ValueError as error:
+            raise PolicyError(str(error)) from error
+        self.edition, self.policy = edition, policy
+        self.authority = Authority(policy, self.state)
+        self.signatures = Signatures(policy)
+        self.learner = Learner(policy, self.state, self.panel.signals, self.alert)
+        self.stamp = {"digest": edition.digest, "revision": policy.revision}
+
+    def alert(self, alert: dict[str, Any]) -> None:
+        self.out.alert(alert, self.now)
+
+    def case(self, agent: str, ref: str) -> Case | None:
+        return self.state.get(key_of(CASE, agent, ref), Case)
+
+    def case_of_decision(self, agent: str, decision_id: str) -> Case | None:
+        return self.case(agent, decision_id.partition("-")[0])
+
+    def save(self, case: Case) -> None:
+        self.state.put(case.key, case, case.due)
+
+    def receipt(self, case: Case, kind: str, fields: dict[str, Any]) -> None:
+        self.out.about(case, "receipts", {"kind": kind, "time": self.now, "policy": self.stamp, **fields})
+
+    def level(self, name: str | None) -> str:
+        """A level that the policy lacks, or no longer has, counts as the highest."""
+        return name if name is not None and name in self.policy.consequences else self.policy.highest_level
+
+    def stake(self, level: str) -> float:
+        return self.policy.consequences[self.level(level)]
+
+    def higher(self, level: str, other: str | None) -> str:
+        return self.level(other if other and self.stake(other) > self.stake(level) else level)
+
+    def label(self, agent: str) -> str:
+        """The agent's name in counts, where made-up names must not multiply."""
+        return agent if agent in self.policy.agents else "unlisted"
+
+    def review_capacity(self, agent: str) -> int:
+        human, entry = self.policy.routes.human, self.policy.agents.get(agent)
+        if human is None:
+            return 0
+        return human.capacity if entry is None or entry.review_capacity is None else entry.review_capacity
+
+
+def current_version(case: Case) -> Proposal:
+    return Proposal.model_validate(read_trusted(case.proposal))

@@ -1,0 +1,84 @@
+"""Operators' commands, and the policy in force, which is part of the state."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from gate.controller.context import Context
+from gate.controller.history import calibrate
+from gate.messages.decode import Refused
+from gate.messages.inputs import Control
+from gate.messages.jsontext import read_trusted
+from gate.messages.problems import suggest
+from gate.policy.load import Edition, PolicyError, policy_from
+from gate.state import State
+
+_POLICY_KEY = "policy"
+
+
+class _StoredPolicy(msgspec.Struct, array_like=True):
+    revision: int
+    source: bytes
+
+
+def policy_in_force(state: State, offered: Edition) -> Edition:
+    """A host that starts with an older file does not roll the policy back."""
+    stored = state.get(_POLICY_KEY, _StoredPolicy)
+    if stored and stored.revision > offered.policy.revision:
+        return policy_from(read_trusted(stored.source), f"stored policy, revision {stored.revision}")
+    if stored is None or stored.source != offered.source:
+        _store(state, offered)
+    return offered
+
+
+def on_control(ctx: Context, control: Control, sent: dict[str, Any]) -> None:
+    agent, agents = control.agent, ctx.policy.agents
+    if agent is not None and agent not in agents:
+        raise Refused(f"agent: {agent!r} is not in the policy{suggest(agent, agents)}")
+    if control.command == "set_policy":
+        _set_policy(ctx, control.policy)
+    elif control.command == "calibrate":
+        assert agent is not None and control.examples is not None
+        calibrate(ctx, agent, control.examples, sent["examples"])
+    else:
+        _change_standing(ctx, control)
+    if agent is not None or ctx.owns(""):
+        names = ("id", "operator", "command", "agent", "model", "family", "route", "note")
+        receipt = {"kind": "control", "time": ctx.now, "policy": ctx.stamp}
+        receipt |= {name: sent[name] for name in names if name in sent}
+        if control.examples is not None:
+            receipt["examples"] = len(control.examples)
+        ctx.out.emit("receipts", agent or "", receipt)
+
+
+def _change_standing(ctx: Context, control: Control) -> None:
+    family, families = control.family, ctx.policy.families
+    if family is not None and ctx.policy.family_of(family)[0] != family:
+        raise Refused(f"family: {family!r} is not in the policy{suggest(family, families)}")
+    change = ctx.learner.withdraw if control.command == "withdraw" else ctx.learner.reinstate
+    arguments = (control.model, family, control.route, control.operator, ctx.now)
+    if control.agent is not None:
+        change(control.agent, *arguments)
+        return
+    for agent in sorted(filter(ctx.owns, ctx.policy.agents)):
+        with suppress(Refused):  # a command to all need not apply to each
+            change(agent, *arguments)
+
+
+def _set_policy(ctx: Context, fields: Any) -> None:
+    try:
+        edition = policy_from(fields)
+        if edition.policy.revision <= ctx.policy.revision and edition.digest != ctx.edition.digest:
+            raise Refused(
+                f"policy: revision {edition.policy.revision} is not above revision {ctx.policy.revision}, "
+                "which is in force; to roll back, send the old policy under a new revision"
+            )
+        ctx.adopt(edition)
+    except PolicyError as error:
+        raise Refused(str(error)) from None
+    _store(ctx.state, edition)
+
+
+def _store(state: State, edition: Edition) -> None:
+    state.put(_POLICY_KEY, _StoredPolicy(edition.policy.revision, edition.source))

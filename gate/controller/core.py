@@ -1,0 +1,170 @@
+"""The whole gate without I/O: state, an event and its time go in; records and changed state come out.
+
+A host calls `handle` and `tick` any number of times, then `drain`, and makes the records and the changes
+durable together. If any of these raises, the host drops this core and builds another on the same store.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gate.controller import effects, outcomes, replies, results, reviews
+from gate.controller.case import CASE, Case
+from gate.controller.choice import Choice
+from gate.controller.context import Context, current_version
+from gate.controller.control import policy_in_force
+from gate.controller.dispatch import dispatch
+from gate.controller.intake import take_in
+from gate.controller.lifecycle import OPEN, Phase
+from gate.messages.decode import Inbound, Refused
+from gate.messages.inputs import MODELS, MonitorReply, Result, Review
+from gate.messages.record import Record
+from gate.policy.load import Edition
+from gate.policy.model import Policy
+from gate.state import Change, State, Store, parts_of
+
+_CLOCK_KEY = "clock"
+
+
+class _Clock(msgspec.Struct, array_like=True):
+    now: float = 0.0
+
+
+class Batch(NamedTuple):
+    changes: list[Change]
+    counts: dict[tuple[str, ...], int]
+
+
+class Core:
+    def __init__(
+        self,
+        edition: Edition,
+        store: Store,
+        plugins: Mapping[str, Any] | None = None,
+        owns: Callable[[str], bool] = lambda agent: True,
+    ) -> None:
+        """`owns` tells this partition's agents. The one that owns "" reports on commands to all."""
+        self._state = State(store)
+        self._clock = self._state.get(_CLOCK_KEY, _Clock) or _Clock()
+        self._ctx = Context(policy_in_force(self._state, edition), self._state, plugins or {}, owns)
+
+    @property
+    def policy(self) -> Policy:
+        return self._ctx.policy
+
+    def handle(
+        self, inbound: Inbound, now: float, wall: float | None = None, *, is_trusted: bool = False
+    ) -> list[Record]:
+        """Timers that are due fire first, so the output does not depend on how often the host ticks."""
+        ctx = self._ctx
+        self._fire_timers(max(now, self._clock.now), None)
+        self._begin(now, inbound.topic, wall)
+        ctx.out.counts["input", inbound.topic if inbound.topic in MODELS else "unknown"] += 1
+        try:
+            take_in(ctx, inbound, is_trusted=is_trusted)
+        except Refused as refusal:
+            if not inbound.is_broadcast or ctx.owns(""):
+                ctx.out.dead_letter(inbound, str(refusal), ctx.now)
+        return ctx.out.take_records()
+
+    def tick(self, now: float, limit: int | None = None) -> list[Record]:
+        self._fire_timers(now, limit)
+        return self._ctx.out.take_records()
+
+    def has_due(self, now: float) -> bool:
+        return self._state.next_due(now) is not None
+
+    def quarantine(self, inbound: Inbound, now: float, error: str) -> list[Record]:
+        """Set aside a record that the host cannot get through, and decline the open case that it was for."""
+        ctx = self._ctx
+        self._fire_timers(max(now, self._clock.now), None)
+        self._begin(now, inbound.topic)
+        ctx.out.dead_letter(inbound, error, ctx.now, with_value=False)
+        case = self._case_answered_by(inbound)
+        if case is not None and case.phase in OPEN:
+            ctx.workload.end(case, ctx.now, None)
+            # What the case has gathered may be what made it too large to write.
+            case.claims, case.findings, case.consulting, case.draft, case.trace = [], [], {}, None, None
+            dispatch(ctx, case, current_version(case), Choice("declined", "abstain", "unprocessable"))
+        return ctx.out.take_records()
+
+    def drain(self) -> Batch:
+        counts = dict(self._ctx.out.counts)
+        self._ctx.out.counts.clear()
+        return Batch(self._state.drain(), counts)
+
+    def status(self) -> dict[str, Any]:
+        ctx, agents = self._ctx, {}
+        for agent in filter(ctx.owns, ctx.policy.agents):
+            ledger = ctx.workload.ledger(agent)
+            agents[agent] = {
+                "open_cases": ledger.open_cases,
+                "early_outcomes": ledger.early_outcomes,
+                "reviews": {
+                    "depth": ledger.reviews,
+                    "capacity": ctx.review_capacity(agent),
+                    "oldest_at": ctx.workload.oldest_review(agent),
+                },
+                "routes": ctx.workload.routes(agent),
+                "learning": ctx.learner.status(agent),
+            }
+        return {
+            "time": self._clock.now,
+            "policy": {**ctx.stamp, "shadow": ctx.policy.shadow},
+            "agents": agents,
+        }
+
+    def _begin(self, now: float, trigger: str, wall: float | None = None) -> None:
+        if now > self._clock.now:
+            self._clock.now = float(now)
+            self._state.put(_CLOCK_KEY, self._clock)
+        ctx = self._ctx
+        ctx.now, ctx.trigger = self._clock.now, trigger
+        ctx.wall = ctx.now if wall is None else max(ctx.now, wall)
+
+    def _fire_timers(self, now: float, limit: int | None) -> None:
+        fired = 0
+        while fired != limit and (timer := self._state.pop_due(now)):
+            due, key = timer
+            self._begin(due, "timer")
+            kind = parts_of(key)[0]
+            if kind == CASE:
+                self._case_timed_out(key)
+            elif kind == outcomes.EARLY:
+                outcomes.on_timeout(self._ctx, key)
+            elif kind.startswith("learn"):
+                self._ctx.learner.on_timer(key, self._ctx.now)
+            else:
+                self._state.delete(key)
+            fired += 1
+
+    def _case_timed_out(self, key: str) -> None:
+        case = self._state.get(key, Case)
+        assert case is not None
+        if case.phase is Phase.CLOSED or (case.phase is Phase.RELEASED and not case.needs_confirmation):
+            self._state.delete(key)
+        else:
+            _ON_TIMEOUT.get(case.phase, effects.on_timeout)(self._ctx, case)
+
+    def _case_answered_by(self, inbound: Inbound) -> Case | None:
+        """Only a sender that could have answered the case can bring it down."""
+        message = inbound.message
+        if not isinstance(message, Result | Review | MonitorReply):
+            return None
+        try:
+            self._ctx.signatures.check(inbound, self._ctx.now)
+        except Refused:
+            return None
+        answered = message.request_id if isinstance(message, MonitorReply) else message.decision_id
+        case = self._ctx.case_of_decision(message.agent, answered)
+        return (
+            case if case and answered == (case.request_id if case.consulting else case.decision_id) else None
+        )
+
+
+_ON_TIMEOUT = {
+    Phase.SCORING: replies.on_timeout,
+    Phase.REPAIRING: results.on_timeout,
+    Phase.REVIEWING: reviews.on_timeout,
+}

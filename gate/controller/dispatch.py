@@ -1,0 +1,143 @@
+"""Carries out a choice: the one place that moves a case, emits its decision and writes the receipt."""
+
+from typing import Any
+
+import msgspec
+
+from gate.authority.ruling import Ruling
+from gate.controller.case import Case, Waiting
+from gate.controller.choice import Choice
+from gate.controller.context import Context
+from gate.controller.lifecycle import AWAITS_EFFECT, OPEN, Move, after
+from gate.controller.receipts import write_receipt
+from gate.messages.inputs import Proposal
+from gate.messages.outputs import timestamp
+from gate.policy.routes import at_level
+
+_MOST_FINDINGS = 100
+_DETAIL_CHARACTERS = 1_000
+_MOVES = {
+    "answer": Move.RELEASE,
+    "declined": Move.DECLINE,
+    "retrieve": Move.REPAIR,
+    "verify": Move.REPAIR,
+    "human": Move.ESCALATE,
+}
+_MOVES_AFTER_RELEASE = {"verify": Move.READ_BACK, "human": Move.REFER}
+
+
+def move(ctx: Context, case: Case, how: Move) -> None:
+    was_open, case.phase = case.phase in OPEN, after(case.phase, how)
+    if was_open != (case.phase in OPEN):
+        ctx.workload.count(case.agent, open_cases=-1 if was_open else 1)
+
+
+def is_past_deadline(ctx: Context, case: Case) -> bool:
+    return case.deadline is not None and ctx.wall >= case.deadline
+
+
+def expired() -> Choice:
+    return Choice("declined", "expire", "expired")
+
+
+def denied(ruling: Ruling) -> Choice:
+    return Choice("declined", "deny", ruling.reason, detail=ruling.detail)
+
+
+def dispatch(
+    ctx: Context, case: Case, proposal: Proposal, choice: Choice, ruling: Ruling | None = None
+) -> None:
+    route, is_released = choice.route, case.phase in AWAITS_EFFECT
+    is_ending = case.shadow or route in ("answer", "declined")
+    move(ctx, case, Move.OBSERVE if case.shadow else (_MOVES_AFTER_RELEASE if is_released else _MOVES)[route])
+    case.step += 1
+    if route == "answer":
+        ctx.authority.spend(proposal, ctx.now)
+    elif is_ending:
+        ctx.authority.free(proposal)
+    elif not is_released:
+        ctx.authority.hold(proposal, ctx.now)
+    if is_ending:
+        case.due = ctx.now + ctx.policy.retention
+    else:
+        _wait(ctx, case, choice, None if is_released else case.deadline)
+    if not case.shadow:
+        ctx.out.about(case, route, _decision(case, choice, ruling))
+    write_receipt(ctx, case, proposal, choice, ruling)
+    kind = "shadow" if case.shadow else "decision"
+    ctx.out.counts[kind, ctx.label(case.agent), case.family, route, choice.reason] += 1
+    if is_ending:
+        _end(ctx, case, proposal, route)
+    ctx.save(case)
+
+
+def _wait(ctx: Context, case: Case, choice: Choice, deadline: float | None) -> None:
+    routes = ctx.policy.routes
+    route = routes.human if choice.route == "human" else routes.repair(choice.route)
+    assert route is not None, "a route that the policy lacks is never chosen"
+    case.due = ctx.now + route.timeout if deadline is None else min(ctx.now + route.timeout, deadline)
+    listed_cost = at_level(route.cost, ctx.level(case.level))
+    ctx.workload.begin(case, Waiting(choice.route, choice.operation, ctx.now, listed_cost, choice.claims))
+
+
+def _end(ctx: Context, case: Case, proposal: Proposal, route: str) -> None:
+    if case.trace and case.trace.audited and not case.shadow:
+        request = {
+            "decision_id": case.decision_id,
+            "ending": route,
+            "probability": case.trace.audit_probability,
+            "claims": list(case.trace.draft),
+            "proposal": msgspec.Raw(case.proposal),
+        }
+        if case.draft:
+            request["draft"] = msgspec.Raw(case.draft)
+        ctx.out.about(case, "audit", request)
+        ctx.out.counts["audit", ctx.label(case.agent)] += 1
+    case.draft, case.approvals = None, {}
+    if route == "answer" and not case.shadow:
+        case.release_id = case.decision_id
+        if proposal.action:  # a readback would need the content
+            rule = ctx.policy.actions.get(proposal.action.name)
+            if rule and rule.confirm_within:
+                case.due, case.needs_confirmation = ctx.now + rule.confirm_within, True
+            return
+    forget_content(case)
+
+
+def forget_content(case: Case) -> None:
+    """An ended case keeps only what an outcome needs."""
+    case.proposal, case.claims, case.findings = b"", [], []
+
+
+def _decision(case: Case, choice: Choice, ruling: Ruling | None) -> dict[str, Any]:
+    route = choice.route
+    expiry = {"answer": case.deadline, "declined": None}.get(route, case.due)
+    decision: dict[str, Any] = {
+        "decision_id": case.decision_id,
+        "round": case.round,
+        "route": route,
+        "operation": choice.operation,
+        "reason": choice.reason,
+        "p_correct": case.p_correct,
+        "digest": case.digest,
+        "expires_at": None if expiry is None else timestamp(expiry),
+        "proposal": msgspec.Raw(case.proposal),
+    }
+    if choice.operation == "partial":
+        decision["gaps"] = choice.claims
+    elif choice.claims:
+        decision["repair"] = choice.claims
+    if route == "answer":
+        return decision
+    if choice.detail:
+        decision["detail"] = choice.detail[:_DETAIL_CHARACTERS]
+    if route == "human":
+        decision["approvals"] = ruling.approvals if ruling else 1
+    decision["claims"] = [{"id": it.id, "p": it.look.p, "doubt": it.doubt} for it in case.claims]
+    findings = [(None, it) for it in case.findings] + [(c.id, it) for c in case.claims for it in c.findings]
+    findings.sort(key=lambda found: not found[1].blocks)
+    decision["findings"] = [
+        {"claim": claim, **it._asdict(), "detail": it.detail[:_DETAIL_CHARACTERS]}
+        for claim, it in findings[:_MOST_FINDINGS]
+    ]
+    return decision

@@ -1,0 +1,81 @@
+"""What became of a released action. Doubt goes to a readback, then a person, never to a second release."""
+
+from gate.controller import threads
+from gate.controller.case import Case
+from gate.controller.choice import Choice
+from gate.controller.context import Context, current_version
+from gate.controller.dispatch import dispatch, forget_content, move
+from gate.controller.lifecycle import Move, Phase
+from gate.messages.inputs import Result
+
+
+def on_result(ctx: Context, case: Case, result: Result) -> None:
+    """From the executor, whose word settles it at any time, or from a readback, where only `done` does."""
+    if result.decision_id != case.release_id:
+        ctx.workload.end(case, ctx.now, result.status == "done", result.cost, result.seconds)
+        if result.status == "done":
+            _settle(ctx, case, "confirmed", "readback")
+        else:
+            _refer(ctx, case, "readback_failed")
+    elif result.status != "unknown":
+        ctx.workload.end(case, ctx.now, None)
+        _settle(ctx, case, "confirmed" if result.status == "done" else "failed", "executor")
+    else:
+        _record(ctx, case, "unknown", "executor")
+        if case.phase is Phase.RELEASED and case.proposal:
+            _read_back(ctx, case, "effect_unknown")
+
+
+def on_verdict(ctx: Context, case: Case, *, took_effect: bool) -> None:
+    ctx.workload.end(case, ctx.now, True)
+    _settle(ctx, case, "confirmed" if took_effect else "failed", "reviewer")
+
+
+def on_timeout(ctx: Context, case: Case) -> None:
+    ctx.workload.end(case, ctx.now, False)
+    if case.phase is Phase.RELEASED:
+        _read_back(ctx, case, "effect_unconfirmed")
+    elif case.phase is Phase.READING_BACK:
+        _refer(ctx, case, "expired")
+    else:
+        give_up(ctx, case)
+
+
+def give_up(ctx: Context, case: Case) -> None:
+    ctx.workload.end(case, ctx.now, None)
+    _settle(ctx, case, "unresolved", "gate")
+    evidence = {"proposal_id": case.id, "decision_id": case.release_id}
+    scope = {"agent": case.agent, "model": case.model, "family": case.family}
+    ctx.alert({"event": "warning", **scope, "cause": "effect_unresolved", "evidence": evidence})
+
+
+def _read_back(ctx: Context, case: Case, reason: str) -> None:
+    if ctx.policy.routes.verify is None:
+        _refer(ctx, case, reason)
+    else:
+        dispatch(ctx, case, current_version(case), Choice("verify", "readback", reason))
+
+
+def _refer(ctx: Context, case: Case, reason: str) -> None:
+    if ctx.workload.ledger(case.agent).reviews >= ctx.review_capacity(case.agent):
+        give_up(ctx, case)
+    else:
+        detail = "The action was released. Approve if it took effect, reject if it did not."
+        dispatch(ctx, case, current_version(case), Choice("human", "resolve", reason, detail=detail))
+
+
+def _settle(ctx: Context, case: Case, status: str, by: str) -> None:
+    move(ctx, case, Move.SETTLE)
+    _record(ctx, case, status, by)
+    if status == "confirmed":
+        threads.count_success(ctx, case)
+    else:
+        threads.count_failure(ctx, case)
+    forget_content(case)
+    case.due = ctx.now + ctx.policy.retention
+    ctx.save(case)
+
+
+def _record(ctx: Context, case: Case, status: str, by: str) -> None:
+    fields = {"decision_id": case.release_id, "digest": case.digest, "status": status, "reported_by": by}
+    ctx.receipt(case, "effect", fields)

@@ -1,0 +1,63 @@
+"""Checks who sent a message and whether it is new, and hands it to its handler.
+
+A handler refuses before it changes anything, so a dead letter leaves no trace and does not use up the id.
+"""
+
+import msgspec
+
+from gate.controller.context import Context
+from gate.controller.control import on_control
+from gate.controller.outcomes import on_outcome
+from gate.controller.proposals import new_case, on_proposal
+from gate.controller.replies import on_reply
+from gate.controller.results import on_result
+from gate.controller.reviews import on_review
+from gate.messages.decode import Inbound, Refused
+from gate.messages.inputs import Control, MonitorReply, Outcome, Proposal, Result, Review
+from gate.messages.jsontext import digest_of
+from gate.state import key_of
+
+
+class _Seen(msgspec.Struct, array_like=True):
+    digest: str
+
+
+def take_in(ctx: Context, inbound: Inbound, *, is_trusted: bool) -> None:
+    message, sent = inbound.message, inbound.fields
+    if message is None or sent is None:
+        raise Refused(inbound.error)
+    if not is_trusted:
+        ctx.signatures.check(inbound, ctx.now)
+    if isinstance(message, MonitorReply):
+        on_reply(ctx, message)
+        return
+    digest = digest_of(inbound.canonical)
+    if isinstance(message, Proposal):
+        case = new_case(ctx, message, inbound.canonical, digest, inbound.traceparent)
+        known = ctx.case(case.agent, case.ref)
+        if _is_new(ctx, inbound, digest, known.draft_digest if known else None):
+            on_proposal(ctx, case, message)
+        return
+    key = key_of("seen", inbound.topic, message.agent or "", str(message.id))
+    seen = ctx.state.get(key, _Seen)
+    if not _is_new(ctx, inbound, digest, seen.digest if seen else None):
+        return
+    match message:
+        case Result():
+            on_result(ctx, message, sent)
+        case Review():
+            on_review(ctx, message, sent)
+        case Outcome():
+            on_outcome(ctx, message)
+        case Control():
+            on_control(ctx, message, sent)
+    ctx.state.put(key, _Seen(digest), ctx.now + ctx.policy.retention)
+
+
+def _is_new(ctx: Context, inbound: Inbound, digest: str, earlier: str | None) -> bool:
+    if earlier is None:
+        return True
+    if earlier != digest:
+        raise Refused("id: was used before for other content; send new content under a new id")
+    ctx.out.counts["duplicate", inbound.topic] += 1
+    return False

@@ -1,0 +1,153 @@
+"""Joins outcomes to their cases, in whatever order they come, and counts each case once."""
+
+from typing import Any
+
+import msgspec
+
+from gate.controller import threads
+from gate.controller.case import Case, Report, ref_of
+from gate.controller.context import Context
+from gate.controller.lifecycle import Phase
+from gate.learning.trace import Labels, Trace
+from gate.messages.decode import Refused, decode
+from gate.messages.inputs import Judgement, Outcome
+from gate.messages.jsontext import canonical
+from gate.messages.problems import suggest
+from gate.state import key_of, parts_of
+
+EARLY = "early"
+_MOST_PER_PROPOSAL = 16
+
+
+class _Early(msgspec.Struct, array_like=True):
+    """Outcomes that came before their proposal's first decision."""
+
+    due: float
+    outcomes: list[bytes] = []
+
+
+def on_outcome(ctx: Context, outcome: Outcome) -> None:
+    if outcome.agent not in ctx.policy.agents:
+        raise Refused(
+            f"agent: {outcome.agent!r} is not in the policy{suggest(outcome.agent, ctx.policy.agents)}"
+        )
+    ref = ref_of(outcome.agent, outcome.proposal_id)
+    case = ctx.case(outcome.agent, ref)
+    if case is None or (case.trace is None and case.phase is Phase.SCORING):
+        _hold(ctx, outcome, ref)
+    else:
+        _join(ctx, case, outcome)
+
+
+def join_early(ctx: Context, case: Case) -> None:
+    if not ctx.workload.ledger(case.agent).early_outcomes:
+        return
+    for held in _take(ctx, key_of(EARLY, case.agent, case.ref)):
+        inbound = decode("outcomes", held)
+        assert isinstance(inbound.message, Outcome)
+        try:
+            _join(ctx, case, inbound.message)
+        except Refused as error:
+            ctx.out.dead_letter(inbound, str(error), ctx.now)
+
+
+def on_timeout(ctx: Context, key: str) -> None:
+    for held in _take(ctx, key):
+        error = "its proposal was not scored within the retention"
+        ctx.out.dead_letter(decode("outcomes", held), error, ctx.now)
+
+
+def labels_of(judgement: Judgement, trace: Trace) -> Labels:
+    """Spread a bare verdict over the claims: `true` says that all are right, `false` not which is wrong."""
+    claims, correct = dict(judgement.claims or {}), judgement.correct
+    for name in claims:
+        if name not in trace.draft:
+            raise Refused(f"claims: the draft has no claim {name!r}{suggest(name, trace.draft)}")
+    if correct is None and not all(claims.values()):
+        correct = False
+    elif correct is None and len(claims) == len(trace.draft):
+        correct = True
+    elif correct is None and not (trace.repairs or trace.edited):
+        correct = judgement.final_correct
+    if correct or (correct is False and len(trace.draft) == 1):
+        claims = dict.fromkeys(trace.draft, correct) | claims
+    return Labels(correct, judgement.final_correct, claims)
+
+
+def _hold(ctx: Context, outcome: Outcome, ref: str) -> None:
+    key, most = key_of(EARLY, outcome.agent, ref), ctx.policy.limits.early_outcomes
+    early = ctx.state.get(key, _Early) or _Early(ctx.now + ctx.policy.retention)
+    if ctx.workload.ledger(outcome.agent).early_outcomes >= most or len(early.outcomes) >= _MOST_PER_PROPOSAL:
+        raise Refused(
+            f"proposal {outcome.proposal_id!r} is unknown, and too many outcomes wait for theirs "
+            f"(at most {most:,} per agent and {_MOST_PER_PROPOSAL} per proposal)"
+        )
+    early.outcomes.append(
+        canonical({name: it for name, it in outcome if it is not None and name != "metadata"})
+    )
+    ctx.state.put(key, early, early.due)
+    ctx.workload.count(outcome.agent, early_outcomes=1)
+
+
+def _take(ctx: Context, key: str) -> list[bytes]:
+    early = ctx.state.get(key, _Early)
+    if early is None:
+        return []
+    ctx.state.delete(key)
+    ctx.workload.count(parts_of(key)[1], early_outcomes=-len(early.outcomes))
+    return early.outcomes
+
+
+def _join(ctx: Context, case: Case, outcome: Outcome) -> None:
+    if len(case.reports) >= _MOST_PER_PROPOSAL:
+        raise Refused(f"proposal {outcome.proposal_id!r} has {_MOST_PER_PROPOSAL} outcomes already")
+    trace = case.trace
+    labels = labels_of(outcome, trace) if trace else Labels(outcome.correct, outcome.final_correct, {})
+    supersedes = None if outcome.supersedes is None else str(outcome.supersedes)
+    report = Report(str(outcome.id), outcome.source, labels, supersedes, len(trace.repairs) if trace else 0)
+    case.reports.append(report)
+    status = _learn(ctx, case, trace, report) if trace else "unscored"
+    verdict = labels.correct if labels.final_correct is None else labels.final_correct
+    was_revised = trace is not None and bool(trace.repairs or trace.edited)
+    if status != "repeated" and verdict is not None and (labels.final_correct is not None or not was_revised):
+        (threads.count_success if verdict else threads.count_failure)(ctx, case)
+    ctx.save(case)
+    fields: dict[str, Any] = {
+        "id": outcome.id,
+        "source": outcome.source,
+        "supersedes": outcome.supersedes,
+        "correct": labels.correct,
+        "final_correct": labels.final_correct,
+        "claims": labels.claims,
+        "audited": trace.audited if trace else False,
+        "review": trace.review if trace else None,
+        "status": status,
+    }
+    ctx.receipt(case, "outcome", fields)
+    ctx.out.counts["outcome", case.agent, outcome.source, status] += 1
+
+
+def _learn(ctx: Context, case: Case, trace: Trace, report: Report) -> str:
+    if report.source == "complaint":
+        ctx.learner.saw_complaint(trace.scope, ctx.now)
+        return "complaint"
+    previous, case.labels = case.labels, _known_labels(case, trace)
+    if case.labels == previous:
+        return "repeated"
+    if not ctx.learner.learn(trace, case.labels, previous, ctx.now):
+        return "not_sampled"
+    return "corrected" if previous and report.supersedes else "learned"
+
+
+def _known_labels(case: Case, trace: Trace) -> Labels:
+    """The first word on each point stands, unless it is superseded. Complaints say nothing here."""
+    reports = [it for it in case.reports if it.source != "complaint"]
+    superseded = {it.supersedes for it in reports if it.supersedes != it.id}
+    known = Labels(None, None, {})
+    for report in reversed([it for it in reports if it.id not in superseded]):
+        if report.labels.correct is not None:
+            known.correct = report.labels.correct
+        if report.labels.final_correct is not None and report.repairs == len(trace.repairs):
+            known.final_correct = report.labels.final_correct
+        known.claims.update(report.labels.claims)
+    return known

@@ -1,0 +1,64 @@
+"""Slow monitors' replies. A late or doubled one is ignored; a failed or missing one forbids `answer`."""
+
+from gate.controller import consulting
+from gate.controller.case import Case
+from gate.controller.context import Context, current_version
+from gate.controller.deciding import decide, refusal
+from gate.controller.dispatch import dispatch
+from gate.controller.lifecycle import Phase
+from gate.controller.scoring import scope_of
+from gate.messages.inputs import MonitorReply
+from gate.monitors.reading import Finding
+from gate.monitors.slow import slow_problem
+
+
+def on_reply(ctx: Context, reply: MonitorReply) -> None:
+    case = ctx.case_of_decision(reply.agent, reply.request_id)
+    if case is None or case.phase is not Phase.SCORING or reply.request_id != case.request_id:
+        return
+    asked = case.consulting.pop(reply.monitor, None)
+    if asked is None:
+        return
+    if problem := _problem(ctx, reply, asked):
+        _fail(ctx, case, reply.monitor, problem)
+    else:
+        scores = {claim: reply.signals[claim] for claim in asked}
+        case.claims = consulting.enriched(ctx, case, scope_of(ctx, case), reply.monitor, scores)
+    _go_on(ctx, case)
+
+
+def on_timeout(ctx: Context, case: Case) -> None:
+    for name in [name for name in case.consulting if consulting.due_of(ctx, case, name) <= ctx.now]:
+        del case.consulting[name]
+        _fail(ctx, case, name, "no reply came in time")
+    _go_on(ctx, case)
+
+
+def _problem(ctx: Context, reply: MonitorReply, asked: list[str]) -> str | None:
+    settings = ctx.policy.monitors.slow.get(reply.monitor)
+    if settings is None or reply.agent not in ctx.policy.agents:
+        return "the policy no longer lists the monitor or the agent"
+    if reply.status != "done":
+        return reply.error or "it failed"
+    for claim in asked:
+        if problem := slow_problem(reply.monitor, settings, reply.signals.get(claim, {})):
+            return f"claim {claim!r} {problem}"
+    return None
+
+
+def _fail(ctx: Context, case: Case, monitor: str, problem: str) -> None:
+    case.failed_monitors = [*case.failed_monitors, monitor]
+    case.findings = [*case.findings, Finding(monitor, "monitor_failed", "uncertain", False, problem)]
+    ctx.out.counts["monitor_failure", monitor] += 1
+
+
+def _go_on(ctx: Context, case: Case) -> None:
+    if case.consulting:
+        consulting.wait(ctx, case)
+        return
+    proposal = current_version(case)
+    ruling = ctx.authority.rule(proposal, ctx.now)
+    if refused := refusal(ctx, case, ruling):
+        dispatch(ctx, case, proposal, refused, ruling)
+    else:
+        decide(ctx, case, proposal, ruling, scope_of(ctx, case), None)

@@ -1,0 +1,88 @@
+"""A worker's result, or its time-out: the gate decides again."""
+
+from typing import Any, Literal
+
+from gate.controller import effects, revision, threads
+from gate.controller.case import Case, Waiting
+from gate.controller.choice import to_person
+from gate.controller.context import Context, current_version
+from gate.controller.deciding import decide, refusal
+from gate.controller.dispatch import dispatch, expired
+from gate.controller.lifecycle import AWAITS_EFFECT, Phase
+from gate.controller.scoring import scope_of, score_repair
+from gate.messages.decode import Refused
+from gate.messages.inputs import Result
+
+
+def case_awaiting(ctx: Context, agent: str, decision_id: str) -> Case:
+    """The case that still takes an answer to this decision."""
+    case = ctx.case_of_decision(agent, decision_id)
+    if case is None:
+        raise Refused(f"agent {agent!r} has no decision {decision_id!r}, or it is older than the retention")
+    if case.phase in (Phase.CLOSED, Phase.SCORING) or decision_id not in (case.decision_id, case.release_id):
+        raise Refused(f"decision {decision_id!r} is closed: it was answered, or it has expired")
+    return case
+
+
+def on_result(ctx: Context, result: Result, sent: dict[str, Any]) -> None:
+    case = case_awaiting(ctx, result.agent, result.decision_id)
+    if case.phase is Phase.REVIEWING or (
+        case.phase is Phase.RESOLVING and result.decision_id != case.release_id
+    ):
+        raise Refused(f"decision {result.decision_id!r} waits for a person: send a review, not a result")
+    if case.phase in AWAITS_EFFECT:
+        effects.on_result(ctx, case, result)
+        return
+    is_done = result.status == "done"
+    if is_done:
+        revision.check_against_policy(ctx, case.agent, result)
+    proposal, form = revision.revised(ctx, case, sent if is_done else {})
+    action_changed = "action" in sent and proposal.action != current_version(case).action
+    waiting = _close_round(ctx, case, "done" if is_done else "failed", result.cost, result.seconds)
+    revision.replace_version(ctx, case, form)
+    ruling = ctx.authority.rule(proposal, ctx.now)
+    if refused := refusal(ctx, case, ruling):
+        dispatch(ctx, case, proposal, refused, ruling)
+        return
+    readings = None
+    if is_done:
+        before = _substance(case)
+        readings = score_repair(ctx, case, proposal, result, waiting.route, waiting.claims)
+        if not action_changed and _substance(case) == before:
+            case.futile.append(waiting.operation)
+    decide(ctx, case, proposal, ruling, scope_of(ctx, case), readings)
+
+
+def on_timeout(ctx: Context, case: Case) -> None:
+    waiting, proposal = _close_round(ctx, case, "expired"), current_version(case)
+    route, ruling = ctx.policy.routes.repair(waiting.route), ctx.authority.rule(proposal, ctx.now)
+    choice = expired()
+    if route and route.on_timeout == "human" and case.trace:
+        choice = refusal(ctx, case, ruling) or to_person(ctx, case, "review", "expired")
+        case.trace.review = "forced" if choice.route == "human" else None
+    dispatch(ctx, case, proposal, choice, ruling)
+
+
+def _close_round(
+    ctx: Context,
+    case: Case,
+    status: Literal["done", "failed", "expired"],
+    cost: float | None = None,
+    seconds: float | None = None,
+) -> Waiting:
+    waiting, trace = case.waiting, case.trace
+    assert waiting is not None and trace is not None
+    ctx.workload.end(case, ctx.now, status == "done", cost, seconds)
+    case.round += 1
+    case.spent += waiting.listed_cost if cost is None else cost
+    case.repair_failed = status != "done"
+    if case.repair_failed:
+        case.futile.append(waiting.operation)
+        threads.count_failure(ctx, case, is_new_attempt=True)
+        ctx.learner.saw_result(trace, waiting.route, status, ctx.now)
+    return waiting
+
+
+def _substance(case: Case) -> set[tuple[str, ...]]:
+    """What a repair must alter to be worth repeating: what is claimed, or what is wrong with it."""
+    return {(it.meaning, *sorted(found.code for found in it.findings if found.blocks)) for it in case.claims}

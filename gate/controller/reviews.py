@@ -1,0 +1,108 @@
+"""People's verdicts. An approval holds for one digest, one decision and a limited time."""
+
+import unicodedata
+from typing import Any
+
+from gate.controller import effects, revision, threads
+from gate.controller.case import Case
+from gate.controller.choice import Choice, to_person
+from gate.controller.context import Context, current_version
+from gate.controller.deciding import refusal
+from gate.controller.dispatch import dispatch, expired
+from gate.controller.lifecycle import Phase
+from gate.controller.results import case_awaiting
+from gate.controller.scoring import scope_of, score_draft
+from gate.messages.decode import Refused
+from gate.messages.inputs import Review
+from gate.policy.fields import DAY
+
+
+def on_review(ctx: Context, review: Review, sent: dict[str, Any]) -> None:
+    case = case_awaiting(ctx, review.agent, review.decision_id)
+    if case.phase not in (Phase.REVIEWING, Phase.RESOLVING) or review.decision_id != case.decision_id:
+        raise Refused(f"decision {review.decision_id!r} is not on the human route, so it takes no review")
+    if review.digest != case.digest:
+        raise Refused(
+            "digest: is not that of the decision; a verdict holds only for the content that was shown"
+        )
+    if _person(review.reviewer) in ("", _person(case.agent)):
+        raise Refused("reviewer: must name a person other than the agent")
+    if case.phase is Phase.RESOLVING:
+        if review.verdict == "edit":
+            raise Refused("the action is released already: approve if it took effect, reject if it did not")
+        _record(ctx, case, review)
+        effects.on_verdict(ctx, case, took_effect=review.verdict == "approve")
+    elif review.verdict == "edit":
+        _edit(ctx, case, review, sent)
+    elif review.verdict == "approve":
+        _approve(ctx, case, review)
+    else:
+        _record(ctx, case, review)
+        ctx.workload.end(case, ctx.now, True)
+        threads.count_failure(ctx, case)
+        dispatch(
+            ctx, case, current_version(case), Choice("declined", "reject", "rejected", detail=review.note)
+        )
+
+
+def on_timeout(ctx: Context, case: Case) -> None:
+    ctx.workload.end(case, ctx.now, False)
+    dispatch(ctx, case, current_version(case), expired())
+
+
+def _approve(ctx: Context, case: Case, review: Review) -> None:
+    proposal = current_version(case)
+    ruling = ctx.authority.rule(proposal, ctx.now)
+    case.approvals = _other_valid_approvals(ctx, case, review.reviewer) | {review.reviewer: ctx.now}
+    _record(ctx, case, review, approvals=len(case.approvals), approvals_needed=ruling.approvals)
+    choice = refusal(ctx, case, ruling)
+    if choice is None and len(case.approvals) < ruling.approvals:
+        ctx.save(case)
+        return
+    ctx.workload.end(case, ctx.now, True)
+    dispatch(ctx, case, proposal, choice or Choice("answer", "release", "approved"), ruling)
+
+
+def _edit(ctx: Context, case: Case, review: Review, sent: dict[str, Any]) -> None:
+    """The editor vouches for the new version, but an edit never stands in for a grant."""
+    revision.check_against_policy(ctx, case.agent, review)
+    proposal, form = revision.revised(ctx, case, sent)
+    if form == case.proposal:
+        raise Refused("the edit changes nothing; approve or reject instead")
+    _record(ctx, case, review)
+    ctx.workload.end(case, ctx.now, True)
+    revision.replace_version(ctx, case, form)
+    assert case.trace is not None
+    case.trace.edited = True
+    ruling = ctx.authority.rule(proposal, ctx.now)
+    choice = refusal(ctx, case, ruling)
+    if choice is None:
+        score_draft(ctx, case, proposal, scope_of(ctx, case), is_live=False)
+        if ruling.verdict == "allow" and ruling.approvals == 1:
+            case.approvals = {review.reviewer: ctx.now}
+            choice = Choice("answer", "release", "edited")
+        else:
+            reason = "edited" if ruling.verdict == "allow" else ruling.reason
+            choice = to_person(ctx, case, "approve", reason, ruling.detail)
+    dispatch(ctx, case, proposal, choice, ruling)
+
+
+def _other_valid_approvals(ctx: Context, case: Case, reviewer: str) -> dict[str, float]:
+    human, roster = ctx.policy.routes.human, ctx.policy.reviewers
+    oldest = ctx.now - (human.approval_ttl if human else DAY)
+    return {
+        name: at
+        for name, at in case.approvals.items()
+        if at > oldest and (roster is None or name in roster) and _person(name) != _person(reviewer)
+    }
+
+
+def _person(name: str) -> str:
+    """One person must not count twice by changing case or adding a space or an invisible character."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(it for it in folded if unicodedata.category(it)[0] not in "CZ")
+
+
+def _record(ctx: Context, case: Case, review: Review, **more: int) -> None:
+    fields = {"id": review.id, "decision_id": review.decision_id, "digest": review.digest}
+    ctx.receipt(case, "review", {**fields, "reviewer": review.reviewer, "verdict": review.verdict, **more})

@@ -1,0 +1,145 @@
+"""Gives each claim its level and calibrated probability: a first look at a draft, a second at a repair."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from gate.controller import threads
+from gate.controller.case import Case, Scored
+from gate.controller.context import Context
+from gate.learning.signal import CONFIDENCE
+from gate.learning.trace import Look, RepairTrace, Scope
+from gate.messages.confidence import read_confidence
+from gate.messages.inputs import Content, Proposal
+from gate.monitors.reading import Finding, Reading
+
+
+def scope_of(ctx: Context, case: Case) -> Scope:
+    return case.trace.scope if case.trace else ctx.learner.scope(case.agent, case.model, case.family, ctx.now)
+
+
+def score_draft(
+    ctx: Context, case: Case, proposal: Proposal, scope: Scope, *, is_live: bool = True
+) -> list[Reading]:
+    readings = _read(ctx, case, proposal, is_draft=is_live)
+    case.claims = [
+        _scored(it, ctx.higher(case.level, it.consequence), ctx.learner.first_look(scope, it.signals))
+        for it in readings
+    ]
+    _raise_level(ctx, case)
+    return readings
+
+
+def score_repair(
+    ctx: Context, case: Case, proposal: Proposal, result: Content, route: str, targets: Collection[str]
+) -> list[Reading]:
+    """Claims that were not sent for repair, and came back as they were, keep their probability."""
+    scope, old_claims = scope_of(ctx, case), case.claims
+    by_id, by_meaning = {it.id: it for it in old_claims}, {it.meaning: it for it in old_claims}
+    weakest = min(it.look.p for it in old_claims)
+    highest = case.level
+    states_content = not (result.text is None and result.claims is None and result.action is None)
+    readings = _read(ctx, case, proposal, is_draft=False)
+    case.claims, case.repaired_by = [], route
+    for reading in readings:
+        old = by_id.get(reading.id)
+        if old is None or old.meaning != reading.meaning:
+            old = by_meaning.get(reading.meaning, old)
+        # Rewording a claim, or renaming it, must not lower what is at stake.
+        level = ctx.higher(ctx.higher(case.level, reading.consequence), old.level if old else highest)
+        if old and old.meaning == reading.meaning and old.id not in targets and _is_as_before(reading, old):
+            kept = [it for it in old.findings if it.monitor in ctx.policy.monitors.slow]
+            claim = _scored(reading, level, old.look)
+            claim.signals, claim.findings = old.signals, claim.findings + kept
+        else:
+            changed = (old is None or old.meaning != reading.meaning) if states_content else None
+            before = old.look.p if old else weakest
+            signals = _new_signals(ctx, case, reading, result, None if changed else old)
+            claim = _scored(reading, level, ctx.learner.second_look(scope, route, before, changed, signals))
+            claim.before, claim.changed = before, changed
+        case.claims.append(claim)
+    _raise_level(ctx, case)
+    return readings
+
+
+def with_signals(
+    ctx: Context, case: Case, claim: Scored, scope: Scope, extra: dict[str, float], findings: list[Finding]
+) -> Scored:
+    """The claim as it stands once a slow monitor has spoken."""
+    signals = claim.look.signals | extra
+    if claim.before is not None and case.repaired_by:
+        look = ctx.learner.second_look(scope, case.repaired_by, claim.before, claim.changed, signals)
+    else:
+        look = ctx.learner.first_look(scope, signals)
+    return msgspec.structs.replace(
+        claim, look=look, signals=claim.signals | extra, findings=claim.findings + findings
+    )
+
+
+def repair_trace(case: Case, route: str) -> RepairTrace:
+    looked = [(it, it.before) for it in case.claims if it.before is not None]
+    return RepairTrace(
+        route,
+        before={it.id: before for it, before in looked},
+        changed={it.id: it.changed for it, _ in looked},
+        after={it.id: it.look for it, _ in looked},
+    )
+
+
+def base_level(ctx: Context, case: Case, proposal: Proposal) -> str:
+    """The highest of the family's level, the action's and the proposal's own."""
+    level = ctx.level(ctx.policy.family_of(case.family)[1].consequence)
+    if proposal.action:
+        rule = ctx.policy.actions.get(proposal.action.name)
+        level = ctx.higher(level, ctx.level(rule.consequence if rule else None))
+    return ctx.higher(level, proposal.consequence)
+
+
+def _read(ctx: Context, case: Case, proposal: Proposal, *, is_draft: bool) -> list[Reading]:
+    failures = threads.failures(ctx, case)
+    assessment = ctx.panel.read(proposal, ctx.now, thread_failures=failures, is_draft=is_draft)
+    case.level = base_level(ctx, case, proposal)
+    case.findings = assessment.findings
+    case.failed_monitors, case.skipped_monitors = assessment.failed, assessment.skipped
+    for monitor in (*assessment.failed, *assessment.skipped):
+        ctx.out.counts["monitor_failure", monitor] += 1
+    return assessment.readings
+
+
+def _raise_level(ctx: Context, case: Case) -> None:
+    """Routes are priced at the level of the gravest claim."""
+    for claim in case.claims:
+        case.level = ctx.higher(case.level, claim.level)
+
+
+def _scored(reading: Reading, level: str, look: Look) -> Scored:
+    return Scored(
+        reading.id,
+        reading.kind,
+        level,
+        reading.doubt,
+        reading.meaning,
+        reading.signals,
+        reading.findings,
+        look,
+    )
+
+
+def _is_as_before(reading: Reading, old: Scored) -> bool:
+    return reading.signals.items() <= old.signals.items()
+
+
+def _new_signals(
+    ctx: Context, case: Case, reading: Reading, result: Content, same: Scored | None
+) -> dict[str, float]:
+    """What the repair added. What the draft said is in the probability before it, and counts once."""
+    known = same.signals if same else {}
+    signals = {name: value for name, value in reading.signals.items() if known.get(name) != value}
+    stated = result.confidence
+    if result.claims and reading.position is not None:
+        own = result.claims[reading.position].confidence
+        stated = stated if own is None else own
+    signals.pop(CONFIDENCE, None)
+    if stated is not None:
+        signals[CONFIDENCE] = read_confidence(stated, ctx.policy.agents[case.agent].confidence_scale)
+    return signals

@@ -1,0 +1,148 @@
+"""The gate's model of its own load: open cases, the review queue, and each route's real cost and duration."""
+
+from typing import Any
+
+import msgspec
+
+from gate.controller.case import Case, Waiting
+from gate.state import State, key_of, parts_of
+
+_QUEUE_BUCKET_SECONDS = 300
+_MEMORY = 1 - 1 / 50  # what an observation keeps of its weight when the next arrives
+_HALF_LIFE_SECONDS = 86_400.0  # so that a route which is off offer for being slow or dear gets another try
+_LISTED_COST_WEIGHT = 3.0
+_LISTED_DURATION_WEIGHT = 0.1  # the time-out, which stands in for it, is far above the usual
+
+
+class Ledger(msgspec.Struct, array_like=True):
+    open_cases: int = 0
+    early_outcomes: int = 0
+    reviews: int = 0
+
+
+class _Queue(msgspec.Struct, array_like=True):
+    """Open reviews by when they were asked: enough to tell the queue's age without listing it."""
+
+    buckets: dict[int, tuple[int, float]] = {}
+
+
+class _FadingMean(msgspec.Struct, array_like=True):
+    total: float = 0.0
+    weight: float = 0.0
+    at: float = 0.0
+
+    def add(self, value: float, now: float) -> None:
+        kept = _MEMORY * self._freshness(now)
+        self.total, self.weight, self.at = self.total * kept + value, self.weight * kept + 1, now
+
+    def mean(self, prior: float, prior_weight: float, now: float) -> float:
+        fresh = self._freshness(now)
+        return (self.total * fresh + prior * prior_weight) / (self.weight * fresh + prior_weight)
+
+    def _freshness(self, now: float) -> float:
+        return float(0.5 ** ((now - self.at) / _HALF_LIFE_SECONDS)) if self.weight else 0.0
+
+
+class RouteRecord(msgspec.Struct, array_like=True):
+    in_flight: int = 0
+    done: int = 0
+    failed: int = 0
+    durations: _FadingMean = msgspec.field(default_factory=_FadingMean)
+    extra_costs: _FadingMean = msgspec.field(default_factory=_FadingMean)
+    """Real less listed cost, which unlike the cost itself is comparable across levels."""
+
+    def cost(self, listed: float, now: float) -> float:
+        return max(0.0, listed + self.extra_costs.mean(0.0, _LISTED_COST_WEIGHT, now))
+
+    def seconds(self, listed: float, now: float) -> float:
+        return self.durations.mean(listed, _LISTED_DURATION_WEIGHT, now)
+
+
+class Workload:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def ledger(self, agent: str) -> Ledger:
+        return self._state.get(key_of("ledger", agent), Ledger) or Ledger()
+
+    def count(self, agent: str, *, open_cases: int = 0, early_outcomes: int = 0, reviews: int = 0) -> None:
+        ledger = self.ledger(agent)
+        ledger.open_cases += open_cases
+        ledger.early_outcomes += early_outcomes
+        ledger.reviews += reviews
+        if ledger == Ledger():
+            self._state.delete(key_of("ledger", agent))
+        else:
+            self._state.put(key_of("ledger", agent), ledger)
+
+    def route(self, case: Case, route: str) -> RouteRecord:
+        return self._state.get(_route_key(case, route), RouteRecord) or RouteRecord()
+
+    def begin(self, case: Case, waiting: Waiting) -> None:
+        case.waiting = waiting
+        self._shift(case, waiting, self.route(case, waiting.route), 1)
+
+    def end(
+        self,
+        case: Case,
+        now: float,
+        done: bool | None,
+        cost: float | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        """Stop waiting. `done` is None where the wait was called off, which says nothing about the route."""
+        waiting, case.waiting = case.waiting, None
+        if waiting is None:
+            return
+        record = self.route(case, waiting.route)
+        if done is not None:
+            record.done += done
+            record.failed += not done
+            # A deadline is spent in the queue as well, so a worker's own timing can only lengthen this.
+            record.durations.add(max(now - waiting.since, seconds or 0.0), now)
+        if cost is not None:
+            record.extra_costs.add(cost - waiting.listed_cost, now)
+        self._shift(case, waiting, record, -1)
+
+    def oldest_review(self, agent: str) -> float | None:
+        """When the oldest open review was asked for, up to five minutes early."""
+        queue = self._state.get(key_of("queue", agent), _Queue)
+        return min(first for _, first in queue.buckets.values()) if queue else None
+
+    def routes(self, agent: str) -> list[dict[str, Any]]:
+        rows = []
+        for key in self._state.keys("route", agent):
+            record = self._state.get(key, RouteRecord) or RouteRecord()
+            durations, extra = record.durations, record.extra_costs
+            rows.append(
+                {
+                    "family": parts_of(key)[2],
+                    "route": parts_of(key)[3],
+                    "in_flight": record.in_flight,
+                    "done": record.done,
+                    "failed": record.failed,
+                    "seconds": durations.total / durations.weight if durations.weight else None,
+                    "extra_cost": extra.total / extra.weight if extra.weight else None,
+                }
+            )
+        return rows
+
+    def _shift(self, case: Case, waiting: Waiting, record: RouteRecord, by: int) -> None:
+        record.in_flight += by
+        self._state.put(_route_key(case, waiting.route), record)
+        if waiting.route != "human":
+            return
+        self.count(case.agent, reviews=by)
+        key, bucket = key_of("queue", case.agent), int(waiting.since // _QUEUE_BUCKET_SECONDS)
+        queue = self._state.get(key, _Queue) or _Queue()
+        count, first = queue.buckets.pop(bucket, (0, waiting.since))
+        if count + by:
+            queue.buckets[bucket] = (count + by, first)
+        if queue.buckets:
+            self._state.put(key, queue)
+        else:
+            self._state.delete(key)
+
+
+def _route_key(case: Case, route: str) -> str:
+    return key_of("route", case.agent, case.family, route)

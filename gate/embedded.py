@@ -1,0 +1,146 @@
+"""The gate inside your own process: the core, a SQLite store and the slow monitors, with no broker."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from gate.controller.core import Core
+from gate.files import read_policy
+from gate.messages.decode import Inbound, decode
+from gate.messages.fields import read_instant
+from gate.messages.record import Headers, Record
+from gate.plugins import load_plugins
+from gate.policy.load import Edition, PolicyError
+from gate.scorers.local import LocalMonitors
+from gate.scorers.request import ScorerError
+from gate.store.sqlite import SqliteStore, StoreError
+
+STATE_FILE = "gate.sqlite"
+
+_log = logging.getLogger(__name__)
+
+
+class Gate:
+    """Threads may share one gate. A call returns only after its effect on the state is on disk."""
+
+    def __init__(self, edition: Edition, store: SqliteStore) -> None:
+        """Use `Gate.open`."""
+        self._edition, self._store, self._plugins = edition, store, load_plugins()
+        self._monitors = LocalMonitors()
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._core: Core | None = None
+        try:
+            self._commit(lambda core: [])
+            # Now, so that loading a model uses up no request's time.
+            self._monitors.load(self._live_core().policy.monitors.slow.values())
+        except BaseException as error:
+            self.close()
+            if isinstance(error, ScorerError):
+                raise PolicyError(str(error)) from error
+            raise
+
+    @classmethod
+    def open(cls, policy: str | PathLike[str], state: str | PathLike[str] | None = None) -> Self:
+        """Raises `PolicyError` or `StoreError`. Without a `state` folder, all is forgotten on closing."""
+        edition = read_policy(policy)
+        store = SqliteStore(None if state is None else Path(state, STATE_FILE))
+        return cls(edition, store)
+
+    def handle(
+        self,
+        topic: str,
+        value: bytes | str | None,
+        now: float | None = None,
+        headers: Headers | Mapping[str, bytes] = (),
+    ) -> list[Record]:
+        """The records that one message causes, after those of any timers that are due by `now`.
+
+        Bad input never raises: it comes back as a record on `dead-letter`.
+        """
+        if isinstance(value, str):
+            value = value.encode(errors="surrogatepass")
+        elif isinstance(value, bytearray | memoryview):
+            value = bytes(value)
+        elif not (value is None or isinstance(value, bytes)):
+            raise TypeError(f"value must be JSON as bytes or str, not {type(value).__name__}")
+        inbound = decode(topic, value, list(headers.items()) if isinstance(headers, Mapping) else headers)
+        at = _time(now)
+        try:
+            records = self._commit(lambda core: core.handle(inbound, at))
+        except StoreError:
+            raise
+        except Exception as error:
+            _log.exception("a record on %r could not be handled", topic)
+            cause = f"the gate failed on this record ({type(error).__name__}); its log has the details"
+            records = self._commit(lambda core: core.quarantine(inbound, at, cause))
+        return self._with_slow_monitors(records, now)
+
+    def tick(self, now: float | None = None) -> list[Record]:
+        """The records of the timers that have come due. Call it every second or so while nothing arrives."""
+        at = _time(now)
+        return self._commit(lambda core: core.tick(at))
+
+    def status(self) -> dict[str, Any]:
+        """Each agent's standing, calibration and load: what `gate status --json` prints."""
+        with self._lock:
+            return self._live_core().status()
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._is_closed:
+                self._is_closed = True
+                self._monitors.close()
+                self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _refuse(self, value: bytes, error: str, now: float | None) -> list[Record]:
+        """The dead letter for input that `gate run` could not assign to a topic."""
+        return self._commit(lambda core: core.handle(Inbound("", value, (), error=error), _time(now)))
+
+    def _live_core(self) -> Core:
+        if self._is_closed:
+            raise StoreError("the gate is closed")
+        if self._core is None:
+            self._core = Core(self._edition, self._store, self._plugins)
+        return self._core
+
+    def _commit(self, event: Callable[[Core], list[Record]]) -> list[Record]:
+        with self._lock:
+            core = self._live_core()
+            self._core = None  # until the write succeeds, its memory may be ahead of the store
+            records = event(core)
+            if changes := core.drain().changes:
+                self._store.write(changes)
+            self._core = core
+            return records
+
+    def _with_slow_monitors(self, records: list[Record], now: float | None) -> list[Record]:
+        requests = [record.value for record in records if record.topic == "monitor-requests"]
+        if not requests:
+            return records
+        records = [record for record in records if record.topic != "monitor-requests"]
+        for reply in self._monitors.answer(requests):
+            records += self._take_reply(reply, _time(now))
+        return records
+
+    def _take_reply(self, reply: bytes, at: float) -> list[Record]:
+        return self._commit(lambda core: core.handle(decode("monitor-replies", reply), at, is_trusted=True))
+
+
+def _time(now: float | None) -> float:
+    if now is None:
+        return time.time()
+    try:
+        return read_instant(float(now))
+    except ValueError:
+        raise ValueError(f"now must be Unix seconds, not {now!r}") from None

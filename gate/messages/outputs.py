@@ -1,0 +1,280 @@
+"""The messages that the gate writes.
+
+The controller builds them as plain dictionaries, for speed; the tests hold every record to these models.
+Outputs may gain fields and codes, so the models let unknown ones through.
+"""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, RootModel
+
+FORMAT = 1
+
+Route = Literal["answer", "retrieve", "verify", "human", "declined"]
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True, protected_namespaces=())
+
+
+class Output(Part):
+    format: int
+
+
+class AboutProposal(Output):
+    proposal_id: str | int
+    agent: str
+
+
+class Finding(Part):
+    monitor: str
+    code: str
+    doubt: str
+    blocks: bool
+    """Whether it forbids the automatic answer."""
+
+
+class ExplainedFinding(Finding):
+    claim: str | None
+    detail: str
+
+
+class ClaimSummary(Part):
+    id: str
+    p: float
+    doubt: str
+
+
+class Decision(AboutProposal):
+    """Where a proposal goes next."""
+
+    decision_id: str
+    """The same on a replay: executors deduplicate on it."""
+    round: int
+    route: Route
+    operation: str
+    reason: str
+    p_correct: float
+    """The product of the claims' probabilities; 0 where the proposal was declined before it was scored."""
+    digest: str
+    expires_at: datetime | None
+    proposal: dict[str, Any]
+    detail: str | None = None
+    claims: list[ClaimSummary] = []
+    findings: list[ExplainedFinding] = []
+    repair: list[str] = []
+    """The claims to repair, riskiest first."""
+    gaps: list[str] = []
+    """The claims that a partial answer leaves out."""
+    approvals: int | None = None
+    """How many different reviewers must approve."""
+
+
+class AuditRequest(AboutProposal):
+    """Please label this proposal with an outcome."""
+
+    decision_id: str
+    ending: Literal["answer", "declined"]
+    probability: float
+    claims: list[str]
+    """The ids of the first draft's claims."""
+    proposal: dict[str, Any]
+    """The last version."""
+    draft: dict[str, Any] | None = None
+    """The first version, where it differs."""
+
+
+class PolicyStamp(Part):
+    digest: str
+    revision: int
+
+
+class Stamped(Output):
+    time: float
+    policy: PolicyStamp
+
+
+class ScoredClaim(ClaimSummary):
+    kind: str
+    level: str
+    stake: float
+    signals: dict[str, float]
+    sd: float
+    """The uncertainty of the prediction, in log-odds."""
+    findings: list[Finding] = []
+    p_before: float | None = None
+    changed: bool | None = None
+
+
+class AuthorityRuling(Part):
+    verdict: Literal["allow", "approval", "deny"]
+    reason: str
+    rules: list[str]
+    approvals: int
+
+
+class Terms(Part):
+    """What a route's expected loss was computed from."""
+
+    operation: str
+    claims: list[str]
+    cost: float | None = None
+    seconds: float | None = None
+    in_flight: int | None = None
+    fix: float | None = None
+    spoil: float | None = None
+    further_cost: float | None = None
+    branches: list[tuple[float, float]] = []
+    """The chance of each way in which a repair can come back, and the risk then left."""
+    fallback: float | None = None
+    error: float | None = None
+    capacity: int | None = None
+    gap_cost: float | None = None
+
+
+class SelfRouting(Part):
+    route: str | None
+    overridden: bool
+
+
+class DecisionReceipt(Stamped, AboutProposal):
+    kind: Literal["decision"]
+    decision_id: str
+    model: str | None
+    family: str
+    round: int
+    trigger: str
+    digest: str
+    level: str | None
+    claims: list[ScoredClaim]
+    authority: AuthorityRuling | None = None
+    permitted: list[Route]
+    barred: dict[Route, str]
+    losses: dict[Route, float]
+    terms: dict[Route, Terms]
+    path: Literal["rule", "fast", "slow"]
+    route: Route
+    operation: str
+    reason: str
+    p_correct: float
+    audit_probability: float
+    audited: bool
+    spent: float
+    action: str | None = None
+    thread: str | None = None
+    deadline: float | None = None
+    findings: list[Finding] = []
+    failed_monitors: list[str] = []
+    skipped_monitors: list[str] = []
+    exploration: dict[Route, float] = {}
+    approved_by: list[str] = []
+    self_assessment: SelfRouting | None = None
+    shadow: bool = False
+
+
+class ReviewReceipt(Stamped, AboutProposal):
+    kind: Literal["review"]
+    id: str | int
+    decision_id: str
+    digest: str
+    reviewer: str
+    verdict: Literal["approve", "reject", "edit"]
+    approvals: int | None = None
+    approvals_needed: int | None = None
+
+
+class EffectReceipt(Stamped, AboutProposal):
+    kind: Literal["effect"]
+    decision_id: str
+    digest: str
+    status: Literal["confirmed", "failed", "unknown", "unresolved"]
+    reported_by: Literal["executor", "readback", "reviewer", "gate"]
+
+
+class OutcomeReceipt(Stamped, AboutProposal):
+    kind: Literal["outcome"]
+    id: str | int
+    source: str
+    supersedes: str | int | None
+    correct: bool | None
+    final_correct: bool | None
+    claims: dict[str, bool]
+    audited: bool
+    review: str | None
+    status: str
+
+
+class ControlReceipt(Stamped):
+    kind: Literal["control"]
+    id: str | int
+    operator: str
+    command: str
+    agent: str | None = None
+    model: str | None = None
+    family: str | None = None
+    route: str | None = None
+    note: str | None = None
+    examples: int | None = None
+
+
+class Receipt(RootModel[DecisionReceipt | ReviewReceipt | EffectReceipt | OutcomeReceipt | ControlReceipt]):
+    """The audit trail. It refers to content by digest and never copies it."""
+
+    root: DecisionReceipt | ReviewReceipt | EffectReceipt | OutcomeReceipt | ControlReceipt = Field(
+        discriminator="kind"
+    )
+
+
+class Alert(Output):
+    """A change of standing, or a warning. A null model or family means all of them."""
+
+    event: str
+    agent: str
+    model: str | None
+    family: str | None
+    cause: str
+    time: float
+    route: str | None = None
+    evidence: dict[str, Any] = {}
+
+
+class DeadLetter(Output):
+    """An input that was refused, with its bytes or the place where they are."""
+
+    error: str
+    topic: str
+    time: float
+    id: str | int | None = None
+    agent: str | int | None = None
+    partition: int | None = None
+    offset: int | None = None
+    value_base64: str | None = None
+
+
+class MonitorRequest(AboutProposal):
+    """Asks a slow monitor to score some claims."""
+
+    request_id: str
+    monitor: str
+    expires_at: datetime
+    settings: dict[str, Any]
+    claims: list[dict[str, Any]]
+
+
+MODELS: dict[str, type[BaseModel]] = {
+    "answer": Decision,
+    "retrieve": Decision,
+    "verify": Decision,
+    "human": Decision,
+    "declined": Decision,
+    "audit": AuditRequest,
+    "receipts": Receipt,
+    "alerts": Alert,
+    "dead-letter": DeadLetter,
+    "monitor-requests": MonitorRequest,
+}
