@@ -2,8 +2,8 @@
 
     python examples/airline/replay.py DATA
 
-DATA is a folder with tool_calls.csv, made from tau-bench's gpt-4o-airline trajectories. The gate sees each call's
-name and arguments; the labels only sort the calls into rows afterwards.
+DATA is a folder with tool_calls.csv, made from tau-bench's gpt-4o-airline trajectories. The gate sees each
+call's name and arguments; the labels only sort the calls into rows afterwards.
 """
 
 import argparse

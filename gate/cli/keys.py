@@ -44,7 +44,7 @@ def public(file: KeyFile) -> None:
 @app.command("sign")
 def sign_message(
     message: Annotated[Path, typer.Argument(help="The message's file; - is standard input.")],
-    key: Annotated[Path, typer.Option(envvar="GATE_KEY", help="The private key's file.")],
+    key: Annotated[Path, typer.Option(help="The private key's file.")],
     topic: Annotated[str, typer.Option(help="The input topic, without its prefix.")] = "proposals",
     line: Annotated[bool, typer.Option("--line", help="Print a whole signed line for `gate run`.")] = False,
 ) -> None:

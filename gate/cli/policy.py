@@ -1,0 +1,180 @@
+"""`gate policy`: check a policy, test it, put it in force, and go back to an earlier one."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gate.authority.lint import rule_warnings
+from gate.cli.channel import (
+    BrokersOption,
+    Destination,
+    KeyOption,
+    OperatorOption,
+    PrefixOption,
+    TimeoutOption,
+    destination_of,
+    operator_or_login,
+)
+from gate.cli.common import PolicyOption, StateOption, clear_errors, command, fail
+from gate.cli.policy_rollout import Rollout
+from gate.cli.policy_tests import run_tests
+from gate.messages.problems import Problem
+from gate.monitors.panel import Panel
+from gate.plugins import load_plugins
+from gate.policy.document import MOST_BYTES, Document, printable
+from gate.policy.lint import setting_warnings
+from gate.policy.load import Edition, edition_of, error_for, parse_document
+from gate.policy.schema import policy_schema
+from gate.state import State
+from gate.store.sqlite import SqliteStore
+
+app = command()
+
+PolicyArgument = Annotated[Path, typer.Argument(envvar="GATE_POLICY", help="The policy file.")]
+HistoryOption = Annotated[
+    Path | None,
+    typer.Option(envvar="GATE_POLICY_HISTORY", help="The folder that keeps each applied revision."),
+]
+
+
+@app.callback(no_args_is_help=True)
+def _policy() -> None:
+    """Check, test, apply and roll back policies."""
+
+
+@app.command()
+def check(
+    file: PolicyArgument = Path("policy.yaml"),
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning.")] = False,
+) -> None:
+    """Report a policy's errors, and warn of dead or shadowed rules."""
+    with clear_errors():
+        document = _read(file)
+        edition = edition_of(document)
+        _build_monitors(document, edition)
+    warnings = _warn(document, edition)
+    policy = edition.policy
+    typer.echo(
+        f"{file} is valid: revision {policy.revision}, agents {len(policy.agents)}, "
+        f"grants {len(policy.grants)}, denials {len(policy.denials)}, warnings {warnings}\n{edition.digest}"
+    )
+    if strict and warnings:
+        raise typer.Exit(1)
+
+
+@app.command()
+def test(
+    files: Annotated[list[Path], typer.Argument(help="YAML files of proposals with expected routes.")],
+    policy: PolicyOption = Path("policy.yaml"),
+) -> None:
+    """Run example proposals through an embedded gate, and compare the routes."""
+    passed = failed = 0
+    with clear_errors():
+        edition = edition_of(_read(policy))
+        for file in files:
+            for name, failure in run_tests(_read(file), edition, time.time()):
+                typer.echo(
+                    f"FAIL {printable(name)}\n     {failure}" if failure else f"ok   {printable(name)}"
+                )
+                passed, failed = passed + (not failure), failed + bool(failure)
+    typer.echo(f"{passed} passed, {failed} failed")
+    if failed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def apply(
+    context: typer.Context,
+    file: PolicyArgument,
+    operator: OperatorOption = None,
+    key: KeyOption = None,
+    state: StateOption = None,
+    bootstrap: BrokersOption = None,
+    prefix: PrefixOption = None,
+    timeout: TimeoutOption = 30,
+    history: HistoryOption = None,
+) -> None:
+    """Put a policy in force without a restart, and wait for the gate's answer."""
+    destination = _destination(context, state, bootstrap, prefix)
+    with clear_errors():
+        document = _read(file)
+        edition = edition_of(document)
+        _warn(document, edition)
+        Rollout(destination, operator_or_login(operator), key, timeout, history).apply(edition)
+    typer.echo(f"revision {edition.policy.revision} is in force\n{edition.digest}")
+
+
+@app.command()
+def rollback(
+    context: typer.Context,
+    earlier: Annotated[
+        str, typer.Argument(help="An earlier policy file, or the number of an applied revision.")
+    ],
+    operator: OperatorOption = None,
+    key: KeyOption = None,
+    state: StateOption = None,
+    bootstrap: BrokersOption = None,
+    prefix: PrefixOption = None,
+    timeout: TimeoutOption = 30,
+    history: HistoryOption = None,
+) -> None:
+    """Put an earlier policy in force again, as a new revision."""
+    destination = _destination(context, state, bootstrap, prefix)
+    with clear_errors():
+        rollout = Rollout(destination, operator_or_login(operator), key, timeout, history)
+        file = Path(earlier)
+        if earlier.isascii() and earlier.isdigit():
+            file = rollout.file_of(int(earlier))
+            if not file.exists():
+                kept = ", ".join(map(str, rollout.revisions()[-20:])) or "none"
+                fail(
+                    f"revision {earlier} is not in {file.parent} (kept there: {kept}); name its file instead"
+                )
+        document = _read(file)
+        old = edition_of(document)
+        _warn(document, old)
+        new = rollout.roll_back(old)
+    typer.echo(
+        f"revision {new.policy.revision} is in force, with the content of revision {old.policy.revision}; "
+        f"give the next change a higher number\n{new.digest}"
+    )
+
+
+@app.command()
+def schema() -> None:
+    """Print the policy's JSON Schema, for editors."""
+    typer.echo(json.dumps(policy_schema(), indent=2))
+
+
+def _destination(
+    context: typer.Context, state: Path | None, bootstrap: str | None, prefix: str | None
+) -> Destination:
+    if state is None and not bootstrap:
+        fail("say which gate: --state for an embedded one, or --bootstrap for Kafka")
+    return destination_of(context, state, state, bootstrap, prefix)  # the state holds the policy in force
+
+
+def _read(path: Path) -> Document:
+    with path.open("rb") as file:
+        return parse_document(file.read(MOST_BYTES + 1), str(path))
+
+
+def _build_monitors(document: Document, edition: Edition) -> None:
+    store = SqliteStore(None)
+    try:
+        Panel(edition.policy, State(store), load_plugins())
+    except ValueError as error:
+        raise error_for(document, [Problem(("monitors",), str(error))]) from None
+    finally:
+        store.close()
+
+
+def _warn(document: Document, edition: Edition) -> int:
+    now = time.time()
+    warnings = [*rule_warnings(edition.policy, now), *setting_warnings(edition, now)]
+    for warning in warnings:
+        typer.echo(f"warning: {document.describe(warning)}", err=True)
+    return len(warnings)

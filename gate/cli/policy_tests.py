@@ -1,0 +1,124 @@
+"""Runs example proposals with expected routes through an embedded gate."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+
+from gate.embedded import Gate
+from gate.messages.fields import Input, Instant, Name
+from gate.messages.jsontext import encode, read_trusted
+from gate.messages.problems import Problem
+from gate.policy.document import Document
+from gate.policy.fields import Seconds, listed
+from gate.policy.load import Edition, error_for, explain, policy_from
+from gate.store.sqlite import SqliteStore
+
+_ENDS = ("answer", "retrieve", "verify", "human", "declined", "dead-letter")
+Route = Literal["answer", "retrieve", "verify", "human", "declined", "dead-letter"]
+
+
+class Expectation(Input):
+    route: Annotated[list[Route], Field(min_length=1), BeforeValidator(listed)]
+    reason: Name | None = None
+    operation: Name | None = None
+
+    def __str__(self) -> str:
+        return _summary(" or ".join(self.route), self.operation, self.reason)
+
+
+def _expectation(value: Any) -> Any:
+    return {"route": value} if isinstance(value, str | list) else value
+
+
+Expected = Annotated[Expectation, BeforeValidator(_expectation)]
+
+
+class Step(Input):
+    proposal: dict[str, Any]
+    expect: Expected
+    times: Annotated[int, Field(ge=1, le=10_000)] = 1
+    after: Seconds | None = None
+
+
+class Example(Input):
+    name: Name
+    now: Instant | None = None
+    proposal: dict[str, Any] | None = None
+    expect: Expected | None = None
+    steps: Annotated[list[Step], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if not (self.proposal is None) == (self.expect is None) != (self.steps is None):
+            raise ValueError("needs either proposal and expect, or steps")
+        return self
+
+
+class Suite(Input):
+    now: Instant | None = None
+    tests: Annotated[list[Example], Field(min_length=1)]
+
+
+class Verdict(NamedTuple):
+    name: str
+    failure: str | None
+
+
+def run_tests(document: Document, edition: Edition, now: float) -> Iterator[Verdict]:
+    try:
+        suite = Suite.model_validate(document.value)
+    except ValidationError as error:
+        raise error_for(document, document.problems + explain(error, Suite, document)) from None
+    if document.problems:
+        raise error_for(document, document.problems)
+    edition = _for_testing(edition)
+    for at, example in enumerate(suite.tests):
+        start = next(time for time in (example.now, suite.now, now) if time is not None)
+        with Gate(edition, SqliteStore(None)) as gate:
+            problem = _first_failure(gate, example, start)
+        failure = problem and document.describe(Problem(("tests", at, *problem.path), problem.text))
+        yield Verdict(example.name, failure or None)
+
+
+def _for_testing(edition: Edition) -> Edition:
+    """The same routing, with no need of private keys and no route left to a draw."""
+    fields = read_trusted(edition.source) | {"shadow": False}
+    for name, agent in fields["agents"].items():
+        fields["agents"][name] = (agent or {}) | {"keys": [], "shadow": False}
+    learning = fields.setdefault("learning", {})
+    learning["exploration"] = learning.get("exploration", {}) | {"rate": 0}
+    return policy_from(fields)
+
+
+def _first_failure(gate: Gate, example: Example, now: float) -> Problem | None:
+    steps = example.steps or [Step.model_validate({"proposal": example.proposal, "expect": example.expect})]
+    for at, step in enumerate(steps):
+        now += step.after or 0
+        gate.tick(now)
+        for turn in range(1, step.times + 1):
+            records = gate.handle("proposals", encode({"id": f"test-{at}-{turn}"} | step.proposal), now)
+            end = next((record for record in reversed(records) if record.topic in _ENDS), None)
+            got = read_trusted(end.value) | {"route": end.topic} if end else {"route": "no decision"}
+            if not _meets(got, step.expect):
+                said = _summary(got["route"], got.get("operation"), got.get("reason"))
+                text = f"expected {step.expect}, got {said}"
+                if why := got.get("error") or got.get("detail"):
+                    text += f": {why}"
+                if step.times > 1:
+                    text += f" (on turn {turn} of {step.times})"
+                return Problem(("steps", at) if example.steps else (), text)
+    return None
+
+
+def _meets(got: dict[str, Any], expected: Expectation) -> bool:
+    return (
+        got["route"] in expected.route
+        and expected.reason in (None, got.get("reason"))
+        and expected.operation in (None, got.get("operation"))
+    )
+
+
+def _summary(route: str, *details: str | None) -> str:
+    given = ", ".join(filter(None, details))
+    return f"{route} ({given})" if given else route
