@@ -1,10 +1,24 @@
-"""A scoring service on loopback whose behaviour a test chooses, and requests such as the gate writes."""
+"""A scoring service on loopback that a test steers, requests as the gate writes them, and `gate monitors`."""
 
+import importlib.util
 import json
+import os
+import sys
 import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.support.kafka import Worker
+
+MODEL = "cross-encoder/nli-deberta-v3-xsmall"
+
+
+def require_extra():
+    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("pip install 'metagate[entailment]'")
 
 
 class _Server(ThreadingHTTPServer):
@@ -69,3 +83,11 @@ def request(settings, claims=None, request_id="r-1", expires_in=600):
         "claims": claims or [{"id": "1", "text": "The window is 30 days."}],
     }
     return json.dumps(fields).encode()
+
+
+def start_monitors(kafka, *flags):
+    command = [sys.executable, "-m", "gate", "monitors", *map(str, flags)]
+    environment = kafka.environment | {"GATE_SESSION_TIMEOUT_SECONDS": "6"}
+    process = Worker(command, environment, 0, None, kafka.folder / f"monitors-{len(kafka.workers)}.log")
+    kafka.workers.append(process)
+    return process

@@ -1,9 +1,7 @@
 """The entailment scorer with a real, small model."""
 
-import importlib.util
 import json
 import math
-import os
 import threading
 import time
 
@@ -15,17 +13,15 @@ from gate.scorers.local import LocalMonitors
 from gate.scorers.meaning import nearest
 from gate.scorers.nli import NliModel, label_positions
 from gate.scorers.request import ScorerError
-from tests.scorers.service import request
+from tests.scorers.service import MODEL, request, require_extra
 
-MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 SETTINGS = {"scorer": "entailment", "model": MODEL, "timeout": 120}
 TERMS = "Refunds are accepted within 30 days of purchase and never later."
 
 
 @pytest.fixture(scope="module")
 def model():
-    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("pip install 'metagate[entailment]'")
+    require_extra()
     import torch
 
     torch.set_num_threads(1)

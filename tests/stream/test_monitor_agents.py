@@ -1,15 +1,14 @@
 """`gate monitors` on real Kafka, with requests written by the test."""
 
 import json
-import sys
 
 import pytest
 from aiokafka import AIOKafkaProducer
 
 from gate.stream.manifest import partition_of
 from gate.stream.monitor_agents import MOST_PENDING
-from tests.scorers.service import Service, request
-from tests.support.kafka import Worker, wait_until
+from tests.scorers.service import Service, request, start_monitors
+from tests.support.kafka import wait_until
 
 
 @pytest.fixture
@@ -17,14 +16,6 @@ def service():
     running = Service()
     yield running
     running.close()
-
-
-def start_monitors(kafka, *flags):
-    command = [sys.executable, "-m", "gate", "monitors", *map(str, flags)]
-    environment = kafka.environment | {"GATE_SESSION_TIMEOUT_SECONDS": "6"}
-    process = Worker(command, environment, 0, None, kafka.folder / f"monitors-{len(kafka.workers)}.log")
-    kafka.workers.append(process)
-    return process
 
 
 def ask(kafka, service, request_id, **options):
