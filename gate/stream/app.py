@@ -29,6 +29,8 @@ _log = logging.getLogger(__name__)
 
 
 class _ControllerService(Service):  # type: ignore[misc]
+    logger = logging.getLogger("faust")
+
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._controller = controller
@@ -61,6 +63,7 @@ def _build_app(
 
     class App(faust.App):  # type: ignore[misc]
         BootStrategy = Boot
+        logger = logging.getLogger("faust")
 
     app = App(
         monitor_group(settings),
@@ -109,7 +112,7 @@ async def serve(settings: WorkerSettings, edition: Edition, folder: Path) -> Non
         controller = Controller(settings, edition, load_plugins(), folder)
         service = _ControllerService(controller)
         app = _build_app(settings, edition.policy, folder, controller, service)
-        running = asyncio.create_task(_run(app, settings))
+        running = asyncio.create_task(_run(app, controller, settings))
         stopping = asyncio.create_task(stop.wait())
         ends: list[asyncio.Future[Any]] = [running, stopping, service.failure]
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -123,8 +126,9 @@ async def serve(settings: WorkerSettings, edition: Edition, folder: Path) -> Non
     _log.info("Stopped")
 
 
-async def _run(app: faust.App, settings: WorkerSettings) -> None:
+async def _run(app: faust.App, controller: Controller, settings: WorkerSettings) -> None:
     """Ends only by raising."""
+    await controller.check_topics()  # first, or Faust's consumer may make a broker create what is missing
     try:
         await app.start()
     except OSError as error:

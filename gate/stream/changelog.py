@@ -33,6 +33,7 @@ class Checkpoint(msgspec.Struct):
     partitions: int
     sequence: int = 0
     time: float = 0.0
+    """No record before the offsets was appended later than this."""
     offsets: dict[str, int] = {}
     handled_ahead: list[int] = []
     """Forwarded records past the offset that are handled already, as they are taken in order of time."""

@@ -36,19 +36,24 @@ class Controller(ConsumerRebalanceListener):  # type: ignore[misc]
         self.metrics = Metrics()
         self._settings, self._edition, self._plugins, self._folder = settings, edition, plugins, folder
         self._member = f"gate-{uuid.uuid4().hex[:12]}"
+        self._partition_count = 0
         self._assigned: set[int] | None = None
         self._partitions: dict[int, Partition] = {}
+
+    async def check_topics(self) -> None:
+        with explained(self._settings.bootstrap):
+            async with asyncio.timeout(_START_SECONDS), admin_client(self._settings) as admin:
+                layout = await read_layout(admin, self._settings)
+        layout.require_usable(self._settings)
+        self._partition_count = layout.partitions
+        self.metrics.expect(layout.partitions)
 
     async def run(self) -> None:
         """Until cancelled. Raises `StreamError` where only a person can help."""
         settings = self._settings
         async with AsyncExitStack() as stack:
             with explained(settings.bootstrap):
-                async with asyncio.timeout(_START_SECONDS):
-                    self._admin = await stack.enter_async_context(admin_client(settings))
-                    layout = await read_layout(self._admin, settings)
-                    layout.require_usable(settings)
-                    self.metrics.expect(layout.partitions)
+                self._admin = await stack.enter_async_context(admin_client(settings))
                 self._consumer = self._group_consumer()
                 stack.push_async_callback(self._leave)
                 await self._consumer.start()
@@ -79,6 +84,7 @@ class Controller(ConsumerRebalanceListener):  # type: ignore[misc]
         partitions = sorted(self._partitions.items())
         return {
             "not_ready": self.not_ready(),
+            "partition_count": self._partition_count,
             "partitions": {str(number): it.status for number, it in partitions if it.status is not None},
         }
 

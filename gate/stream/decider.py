@@ -1,4 +1,4 @@
-"""Fills one transaction: takes events in order, fires the timers between them, and forwards what is not ours."""
+"""Fills one transaction: takes events in order, fires timers between them, and forwards what is not ours."""
 
 import time
 from collections.abc import Hashable

@@ -11,7 +11,7 @@ from gate.stream.changelog import Checkpoint
 from gate.stream.clock import BrokerClock
 from gate.stream.events import Event, event_of
 from gate.stream.manifest import CONSUMED, FORWARDED
-from gate.stream.reader import LogReader, Page
+from gate.stream.reader import LOG_APPEND_TIME, LogReader, Page
 from gate.stream.settings import Settings
 
 _WINDOW_RECORDS = 5_000
@@ -87,6 +87,11 @@ class Feed:
         }
 
     @property
+    def latest(self) -> float:
+        """The time of the newest record fetched."""
+        return max(lane.latest for lane in self._lanes.values())
+
+    @property
     def forwarded_end(self) -> int:
         return self._forwarded.end
 
@@ -105,9 +110,9 @@ class Feed:
                 self._take(lane, page)
 
     async def refresh(self) -> None:
-        """Fetch from every topic. Whatever was appended before this call is then in its place in the order."""
+        """Fetch from every topic. What was appended before this call is then in its place in the order."""
         lanes = self._lanes.values()
-        began = max(self._clock.now(), *(lane.latest for lane in lanes))
+        began = max(self._clock.now(), self.latest)
         pages = await self._reader.read({lane.log: lane.position for lane in lanes if not lane.is_full})
         for lane in lanes:
             if page := pages.get(lane.log):
@@ -126,11 +131,15 @@ class Feed:
         lane.is_new = False
         lane.position, lane.stable_end, lane.end = page.position, page.stable_end, page.end
         for record in page.records:
+            at = record.timestamp / 1000
+            if record.timestamp_type != LOG_APPEND_TIME:  # written while the topic let senders choose
+                at = min(at, self._clock.now())
             # Where a new leader's clock is behind, the log's own order still holds.
-            lane.latest = max(lane.latest, record.timestamp / 1000)
+            lane.latest = max(lane.latest, at)
             lane.window.append(record.offset)
             if record.offset not in lane.handled_ahead:
                 event = event_of(lane.name, record, lane.latest)
+                lane.latest = max(lane.latest, event.time)
                 lane.bytes += _size(event)
                 heapq.heappush(self._events, event)
         lane.slide()

@@ -1,4 +1,4 @@
-"""One partition for as long as this worker owns it: fence, restore, decide, and after any failure start over."""
+"""One partition while this worker owns it: fence, restore, decide, and after any failure start over."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ from gate.messages.jsontext import encode
 from gate.messages.record import Record
 from gate.monitors.base import Plugins
 from gate.policy.load import Edition
-from gate.state import Change, parts_of
+from gate.state import Change, Store, parts_of
 from gate.stream.changelog import DAMAGE, Checkpoint, LocalStore
 from gate.stream.clock import BrokerClock
 from gate.stream.decider import BrokenTimer, Decider, Work
@@ -28,7 +28,7 @@ from gate.stream.manifest import CHANGELOG, CONSUMED, FORWARDED, output_partitio
 from gate.stream.metrics import Metrics
 from gate.stream.peers import Peers, group_offsets
 from gate.stream.poison import Suspects
-from gate.stream.reader import LogReader
+from gate.stream.reader import LOG_APPEND_TIME, LogReader, Page
 from gate.stream.settings import WorkerSettings
 from gate.stream.topics import Layout, read_layout
 from gate.stream.transaction import TooLarge, Transactions
@@ -132,7 +132,7 @@ class Partition:
         """Ends only by raising. All that it has not committed is dropped with it."""
         host, settings = self._host, self._settings
         async with asyncio.timeout(settings.transaction_timeout_seconds):
-            # A worker that was fenced must not fence back unless the group says that the partition is its own.
+            # A fenced worker must not fence back unless the group says that the partition is its own.
             await host.confirm_owner(self.number)
             layout = await read_layout(host.admin, settings)
         async with (
@@ -158,13 +158,7 @@ class Partition:
         logs = {topic: self._log_of(topic) for topic, offset in checkpoint.offsets.items() if offset}
         pages = await reader.read(dict.fromkeys(logs.values(), 0), 1)
         for topic, log in logs.items():
-            first = next(iter(pages[log].records), None)
-            # What we handled before the checkpoint cannot have been appended after it.
-            if (
-                first
-                and first.offset < checkpoint.offsets[topic]
-                and first.timestamp / 1000 > checkpoint.time
-            ):
+            if _was_recreated(pages[log], checkpoint.offsets[topic], checkpoint.time):
                 self._report_gap(topic)
                 del checkpoint.offsets[topic]
                 if topic == FORWARDED:
@@ -178,19 +172,21 @@ class Partition:
         if any(found.values()):
             if not self._settings.accept_state_loss:
                 raise StreamError(
-                    f"partition {self.number} of {self._settings.topic(CHANGELOG)} is empty, but the group has "
-                    "handled input: open cases, budgets and withdrawals are lost. Restore the topic, or start "
-                    "once with --accept-state-loss"
+                    f"partition {self.number} of {self._settings.topic(CHANGELOG)} is empty, but the group "
+                    "has handled input: open cases, budgets and withdrawals are lost. Restore the topic, or "
+                    "start once with --accept-state-loss"
                 )
             self._report_gap(CHANGELOG)
         offsets = {topic: found[log] for topic, log in logs.items() if log in found}
-        return Checkpoint(uuid.uuid4().hex, layout.partitions, time=time.time(), offsets=offsets)
+        return Checkpoint(
+            uuid.uuid4().hex, layout.partitions, time=time.time() if offsets else 0.0, offsets=offsets
+        )
 
     async def _decide(
         self, transactions: Transactions, reader: LogReader, layout: Layout, checkpoint: Checkpoint
     ) -> None:
         host, settings, number = self._host, self._settings, self.number
-        core = open_core(
+        core = _open_core(
             host, self._local.store, lambda agent: partition_of(agent, layout.partitions) == number
         )
         checkpoint.sequence += 1
@@ -202,7 +198,7 @@ class Partition:
 
         async def commit(work: Work, changes: list[Change]) -> None:
             checkpoint.sequence += 1
-            checkpoint.time = max(checkpoint.time, clock.now(), feed.drained_to)
+            checkpoint.time = max(checkpoint.time, feed.latest)
             checkpoint.offsets, checkpoint.handled_ahead = feed.offsets(), feed.handled_ahead()
             try:
                 async with self._committing:
@@ -265,13 +261,23 @@ class Partition:
         return TopicPartition(self._settings.topic(topic), self.number)
 
 
-def open_core(host: Host, store: Any, owns: Callable[[str], bool]) -> Core:
+def _open_core(host: Host, store: Store, owns: Callable[[str], bool]) -> Core:
     try:
         return Core(host.edition, store, plugins=host.plugins, owns=owns)
     except DAMAGE:
         raise
     except ValueError as error:
         raise StreamError(f"cannot use the policy: {error}") from error
+
+
+def _was_recreated(first_page: Page, offset: int, handled_by: float) -> bool:
+    """A record that we have handled cannot have been appended after we did."""
+    return any(
+        record.offset < offset
+        and record.timestamp_type == LOG_APPEND_TIME
+        and record.timestamp / 1000 > handled_by
+        for record in first_page.records[:1]
+    )
 
 
 def _cause_of(error: BaseException) -> str:

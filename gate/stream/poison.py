@@ -1,4 +1,4 @@
-"""Narrows a failure that repeats down to the one step that causes it, so that no record stalls a partition."""
+"""Narrows a repeated failure down to the step that causes it, so that no record stalls a partition."""
 
 from collections.abc import Hashable, Sequence
 

@@ -1,24 +1,25 @@
-"""Reads committed records by position, with aiokafka's protocol client and its record parser.
+"""Reads committed records by position, with aiokafka's protocol client.
 
 aiokafka's consumer prefetches in the background, so it cannot say as of when a log was drained, and timers
-depend on that. It also raises on the empty control batches that compaction leaves behind.
+depend on that.
 """
 
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from aiokafka import AIOKafkaClient, ConsumerRecord, TopicPartition, errors
 from aiokafka.client import ConnectionGroup
-from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
+from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
-from aiokafka.record.memory_records import MemoryRecords
 
+from gate.stream.batches import committed_records
 from gate.stream.settings import Settings
 
+LOG_APPEND_TIME = 1
 PAGE_BYTES = 2**20
 _RESPONSE_BYTES = 50 * 2**20
 _EARLIEST = -2
@@ -39,14 +40,6 @@ class Page:
     stable_end: int
     """The end of the log, or the start of its first open transaction."""
     end: int
-
-
-class _Records(PartitionRecords):  # type: ignore[misc]
-    def _contains_abort_marker(self, next_batch: Any) -> bool:
-        try:
-            return bool(super()._contains_abort_marker(next_batch))
-        except errors.KafkaError:  # the batch is empty, which Java's client also reads as "no abort"
-            return False
 
 
 class LogReader:
@@ -145,10 +138,8 @@ class LogReader:
                     log = TopicPartition(topic, partition)
                     if not code:
                         start = positions[log]
-                        parser = _Records(
-                            log, MemoryRecords(data or b""), aborted, start, None, None, True, READ_COMMITTED
-                        )
-                        page = Page(list(parser), start, parser.next_fetch_offset, stable_end, end)
+                        records, position = committed_records(log, data or b"", aborted, start)
+                        page = Page(records, start, position, stable_end, end)
                         # Only a response's first batch may exceed its page; the others get another turn.
                         if page.position > start or start >= stable_end or len(positions) == 1:
                             pages[log] = page

@@ -27,7 +27,7 @@ class TooLarge(Exception):
 class Transactions:
     """One partition's producer. Entering fences whoever had the partition, and aborts what they left open.
 
-    The transactional id belongs to the partition, not the worker: aiokafka does not fence by group generation.
+    The transactional id is the partition's, not the worker's: aiokafka does not fence by group generation.
     """
 
     def __init__(self, settings: WorkerSettings, partition: int, local: LocalStore) -> None:

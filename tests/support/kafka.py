@@ -199,6 +199,18 @@ class Cluster:
         self.partitions = partitions
         return self
 
+    def recreate(self, *topics):
+        """Delete the topics and make them again, empty."""
+        from gate.stream.topics import partition_counts
+
+        names = [self.prefix + topic for topic in topics]
+        self.run(self.admin.delete_topics(names))
+        wait_until(lambda: not self.run(partition_counts(self.admin, names)), "the topics to be gone")
+        self.create_topics(self.partitions)
+        self._positions = {log: at for log, at in self._positions.items() if log.topic not in names}
+        for topic in topics:
+            self._records[topic].clear()
+
     def configure(self, topic, changes):
         """Give a topic the manifest's configuration with these changes."""
         from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
