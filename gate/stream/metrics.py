@@ -32,6 +32,12 @@ _COUNTERS = {
     "alert": "gate_alerts_total",
     "monitor_failure": "gate_monitor_failures_total",
 }
+_ALERT_CAUSES = {
+    "withdrawn": ("miscalibration", "dead_signal", "outcomes_silent", "operator"),
+    "suspended": ("repair_failing", "operator"),
+    "reinstated": ("recovered", "operator"),
+    "warning": ("signal_shift", "repairs_disagree", "outcomes_silent"),
+}
 _ZERO_FOR_EACH_TOPIC = (
     "gate_inputs_total",
     "gate_duplicates_total",
@@ -72,14 +78,22 @@ class _Partition:
         series[labels] = series.get(labels, 0) + amount
 
     def samples(self) -> Iterator[Sample]:
+        if status := self.status and self.status():
+            yield "gate_partition_owned", (), 1
+            yield from status_samples(status)
+            for agent in status["agents"]:
+                self._start_at_zero(agent)
         for name, series in self.counters.items():
             for labels, value in series.items():
                 yield name, labels, value
         for topic, records in self.lag.items():
             yield "gate_consumer_lag_records", (topic,), records
-        if self.status is not None:
-            yield "gate_partition_owned", (), 1
-            yield from status_samples(self.status())
+
+    def _start_at_zero(self, agent: str) -> None:
+        self.count("gate_audits_total", (agent,), 0)
+        for event, causes in _ALERT_CAUSES.items():
+            for cause in causes:
+                self.count("gate_alerts_total", (agent, event, cause), 0)
 
 
 class Metrics:

@@ -52,4 +52,40 @@ CATALOG = {
     "gate_review_oldest_timestamp_seconds": _gauge("agent", "When the oldest open review was asked for."),
     "gate_route_in_flight": _gauge("agent family route", "Work sent down a route and not yet back."),
     "gate_route_finished_total": _counter("agent family route status", "Work that came back, or failed to."),
+    "gate_route_duration_seconds": _gauge("agent family route", "Recent mean time until work came back."),
+    "gate_route_extra_cost": _gauge("agent family route", "Recent mean of reported less listed cost."),
+    # Standing.
+    "gate_withdrawals": _gauge("agent", "Withdrawals in force; 0 for an agent in good standing."),
+    "gate_withdrawn": _gauge(
+        "agent model family cause", "1 for each withdrawal. No model or family means all."
+    ),
+    "gate_route_suspended": _gauge("agent model family route cause", "1 for each suspension of a repair."),
+    "gate_drift_evidence": _gauge("agent model", "The greatest evidence of drift among a model's detectors."),
+    "gate_family_drift_evidence": _gauge("agent model family", "Evidence of drift in one family."),
+    "gate_drift_threshold": _gauge("agent", "The evidence at which the gate withdraws or suspends."),
+    "gate_warnings_total": _counter("agent", "Early warnings, which need no labels."),
+    "gate_audit_ratio": _gauge(
+        "agent model", "Share of proposals now drawn for a label. A warning raises it."
+    ),
+    "gate_audit_reserve": _gauge("agent", "Extra audits that warnings may still spend."),
+    # Labels, and what they show.
+    "gate_proposals_total": _counter("agent model family", "Proposals scored."),
+    "gate_labels_total": _counter("agent model family", "Labels learned from, history included."),
+    "gate_complaints_total": _counter("agent model family", "Complaints, which never move the calibration."),
+    "gate_label_coverage_ratio": _gauge("agent model family", "Share of proposals with a fair label."),
+    "gate_last_outcome_timestamp_seconds": _gauge("agent", "When the last fair outcome came."),
+    "gate_unanswered_audits": _gauge("agent", "Audits asked for since the last fair outcome."),
+    "gate_outcomes_silent": _gauge("agent", "1 while outcomes have stopped, by the policy's measure."),
+    "gate_calibration_error": _gauge("agent model family", "Expected calibration error over recent labels."),
+    "gate_brier_score": _gauge("agent model family", "Brier score over recent labels."),
+    "gate_discrimination_auroc": _gauge("agent model family", "AUROC over recent labels; 0.5 is chance."),
+    "gate_accuracy_ratio": _gauge("agent model family", "Share of recently labelled drafts that were right."),
+    "gate_repair_fix_ratio": _gauge("agent model family route", "Share of wrong drafts that a repair fixes."),
+    "gate_repair_spoil_ratio": _gauge(
+        "agent model family route", "Share of right drafts that a repair spoils."
+    ),
+    "gate_repair_failure_ratio": _gauge("agent model family route", "Share of repairs that fail or expire."),
+    "gate_repair_drift_evidence": _gauge(
+        "agent model family route", "Evidence that a repair stopped working."
+    ),
 }

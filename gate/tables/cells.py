@@ -54,7 +54,9 @@ def read_json_cell(cell: Any, kind: type[list[Any]] | type[dict[str, Any]]) -> A
         value = None
     if not isinstance(value, kind):
         example = '["a", "b"] or [-0.1, -2.3]' if kind is list else '{"name": 0.5}'
-        raise ValueError(f"{shown(cell)} must be JSON such as {example}")
+        raise ValueError(
+            f"{shown(cell)} must be JSON such as {example}, or its column left out with --ignore"
+        )
     return value
 
 

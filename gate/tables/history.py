@@ -60,10 +60,21 @@ class History:
     ignored_columns: list[str] = field(default_factory=list)
 
 
-def read_history(path: Path, renames: Mapping[str, str] | None = None) -> History:
-    """`renames` maps a column of ours to its name in the file. Raises TableError unless all rows are good."""
+def read_history(
+    path: Path,
+    renames: Mapping[str, str] | None = None,
+    defaults: Mapping[str, str | None] | None = None,
+    ignore: Iterable[str] = (),
+) -> History:
+    """Raises TableError unless every row is good.
+
+    `renames` maps a column of ours to its name in the file, and `defaults` to the value of its empty cells.
+    """
+    given = {name: value for name, value in (defaults or {}).items() if value is not None}
     renamed = _renamed(renames or {})
     table = read_table(path, lambda column: _meaning(column, renamed) is not None)
+    unwanted = set(map(plain, ignore))
+    table = Table([column for column in table.columns if plain(column) not in unwanted], table.rows)
     meanings = {column: name for column in table.columns if (name := _meaning(column, renamed))}
     history = History(ignored_columns=[column for column in table.columns if column not in meanings])
     _check_columns(table, meanings, history.ignored_columns, renames or {})
@@ -72,7 +83,7 @@ def read_history(path: Path, renames: Mapping[str, str] | None = None) -> Histor
     problems = []
     for row in table.rows:
         try:
-            case = _case(row.number, _values(row, meanings, numbers))
+            case = _case(row.number, given | _values(row, meanings, numbers))
         except ValueError as error:
             problems.append(f"row {row.number}: {error}")
             continue
@@ -132,7 +143,7 @@ def _check_columns(
             name = _BY_PLAIN_NAME[near[0]]
             raise TableError(
                 f"the column {shown(column)} looks like {name!r}: pass --column {name}=NAME if it is, "
-                "or else rename or remove it"
+                "or else --ignore NAME"
             )
     if not found & {"correct", "final_correct", "claims"}:
         raise TableError(f"has no column 'correct'; {listing}. Name the label with --column correct=NAME")

@@ -1,0 +1,408 @@
+# promtool test rules deploy/prometheus/alerts.test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a withdrawal fires at once, outlasts a move to another worker, and ends when lifted
+    interval: 1m
+    input_series:
+      - series: 'gate_withdrawn{instance="a", agent="bot", model="m", cause="dead_signal"}'
+        values: _x2 1x3 stale
+      - series: 'gate_withdrawn{instance="b", agent="bot", model="m", cause="dead_signal"}'
+        values: _x7 1x3 stale
+    alert_rule_test:
+      - {alertname: GateAgentWithdrawn, eval_time: 1m, exp_alerts: []}
+      - alertname: GateAgentWithdrawn
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {agent: bot, model: m, cause: dead_signal, severity: critical}
+            exp_annotations:
+              summary: "bot has lost the automatic answer (dead_signal): model m, family (all)"
+              runbook: docs/runbook.md#gateagentwithdrawn
+      - alertname: GateAgentWithdrawn
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {agent: bot, model: m, cause: dead_signal, severity: critical}
+            exp_annotations:
+              summary: "bot has lost the automatic answer (dead_signal): model m, family (all)"
+              runbook: docs/runbook.md#gateagentwithdrawn
+      - {alertname: GateAgentWithdrawn, eval_time: 14m, exp_alerts: []}
+
+  - name: a suspension fires until it is lifted
+    interval: 1m
+    input_series:
+      - series: 'gate_route_suspended{agent="bot", route="verify", cause="operator"}'
+        values: _x2 1x3 stale
+    alert_rule_test:
+      - {alertname: GateRouteSuspended, eval_time: 1m, exp_alerts: []}
+      - alertname: GateRouteSuspended
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {agent: bot, route: verify, cause: operator, severity: warning}
+            exp_annotations:
+              summary: "verify is suspended for bot (operator)"
+              runbook: docs/runbook.md#gateroutesuspended
+      - {alertname: GateRouteSuspended, eval_time: 9m, exp_alerts: []}
+
+  - name: a new warning fires, and old ones that come with a restored partition do not
+    interval: 1m
+    input_series:
+      - {series: 'gate_warnings_total{agent="bot"}', values: 0x4 1x30}
+      - {series: 'gate_warnings_total{agent="restored"}', values: _x3 7x30}
+    alert_rule_test:
+      - {alertname: GateEarlyWarning, eval_time: 4m, exp_alerts: []}
+      - alertname: GateEarlyWarning
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {agent: bot, severity: info}
+            exp_annotations:
+              summary: "bot behaves differently, so the gate asks for more audits"
+              runbook: docs/runbook.md#gateearlywarning
+      - {alertname: GateEarlyWarning, eval_time: 25m, exp_alerts: []}
+
+  - name: drift evidence fires when it stays high, and not on a spike
+    interval: 1m
+    input_series:
+      - {series: 'gate_drift_threshold{agent="bot"}', values: 1000x30}
+      - {series: 'gate_drift_evidence{agent="bot", model="m"}', values: 300x30}
+      - {series: 'gate_drift_evidence{agent="bot", model="spike"}', values: 10x8 900x3 10x20}
+    alert_rule_test:
+      - {alertname: GateDriftEvidenceRising, eval_time: 5m, exp_alerts: []}
+      - alertname: GateDriftEvidenceRising
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {agent: bot, model: m, severity: info}
+            exp_annotations:
+              summary: "bot on m is nearing a withdrawal"
+              runbook: docs/runbook.md#gatedriftevidencerising
+
+  - name: calibration error fires only on enough labels
+    interval: 1m
+    input_series:
+      - {series: 'gate_calibration_error{agent="bot", model="m", family="faq"}', values: 0.2x70}
+      - {series: 'gate_labels_total{agent="bot", model="m", family="faq"}', values: 500x70}
+      - {series: 'gate_calibration_error{agent="bot", model="m", family="new"}', values: 0.4x70}
+      - {series: 'gate_labels_total{agent="bot", model="m", family="new"}', values: 40x70}
+      - {series: 'gate_calibration_error{agent="bot", model="m", family="fine"}', values: 0.04x70}
+      - {series: 'gate_labels_total{agent="bot", model="m", family="fine"}', values: 500x70}
+    alert_rule_test:
+      - {alertname: GateMiscalibrated, eval_time: 30m, exp_alerts: []}
+      - alertname: GateMiscalibrated
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {agent: bot, model: m, family: faq, severity: warning}
+            exp_annotations:
+              summary: "The gate's probabilities for bot in faq are off"
+              runbook: docs/runbook.md#gatemiscalibrated
+
+  - name: unanswered audits fire until an outcome comes
+    interval: 1m
+    input_series:
+      - {series: 'gate_outcomes_silent{agent="bot"}', values: 0x4 1x4 0x10}
+    alert_rule_test:
+      - {alertname: GateOutcomesStopped, eval_time: 4m, exp_alerts: []}
+      - alertname: GateOutcomesStopped
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {agent: bot, severity: warning}
+            exp_annotations:
+              summary: "No outcomes arrive for bot, so the gate cannot see drift"
+              runbook: docs/runbook.md#gateoutcomesstopped
+      - {alertname: GateOutcomesStopped, eval_time: 14m, exp_alerts: []}
+
+  - name: days without an outcome fire for a busy agent, and not for an idle one
+    interval: 1m
+    input_series:
+      - {series: 'gate_last_outcome_timestamp_seconds{agent="bot"}', values: -258600x20}
+      - {series: 'gate_proposals_total{agent="bot"}', values: 0+500x20}
+      - {series: 'gate_last_outcome_timestamp_seconds{agent="idle"}', values: -258600x20}
+      - {series: 'gate_proposals_total{agent="idle"}', values: 9000x20}
+    alert_rule_test:
+      - {alertname: GateOutcomesStopped, eval_time: 8m, exp_alerts: []}
+      - alertname: GateOutcomesStopped
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {agent: bot, severity: warning}
+            exp_annotations:
+              summary: "No outcomes arrive for bot, so the gate cannot see drift"
+              runbook: docs/runbook.md#gateoutcomesstopped
+
+  - name: a queue fires when it stays above 80%
+    interval: 1m
+    input_series:
+      - {series: 'gate_review_queue_capacity{agent="bot"}', values: 100x30}
+      - {series: 'gate_review_queue_capacity{agent="no-people"}', values: 0x30}
+      - {series: 'gate_review_queue_depth{agent="no-people"}', values: 0x30}
+      - {series: 'gate_review_queue_depth{agent="bot"}', values: 80x9 81x20}
+    alert_rule_test:
+      - {alertname: GateReviewQueueFilling, eval_time: 9m, exp_alerts: []}
+      - alertname: GateReviewQueueFilling
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {agent: bot, severity: warning}
+            exp_annotations:
+              summary: "The review queue of bot is over 80% full"
+              runbook: docs/runbook.md#gatereviewqueuefilling
+
+  - name: a full queue fires through a dip, and an agent without a queue never does
+    interval: 1m
+    input_series:
+      - {series: 'gate_review_queue_capacity{agent="bot"}', values: 100x30}
+      - {series: 'gate_review_queue_capacity{agent="no-people"}', values: 0x30}
+      - {series: 'gate_review_queue_depth{agent="no-people"}', values: 0x30}
+      - {series: 'gate_review_queue_depth{agent="bot"}', values: 99x4 100 99 100 50x10}
+    alert_rule_test:
+      - {alertname: GateReviewQueueFull, eval_time: 4m, exp_alerts: []}
+      - alertname: GateReviewQueueFull
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {agent: bot, severity: critical}
+            exp_annotations:
+              summary: "The review queue of bot is full, and the overflow is declined"
+              runbook: docs/runbook.md#gatereviewqueuefull
+      - {alertname: GateReviewQueueFull, eval_time: 12m, exp_alerts: []}
+
+  - name: a review fires after four hours
+    interval: 1m
+    input_series:
+      - {series: 'gate_review_oldest_timestamp_seconds{agent="bot"}', values: -13800x30}
+    alert_rule_test:
+      - {alertname: GateReviewsWaiting, eval_time: 10m, exp_alerts: []}
+      - alertname: GateReviewsWaiting
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {agent: bot, severity: warning}
+            exp_annotations:
+              summary: "A review for bot has waited over four hours"
+              runbook: docs/runbook.md#gatereviewswaiting
+
+  - name: time-outs fire as a share of the endings
+    interval: 1m
+    input_series:
+      - {series: 'gate_decisions_total{agent="bot", route="answer", reason="x"}', values: 0+90x30}
+      - {series: 'gate_decisions_total{agent="bot", route="verify", reason="x"}', values: 0+900x30}
+      - {series: 'gate_decisions_total{agent="bot", route="declined", reason="expired"}', values: 0+10x30}
+      - {series: 'gate_decisions_total{agent="calm", route="answer", reason="x"}', values: 0+990x30}
+      - {series: 'gate_decisions_total{agent="calm", route="declined", reason="expired"}', values: 0+10x30}
+    alert_rule_test:
+      - {alertname: GateCasesExpiring, eval_time: 5m, exp_alerts: []}
+      - alertname: GateCasesExpiring
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {agent: bot, severity: warning}
+            exp_annotations:
+              summary: "Over 5% of the proposals of bot end in a time-out"
+              runbook: docs/runbook.md#gatecasesexpiring
+
+  - name: a monitor's failure fires on a series that is born at 1, and on a later rise
+    interval: 1m
+    input_series:
+      - {series: 'gate_monitor_failures_total{monitor="judge"}', values: _x3 1x26 2x5}
+      - {series: 'gate_monitor_failures_total{monitor="calm"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: GateMonitorFailing, eval_time: 2m, exp_alerts: []}
+      - alertname: GateMonitorFailing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {monitor: judge, severity: warning}
+            exp_annotations:
+              summary: "The monitor judge has failed"
+              runbook: docs/runbook.md#gatemonitorfailing
+      - {alertname: GateMonitorFailing, eval_time: 25m, exp_alerts: []}
+      - alertname: GateMonitorFailing
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {monitor: judge, severity: warning}
+            exp_annotations:
+              summary: "The monitor judge has failed"
+              runbook: docs/runbook.md#gatemonitorfailing
+
+  - name: a dead letter fires on a series that is born at 1, and on a later rise
+    interval: 1m
+    input_series:
+      - {series: 'gate_dead_letters_total{topic="reviews"}', values: _x3 1x26 2x5}
+      - {series: 'gate_dead_letters_total{topic="calm"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: GateDeadLetters, eval_time: 2m, exp_alerts: []}
+      - alertname: GateDeadLetters
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {topic: reviews, severity: warning}
+            exp_annotations:
+              summary: "The gate has refused records on reviews"
+              runbook: docs/runbook.md#gatedeadletters
+      - {alertname: GateDeadLetters, eval_time: 25m, exp_alerts: []}
+      - alertname: GateDeadLetters
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {topic: reviews, severity: warning}
+            exp_annotations:
+              summary: "The gate has refused records on reviews"
+              runbook: docs/runbook.md#gatedeadletters
+
+  - name: a retention gap fires on a series that is born at 1, and on a later rise
+    interval: 1m
+    input_series:
+      - {series: 'gate_retention_gaps_total{topic="proposals"}', values: _x3 1x26 2x5}
+      - {series: 'gate_retention_gaps_total{topic="calm"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: GateRetentionGap, eval_time: 2m, exp_alerts: []}
+      - alertname: GateRetentionGap
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {topic: proposals, severity: critical}
+            exp_annotations:
+              summary: "Kafka deleted records on proposals before the gate had read them"
+              runbook: docs/runbook.md#gateretentiongap
+      - {alertname: GateRetentionGap, eval_time: 25m, exp_alerts: []}
+      - alertname: GateRetentionGap
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {topic: proposals, severity: critical}
+            exp_annotations:
+              summary: "Kafka deleted records on proposals before the gate had read them"
+              runbook: docs/runbook.md#gateretentiongap
+
+  - name: a worker that stays down fires, and a restart does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gate", instance="a"}', values: 1 1 0 1 1 0x10}
+      - {series: 'up{job="gate", instance="b"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: GateWorkerDown, eval_time: 2m, exp_alerts: []}
+      - {alertname: GateWorkerDown, eval_time: 4m, exp_alerts: []}
+      - alertname: GateWorkerDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: gate, severity: critical}
+            exp_annotations:
+              summary: "A gate worker cannot be scraped"
+              runbook: docs/runbook.md#gateworkerdown
+
+  - name: no worker at all fires
+    interval: 1m
+    input_series:
+      - {series: 'up{job="other"}', values: 1x10}
+    alert_rule_test:
+      - alertname: GateWorkerDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: gate, severity: critical}
+            exp_annotations:
+              summary: "A gate worker cannot be scraped"
+              runbook: docs/runbook.md#gateworkerdown
+
+  - name: a partition without a worker fires, though another is reported twice
+    interval: 1m
+    input_series:
+      - {series: 'gate_partitions{instance="a"}', values: 2x30}
+      - {series: 'gate_partition_owned{instance="a", partition="0"}', values: 1x30}
+      - {series: 'gate_partition_owned{instance="b", partition="0"}', values: 1x30}
+      - {series: 'gate_partition_owned{instance="b", partition="1"}', values: 1x9 stale}
+    alert_rule_test:
+      - {alertname: GatePartitionUnowned, eval_time: 9m, exp_alerts: []}
+      - alertname: GatePartitionUnowned
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No worker serves 1 of the gate's partitions"
+              runbook: docs/runbook.md#gatepartitionunowned
+
+  - name: a worker that restores nothing fires
+    interval: 1m
+    input_series:
+      - {series: 'gate_partitions', values: 2x10}
+    alert_rule_test:
+      - alertname: GatePartitionUnowned
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No worker serves 2 of the gate's partitions"
+              runbook: docs/runbook.md#gatepartitionunowned
+
+  - name: waiting input without commits fires, and neither a drained nor a busy partition does
+    interval: 1m
+    input_series:
+      - {series: 'gate_consumer_lag_records{partition="0", topic="proposals"}', values: 40x30}
+      - {series: 'gate_commit_seconds_count{partition="0"}', values: 0+5x9 45x20}
+      - {series: 'gate_consumer_lag_records{partition="1", topic="proposals"}', values: 1x30}
+      - {series: 'gate_commit_seconds_count{partition="1"}', values: 7x30}
+      - {series: 'gate_consumer_lag_records{partition="2", topic="proposals"}', values: 40x30}
+      - {series: 'gate_commit_seconds_count{partition="2"}', values: 0+5x30}
+    alert_rule_test:
+      - {alertname: GatePartitionStalled, eval_time: 9m, exp_alerts: []}
+      - alertname: GatePartitionStalled
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {partition: "0", severity: critical}
+            exp_annotations:
+              summary: "Partition 0 has input waiting and commits nothing"
+              runbook: docs/runbook.md#gatepartitionstalled
+
+  - name: lasting lag fires, and neither a commit marker nor a burst does
+    interval: 1m
+    input_series:
+      - {series: 'gate_consumer_lag_records{partition="0", topic="proposals"}', values: 0x9 5000x20}
+      - {series: 'gate_consumer_lag_records{partition="1", topic="proposals"}', values: 1x30}
+      - {series: 'gate_consumer_lag_records{partition="2", topic="proposals"}', values: 0x5 9000x3 0x20}
+    alert_rule_test:
+      - {alertname: GateConsumerLag, eval_time: 9m, exp_alerts: []}
+      - alertname: GateConsumerLag
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {partition: "0", severity: warning}
+            exp_annotations:
+              summary: "Partition 0 is over 1,000 records behind"
+              runbook: docs/runbook.md#gateconsumerlag
+
+  - name: a slow tail fires
+    interval: 1m
+    input_series:
+      - {series: 'gate_latency_seconds_bucket{partition="0", le="5.0"}', values: 0+90x30}
+      - {series: 'gate_latency_seconds_bucket{partition="0", le="15.0"}', values: 0+100x30}
+      - {series: 'gate_latency_seconds_bucket{partition="0", le="+Inf"}', values: 0+100x30}
+      - {series: 'gate_latency_seconds_bucket{partition="1", le="5.0"}', values: 0+999x30}
+      - {series: 'gate_latency_seconds_bucket{partition="1", le="15.0"}', values: 0+1000x30}
+      - {series: 'gate_latency_seconds_bucket{partition="1", le="+Inf"}', values: 0+1000x30}
+    alert_rule_test:
+      - {alertname: GateSlowDecisions, eval_time: 5m, exp_alerts: []}
+      - alertname: GateSlowDecisions
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {partition: "0", severity: warning}
+            exp_annotations:
+              summary: "On partition 0, over 1% of the inputs wait more than 5 s"
+              runbook: docs/runbook.md#gateslowdecisions
+
+  - name: repeated aborts fire, and one does not
+    interval: 1m
+    input_series:
+      - {series: 'gate_transactions_aborted_total{partition="0", cause="timeout"}', values: 0 1x9 1+3x10}
+    alert_rule_test:
+      - {alertname: GateTransactionsAborting, eval_time: 9m, exp_alerts: []}
+      - alertname: GateTransactionsAborting
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {partition: "0", cause: timeout, severity: warning}
+            exp_annotations:
+              summary: "Partition 0 keeps starting over (timeout)"
+              runbook: docs/runbook.md#gatetransactionsaborting
+
+  - name: two policies fire once a roll-out should be over
+    interval: 1m
+    input_series:
+      - {series: 'gate_policy_info{partition="0", digest="old"}', values: 1x30}
+      - {series: 'gate_policy_info{partition="1", digest="old"}', values: 1x10 stale}
+      - {series: 'gate_policy_info{partition="1", digest="new"}', values: _x11 1x20}
+    alert_rule_test:
+      - {alertname: GatePoliciesDiffer, eval_time: 10m, exp_alerts: []}
+      - {alertname: GatePoliciesDiffer, eval_time: 15m, exp_alerts: []}
+      - alertname: GatePoliciesDiffer
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The partitions decide by different policies"
+              runbook: docs/runbook.md#gatepoliciesdiffer

@@ -1,0 +1,194 @@
+# Tested by alerts.test.yml. Every rule sums `instance` away, so that an alert survives a rebalance.
+#
+# increase() misses a series whose first sample is already above zero. Where one event is enough for an alert,
+# `x > 0 unless x offset 15m` catches that.
+groups:
+  - name: gate-standing
+    rules:
+      - alert: GateAgentWithdrawn
+        # The window keeps the alert firing while a worker restarts.
+        expr: max by (agent, model, family, cause) (max_over_time(gate_withdrawn[2m])) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.agent }} has lost the automatic answer ({{ $labels.cause }}):
+            model {{ or $labels.model "(all)" }}, family {{ or $labels.family "(all)" }}
+          runbook: docs/runbook.md#gateagentwithdrawn
+
+      - alert: GateRouteSuspended
+        expr: max by (agent, model, family, route, cause) (max_over_time(gate_route_suspended[2m])) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.route }} is suspended for {{ $labels.agent }} ({{ $labels.cause }})"
+          runbook: docs/runbook.md#gateroutesuspended
+
+      - alert: GateEarlyWarning
+        # This counter is part of the state, so a new series may carry old warnings.
+        expr: sum by (agent) (increase(gate_warnings_total[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.agent }} behaves differently, so the gate asks for more audits"
+          runbook: docs/runbook.md#gateearlywarning
+
+      - alert: GateDriftEvidenceRising
+        expr: |
+          max by (agent, model) (gate_drift_evidence)
+            / on (agent) group_left max by (agent) (gate_drift_threshold) > 0.25
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.agent }} on {{ $labels.model }} is nearing a withdrawal"
+          runbook: docs/runbook.md#gatedriftevidencerising
+
+      - alert: GateMiscalibrated
+        expr: |
+          max by (agent, model, family) (gate_calibration_error) > 0.15
+            and max by (agent, model, family) (gate_labels_total) >= 300
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The gate's probabilities for {{ $labels.agent }} in {{ $labels.family }} are off"
+          runbook: docs/runbook.md#gatemiscalibrated
+
+      - alert: GateOutcomesStopped
+        # The second part covers an agent without audits, whose labels came from reviews.
+        expr: |
+          max by (agent) (max_over_time(gate_outcomes_silent[2m])) == 1
+          or (
+            time() - max by (agent) (gate_last_outcome_timestamp_seconds) > 3 * 86400
+              and sum by (agent) (increase(gate_proposals_total[1d])) > 1000
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "No outcomes arrive for {{ $labels.agent }}, so the gate cannot see drift"
+          runbook: docs/runbook.md#gateoutcomesstopped
+
+  - name: gate-work
+    rules:
+      - alert: GateReviewQueueFilling
+        expr: max by (agent) (gate_review_queue_depth / (gate_review_queue_capacity > 0)) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The review queue of {{ $labels.agent }} is over 80% full"
+          runbook: docs/runbook.md#gatereviewqueuefilling
+
+      - alert: GateReviewQueueFull
+        # A queue under pressure dips below its capacity with every verdict.
+        expr: |
+          max by (agent) (max_over_time(gate_review_queue_depth[2m]) >= (gate_review_queue_capacity > 0))
+        labels: {severity: critical}
+        annotations:
+          summary: "The review queue of {{ $labels.agent }} is full, and the overflow is declined"
+          runbook: docs/runbook.md#gatereviewqueuefull
+
+      - alert: GateReviewsWaiting
+        expr: time() - min by (agent) (gate_review_oldest_timestamp_seconds) > 4 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A review for {{ $labels.agent }} has waited over four hours"
+          runbook: docs/runbook.md#gatereviewswaiting
+
+      - alert: GateCasesExpiring
+        expr: |
+          sum by (agent) (rate(gate_decisions_total{reason="expired"}[15m]))
+            / sum by (agent) (rate(gate_decisions_total{route=~"answer|declined"}[15m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of the proposals of {{ $labels.agent }} end in a time-out"
+          runbook: docs/runbook.md#gatecasesexpiring
+
+      - alert: GateMonitorFailing
+        expr: |
+          sum by (monitor) (
+            increase(gate_monitor_failures_total[15m]) > 0
+            or (gate_monitor_failures_total > 0 unless gate_monitor_failures_total offset 15m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "The monitor {{ $labels.monitor }} has failed"
+          runbook: docs/runbook.md#gatemonitorfailing
+
+      - alert: GateDeadLetters
+        expr: |
+          sum by (topic) (
+            increase(gate_dead_letters_total[15m]) > 0
+            or (gate_dead_letters_total > 0 unless gate_dead_letters_total offset 15m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "The gate has refused records on {{ $labels.topic }}"
+          runbook: docs/runbook.md#gatedeadletters
+
+  - name: gate-service
+    rules:
+      - alert: GateWorkerDown
+        expr: count by (job) (up{job="gate"} == 0) or absent(up{job="gate"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A gate worker cannot be scraped"
+          runbook: docs/runbook.md#gateworkerdown
+
+      - alert: GatePartitionUnowned
+        expr: max(gate_partitions) - (count(count by (partition) (gate_partition_owned)) or vector(0)) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No worker serves {{ $value }} of the gate's partitions"
+          runbook: docs/runbook.md#gatepartitionunowned
+
+      - alert: GatePartitionStalled
+        # Above 1, since a commit marker at the end of a drained topic may count as a record.
+        expr: |
+          max by (partition) (gate_consumer_lag_records) > 1
+            and sum by (partition) (increase(gate_commit_seconds_count[3m])) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Partition {{ $labels.partition }} has input waiting and commits nothing"
+          runbook: docs/runbook.md#gatepartitionstalled
+
+      - alert: GateConsumerLag
+        expr: sum by (partition) (gate_consumer_lag_records) > 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Partition {{ $labels.partition }} is over 1,000 records behind"
+          runbook: docs/runbook.md#gateconsumerlag
+
+      - alert: GateSlowDecisions
+        expr: histogram_quantile(0.99, sum by (partition, le) (rate(gate_latency_seconds_bucket[5m]))) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "On partition {{ $labels.partition }}, over 1% of the inputs wait more than 5 s"
+          runbook: docs/runbook.md#gateslowdecisions
+
+      - alert: GateTransactionsAborting
+        expr: sum by (partition, cause) (increase(gate_transactions_aborted_total[10m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "Partition {{ $labels.partition }} keeps starting over ({{ $labels.cause }})"
+          runbook: docs/runbook.md#gatetransactionsaborting
+
+      - alert: GateRetentionGap
+        expr: |
+          sum by (topic) (
+            increase(gate_retention_gaps_total[15m]) > 0
+            or (gate_retention_gaps_total > 0 unless gate_retention_gaps_total offset 15m)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka deleted records on {{ $labels.topic }} before the gate had read them"
+          runbook: docs/runbook.md#gateretentiongap
+
+      - alert: GatePoliciesDiffer
+        expr: count(count by (digest) (gate_policy_info)) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The partitions decide by different policies"
+          runbook: docs/runbook.md#gatepoliciesdiffer

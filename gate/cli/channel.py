@@ -1,0 +1,118 @@
+"""How an operator's commands reach a gate, embedded or on Kafka, and how its answers come back."""
+
+import getpass
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gate.authority.signatures import sign
+from gate.cli.common import fail
+from gate.embedded import STATE_FILE, Gate
+from gate.keys import read_key
+from gate.messages.jsontext import canonical
+from gate.messages.record import Record
+
+OptionalPolicy = Annotated[
+    Path | None, typer.Option("--policy", envvar="GATE_POLICY", help="The policy file of an embedded gate.")
+]
+BrokersOption = Annotated[
+    str | None,
+    typer.Option("--bootstrap", envvar="GATE_BOOTSTRAP", metavar="HOST:PORT", help="Send through Kafka."),
+]
+PrefixOption = Annotated[
+    str | None, typer.Option("--prefix", envvar="GATE_PREFIX", help="Goes before every topic's name.")
+]
+OperatorOption = Annotated[
+    str | None,
+    typer.Option(envvar="GATE_OPERATOR", help="Your name in the policy.", show_default="your login"),
+]
+KeyOption = Annotated[
+    Path | None,
+    typer.Option(envvar="GATE_OPERATOR_KEY", help="Your private key, if the policy gives you one."),
+]
+TimeoutOption = Annotated[
+    float, typer.Option(min=0.1, max=86_400, help="Seconds to wait for an answer on Kafka.")
+]
+
+Command = dict[str, Any]
+Submit = Callable[[list[Command]], list[Record]]
+"""Hands commands for one agent to the gate. The last must have a new id, since a repeat gets no answer."""
+
+
+@dataclass(frozen=True)
+class Destination:
+    policy: Path | None
+    state: Path | None
+    bootstrap: str | None
+    prefix: str | None
+
+
+def is_typed(context: typer.Context, option: str) -> bool:
+    source = context.get_parameter_source(option)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def destination_of(
+    context: typer.Context, policy: Path | None, state: Path | None, bootstrap: str | None, prefix: str | None
+) -> Destination:
+    """A flag wins over a variable. Beside a worker both variables are set, and then Kafka is meant."""
+    if is_typed(context, "state") and is_typed(context, "bootstrap"):
+        fail("--state is for an embedded gate and --bootstrap for Kafka: give one of them")
+    if bootstrap and not is_typed(context, "state"):
+        return Destination(policy, None, bootstrap, prefix)
+    if policy is None or state is None:
+        fail("say which gate: --policy and --state for an embedded one, or --bootstrap for Kafka")
+    return Destination(policy, state, None, None)
+
+
+def operator_or_login(operator: str | None) -> str:
+    try:
+        return operator or getpass.getuser()
+    except (KeyError, OSError):
+        fail("say who you are with --operator")
+
+
+def open_existing(policy: Path, state: Path) -> Gate:
+    """With a mistyped folder, a new gate would confirm a withdrawal that the real one never hears of."""
+    if not (state / STATE_FILE).exists():
+        fail(f"{state} holds no embedded gate's state; a worker is reached with --bootstrap or --worker")
+    return Gate.open(policy, state=state)
+
+
+@contextmanager
+def channel(
+    destination: Destination, key: Path | None, timeout: float, *, create: bool = False
+) -> Iterator[Submit]:
+    private_key = None if key is None else read_key(key)
+
+    def record_of(command: Command) -> Record:
+        value = canonical(command)
+        headers = [] if private_key is None else [sign(private_key, "control", value)]
+        return Record("control", command.get("agent", "").encode(), value, headers)
+
+    policy, state = destination.policy, destination.state
+    if policy is None or state is None:
+        from gate.cli.channel_kafka import submitter  # the Kafka client is slow to import
+
+        submit = submitter(destination.bootstrap, destination.prefix, timeout)
+        yield lambda commands: submit([*map(record_of, commands)], [command["id"] for command in commands])
+        return
+    with Gate.open(policy, state=state) if create else open_existing(policy, state) as gate:
+        # At the gate's own time no timer fires: an expiry must reach the application, not this terminal.
+        now = gate.status()["time"] or None
+        yield lambda commands: [
+            answer
+            for record in map(record_of, commands)
+            for answer in gate.handle(record.topic, record.value, now=now, headers=record.headers)
+        ]
+
+
+def answers_by_id(records: list[Record]) -> dict[str, dict[str, Any]]:
+    """Each command's receipt, or its dead letter, which has an `error`."""
+    values = [json.loads(record.value) for record in records if record.topic in ("receipts", "dead-letter")]
+    return {value["id"]: value for value in values if "id" in value}

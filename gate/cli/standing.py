@@ -1,0 +1,98 @@
+"""`gate withdraw` and `gate reinstate`, which differ only in their command."""
+
+import uuid
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from gate.cli.channel import (
+    BrokersOption,
+    KeyOption,
+    OperatorOption,
+    OptionalPolicy,
+    PrefixOption,
+    TimeoutOption,
+    answers_by_id,
+    channel,
+    destination_of,
+    operator_or_login,
+)
+from gate.cli.common import StateOption, clear_errors, command, fail
+from gate.cli.terminal import printable
+from gate.messages.decode import decode
+from gate.messages.jsontext import encode
+
+
+class Repair(StrEnum):
+    retrieve = "retrieve"
+    verify = "verify"
+
+
+def standing_command(name: str, description: str) -> typer.Typer:
+    app = command()
+
+    @app.command(help=description)
+    def change(
+        context: typer.Context,
+        agent: Annotated[str | None, typer.Option(help="The agent.")] = None,
+        everyone: Annotated[bool, typer.Option("--all", help="Every agent, in place of --agent.")] = False,
+        model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
+        family: Annotated[str | None, typer.Option(help="Only this family.")] = None,
+        route: Annotated[Repair | None, typer.Option(help="This repair, not the automatic answer.")] = None,
+        note: Annotated[str | None, typer.Option(help="Why. It goes into the receipt.")] = None,
+        operator: OperatorOption = None,
+        key: KeyOption = None,
+        policy: OptionalPolicy = None,
+        state: StateOption = None,
+        bootstrap: BrokersOption = None,
+        prefix: PrefixOption = None,
+        timeout: TimeoutOption = 30,
+        as_json: Annotated[
+            bool, typer.Option("--json", help="Print the gate's records as JSON Lines.")
+        ] = False,
+    ) -> None:
+        if everyone == (agent is not None):
+            fail("give either --agent NAME or --all")
+        destination = destination_of(context, policy, state, bootstrap, prefix)
+        scope = {"agent": agent, "model": model, "family": family, "route": route and route.value}
+        fields = {"id": f"{name}-{uuid.uuid4()}", "operator": operator_or_login(operator), "command": name}
+        message = fields | {field: it for field, it in (scope | {"note": note}).items() if it is not None}
+        if problem := _problem(message):
+            fail(problem)
+        with clear_errors(), channel(destination, key, timeout) as submit:
+            records = submit([message])
+        if as_json:
+            for record in records:
+                typer.echo(b'{"topic":"%s","value":%s}' % (record.topic.encode(), record.value))
+        answer = answers_by_id(records)[message["id"]]
+        if "error" in answer:
+            fail(f"the gate refused: {printable(answer['error'])}", 1)
+        if answer.get("unknown_model"):
+            typer.echo(
+                printable(f"gate: {agent} has never named the model {model!r}: is it spelt so?"), err=True
+            )
+        if not as_json:
+            typer.echo(printable(_confirmation(answer)))
+
+    return app
+
+
+def _problem(message: dict[str, Any]) -> str | None:
+    try:
+        return decode("control", encode(message)).error
+    except UnicodeError:
+        return "an option holds bytes that are not UTF-8"
+
+
+def _confirmation(receipt: dict[str, Any]) -> str:
+    scope = "".join(f", {field} {receipt[field]}" for field in ("model", "family") if field in receipt)
+    subject = (
+        f"{receipt.get('route', 'the automatic answer')} for {receipt.get('agent', 'every agent')}{scope}"
+    )
+    held = "suspended" if "route" in receipt else "withdrawn"
+    if receipt.get("changes") == 0:
+        was = "not" if receipt["command"] == "reinstate" else "already"
+        return f"Nothing changed: {subject} was {was} {held} (receipt {receipt['id']})"
+    done = "reinstated" if receipt["command"] == "reinstate" else held
+    return f"{done.capitalize()}: {subject} (receipt {receipt['id']})"

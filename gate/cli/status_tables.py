@@ -1,0 +1,135 @@
+"""Lays out a status report for people."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import typer
+
+from gate.cli.terminal import number, print_table
+from gate.learning.status import AgentStatus, FamilyStatus, HoldStatus
+
+Row = list[str]
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+
+
+def print_status(report: dict[str, Any]) -> None:
+    policy, now, agents = report["policy"], report["time"], report["agents"].items()
+    mode = ", in shadow mode" if policy["shadow"] else ""
+    moment = f"as of {_moment(now)} UTC" if now else "no input yet"
+    typer.echo(f"Policy revision {policy['revision']} ({policy['digest'][:19]}){mode}; {moment}\n")
+    print_table(
+        "Agents",
+        ("agent", "standing"),
+        ("open", "reviews", "oldest", "audits", "last label"),
+        (_agent_row(name, agent, now) for name, agent in agents),
+    )
+    print_table(
+        "Withdrawals and suspensions",
+        ("agent", "model", "family", "route", "cause", "for", "ends"),
+        (),
+        ([name, *_hold_row(hold, now)] for name, agent in agents for hold in agent["learning"]["holds"]),
+    )
+    families = [found for name, agent in agents for found in _families(name, agent["learning"])]
+    print_table(
+        "Calibration",
+        ("agent", "model", "family"),
+        ("seen", "labels", "right", "ECE", "Brier", "AUROC", "drift"),
+        ([*scope, *_calibration_row(family, threshold)] for scope, family, threshold in families),
+    )
+    print_table(
+        "Learned repairs",
+        ("agent", "model", "family", "route"),
+        ("labels", "fixes", "spoils", "fails"),
+        ([*scope, *row] for scope, family, _ in families for row in _repair_rows(family)),
+    )
+    print_table(
+        "Routes",
+        ("agent", "family", "route"),
+        ("in flight", "done", "failed", "takes", "extra cost"),
+        ([name, *_route_row(route)] for name, agent in agents for route in agent["routes"]),
+    )
+
+
+def _agent_row(name: str, agent: dict[str, Any], now: float) -> Row:
+    learning: AgentStatus = agent["learning"]
+    reviews, last = agent["reviews"], learning["last_outcome_at"]
+    return [
+        name,
+        _standing(learning),
+        number(agent["open_cases"]),
+        f"{reviews['depth']:,}/{number(reviews['capacity'])}",
+        "-" if reviews["oldest_at"] is None else _span(now - reviews["oldest_at"]),
+        number(learning["audit_rate"], ".1%"),
+        "never" if last is None else f"{_span(now - last)} ago",
+    ]
+
+
+def _standing(learning: AgentStatus) -> str:
+    withdrawals = [hold for hold in learning["holds"] if hold["route"] is None]
+    models = learning["models"].values()
+    is_whole = any(hold["model"] is None and hold["family"] is None for hold in withdrawals) or (
+        bool(models) and all(model["withdrawn"] for model in models)
+    )
+    notes = ["WITHDRAWN" if is_whole else "PARTLY WITHDRAWN"] if withdrawals else []
+    notes += sorted({f"{hold['route']} suspended" for hold in learning["holds"] if hold["route"]})
+    notes += sorted({f"warning: {model['warning']}" for model in models if model["warning"]})
+    notes += ["outcomes stopped"] * learning["silent"]
+    return ", ".join(notes) or "good"
+
+
+def _hold_row(hold: HoldStatus, now: float) -> Row:
+    if hold["needs_operator"]:
+        end = "by an operator"
+    else:
+        end = f"outcomes {hold['outcomes']:,}/{hold['outcomes_needed']:,}"
+        if hold["recovery_needed"]:
+            end += f", evidence {hold['recovery']:.1f}/{hold['recovery_needed']:.1f}"
+    operator = hold["evidence"].get("operator")
+    cause = f"{hold['cause']} {operator}" if operator else hold["cause"]
+    scope = [hold["model"] or "(all)", hold["family"] or "(all)", hold["route"] or "answer"]
+    return [*scope, cause, _span(now - hold["since"]), end]
+
+
+def _families(agent: str, learning: AgentStatus) -> Iterator[tuple[Row, FamilyStatus, float]]:
+    for name, model in learning["models"].items():
+        for family, report in model["families"].items():
+            yield [agent, name, family], report, learning["drift_threshold"]
+
+
+def _calibration_row(family: FamilyStatus, threshold: float) -> Row:
+    return [
+        number(family["proposals"]),
+        number(family["labels"]),
+        number(family["accuracy"], ".0%"),
+        number(family["calibration_error"], ".3f"),
+        number(family["brier"], ".3f"),
+        number(family["auroc"], ".2f"),
+        number(family["drift_evidence"] / threshold, ".0%"),
+    ]
+
+
+def _repair_rows(family: FamilyStatus) -> Iterator[Row]:
+    for route, it in family["routes"].items():
+        # Without labels the rates are only the prior's.
+        rates = [number(rate if it["labels"] else None, ".0%") for rate in (it["fix"], it["spoil"])]
+        name = f"{route} (suspended)" if it["suspended"] else route
+        if it["labels"] or it["suspended"] or it["failure"] >= 0.05:
+            yield [name, number(it["labels"]), *rates, number(it["failure"], ".0%")]
+
+
+def _route_row(route: dict[str, Any]) -> Row:
+    counts = [number(route[name]) for name in ("in_flight", "done", "failed")]
+    seconds = "-" if route["seconds"] is None else _span(route["seconds"])
+    return [route["family"], route["route"], *counts, seconds, number(route["extra_cost"], "+.3g")]
+
+
+def _span(seconds: float) -> str:
+    for unit, size in _UNITS:
+        if seconds >= size:
+            return f"{seconds / size:.{int(seconds < 10 * size)}f} {unit}"
+    return f"{max(seconds, 0) * 1000:.0f} ms"
+
+
+def _moment(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}"
