@@ -19,6 +19,10 @@ COMMANDS = (
     "withdraw",
     "reinstate",
     "calibrate",
+    "evaluate",
+    "explain",
+    "replay",
+    "lab",
 )
 
 

@@ -38,7 +38,7 @@ def ask(
     fresh = {claim.id for claim in case.claims if claim.before is not None or not case.repaired_by}
     readings = [it for it in readings if it.id in fresh]
     for name, settings in ctx.policy.monitors.slow.items():
-        claims = slow_claims(settings, proposal, readings)
+        claims = slow_claims(settings, proposal, readings, is_listed_family=case.family == proposal.family)
         ids = [claim["id"] for claim in claims]
         if ids and (
             settings.required or _could_change(ctx, case, proposal, ruling, scope, name, ids, choice)

@@ -36,34 +36,38 @@ def on_control(ctx: Context, control: Control, sent: dict[str, Any]) -> None:
     agent, agents = control.agent, ctx.policy.agents
     if agent is not None and agent not in agents:
         raise Refused(f"agent: {agent!r} is not in the policy{suggest(agent, agents)}")
+    report: dict[str, Any] = {}
     if control.command == "set_policy":
         _set_policy(ctx, control.policy)
     elif control.command == "calibrate":
         assert agent is not None and control.examples is not None
         calibrate(ctx, agent, control.examples, sent["examples"])
+        report = {"examples": len(control.examples)}
     else:
-        _change_standing(ctx, control)
+        report = _change_standing(ctx, control)
     if agent is not None or ctx.owns(""):
         names = ("id", "operator", "command", "agent", "model", "family", "route", "note")
-        receipt = {"kind": "control", "time": ctx.now, "policy": ctx.stamp}
+        receipt = {"kind": "control", "time": ctx.now, "policy": ctx.stamp, **report}
         receipt |= {name: sent[name] for name in names if name in sent}
-        if control.examples is not None:
-            receipt["examples"] = len(control.examples)
         ctx.out.emit("receipts", agent or "", receipt)
 
 
-def _change_standing(ctx: Context, control: Control) -> None:
+def _change_standing(ctx: Context, control: Control) -> dict[str, Any]:
+    """Returns what tells an operator that the command missed: that it changed nothing, or a new name."""
     family, families = control.family, ctx.policy.families
     if family is not None and ctx.policy.family_of(family)[0] != family:
         raise Refused(f"family: {family!r} is not in the policy{suggest(family, families)}")
     change = ctx.learner.withdraw if control.command == "withdraw" else ctx.learner.reinstate
     arguments = (control.model, family, control.route, control.operator, ctx.now)
     if control.agent is not None:
+        is_unknown = control.model not in (None, *ctx.learner.status(control.agent)["models"])
+        emitted = len(ctx.out.records)
         change(control.agent, *arguments)
-        return
+        return {"changes": len(ctx.out.records) - emitted, "unknown_model": is_unknown}
     for agent in sorted(filter(ctx.owns, ctx.policy.agents)):
         with suppress(Refused):  # a command to all need not apply to each
             change(agent, *arguments)
+    return {}
 
 
 def _set_policy(ctx: Context, fields: Any) -> None:

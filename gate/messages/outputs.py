@@ -220,6 +220,10 @@ class ControlReceipt(Stamped):
     route: str | None = None
     note: str | None = None
     examples: int | None = None
+    changes: int | None = None
+    """How many alerts a command for one agent caused."""
+    unknown_model: bool = False
+    """The command names a model that the agent has never used."""
 
 
 class Receipt(RootModel[DecisionReceipt | ReviewReceipt | EffectReceipt | OutcomeReceipt | ControlReceipt]):
