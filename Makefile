@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint install install-dev install-models format topics lock
+
+demo: install ## The whole loop, embedded, on simulated traffic
+	@$(BIN)/gate demo
+
+test: lint ## ruff, mypy, import-linter and pytest
+	$(BIN)/pytest
+
+lint: install-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install-dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+topics: install ## Regenerate topics/ from the models
+	$(BIN)/gate topics export topics
+
+lock: ## Pin the newest versions that pyproject.toml allows; needs uv
+	uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate \
+		--extra dev pyproject.toml --output-file requirements-dev.txt
+
+install: $(VENV)/.installed
+install-dev: $(VENV)/.installed-dev
+install-models: $(VENV)/.installed-models ## torch and transformers, for the tests of the entailment monitor
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "metagate needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	@touch $@
+
+$(VENV)/.installed-models: $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[entailment]'
+	@touch $@
