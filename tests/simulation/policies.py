@@ -1,0 +1,91 @@
+"""The simulation's policies. Limits are tight, so that a few hundred messages run into each of them."""
+
+START = 1_800_000_000.0
+RETENTION_SECONDS = 7_200
+AGENTS = ("bot", "helper")
+REVIEWERS = ("ana", "ben", "cy")
+
+
+def draw_policy(rng, revision=0):
+    def sometimes(chance, **fields):
+        return fields if rng.random() < chance else {}
+
+    def repair(cost, timeout):
+        on_timeout = rng.choice(["decline", "human"])
+        return {"cost": cost, "timeout": timeout, "duration": 5, "on_timeout": on_timeout}
+
+    human = {
+        "cost": rng.choice([2, {"low": 0.6, "medium": 1.5, "high": 3}]),
+        "error": 0.01,
+        "timeout": "10m",
+        "capacity": rng.choice([3, 8, 40, 40]),
+        "approval_ttl": rng.choice(["40s", "1h"]),
+    }
+    credits = {
+        "id": "credits",
+        "agent": list(AGENTS),
+        "action": "credit",
+        "resource": "cart/*",
+        "max_amount": rng.choice([100, 100, 30]),
+        "when": {"argument": "currency", "one_of": ["EUR", "GBP"]},
+        "budget": [{"amount": 200.3, "per": "10m"}, {"count": 2, "per": "3m", "each": "resource"}],
+    }
+    lookups = {"id": "lookups", "agent": "bot", "action": "lookup", "resource": "cart/**"}
+    payouts = {"id": "payouts", "agent": "bot", "action": "pay", "purpose": "support", "max_amount": 100}
+    grants = [
+        credits,
+        lookups | sometimes(0.3, expires=START + 400) | sometimes(0.2, starts=START + 100),
+        payouts | sometimes(0.3, approvals=2) | sometimes(0.5, require_idempotency_key=True),
+        {"id": "erasures", "agent": "bot", "action": "erase"},
+    ]
+    denials = [
+        {"id": "held", "action": "credit", "resource": "cart/held-*"},
+        {"id": "huge", "action": ["credit", "pay"], "above_amount": 900},
+        *[{"id": "freeze", "resource": "cart/2"}] * (rng.random() < 0.4),
+    ]
+    # Nothing calls these URLs: the simulation writes the replies itself.
+    scorer = {"scorer": "http", "url": "https://scorer.invalid/", "timeout": "20s"}
+    judged, blocking = rng.choice([["legal"], ["legal", "orders"]]), {"score": {"block_at": 0.2}}
+    slow = {
+        **sometimes(0.85, judge=scorer | {"required": True, "families": judged, "signals": blocking}),
+        **sometimes(0.3, second=scorer | {"families": ["orders", "legal"]}),
+    }
+    helper = {"models": ["small", "large"], "review_capacity": 2, "shadow": rng.random() < 0.15}
+    return {
+        "version": 1,
+        "revision": revision,
+        "consequences": {"low": 1, "medium": 5, "high": 20},
+        "routes": {
+            **sometimes(0.9, retrieve=repair(0.2, "30s")),
+            **sometimes(0.9, verify=repair(0.4, "1m")),
+            **sometimes(0.93, human=human),
+            **sometimes(0.2, declined={"cost": 2.5}),
+        },
+        "families": {
+            **sometimes(0.9, chat={"consequence": "low"}),
+            **sometimes(0.2, default={"consequence": "medium"}),
+            "legal": {"consequence": rng.choice(["low", "low", "low", "high"])},
+            "orders": {"consequence": "medium", "partial": True, "gap_cost": 0.05, "breaker": 2},
+        },
+        "agents": {"bot": {}, **sometimes(0.9, helper=helper)},
+        "actions": {
+            "lookup": {"consequence": "low"},
+            "credit": {"consequence": "low", "approvals": rng.choice([1, 2])},
+            "pay": {"consequence": "medium", "confirm_within": "45s"},
+            "erase": {"consequence": "high", "irreversible": True, "approvals": rng.choice([2, 2, 3])},
+        },
+        "grants": [grant for grant in grants if rng.random() < 0.9],
+        "denials": denials,
+        "audit_rate": 0.2,
+        "max_rounds": rng.choice([0, 1, 2, 2, 3]),
+        "retention": RETENTION_SECONDS,
+        "monitors": {"slow": slow},
+        "learning": {"exploration": {"rate": 0.1}, "max_models": 6},
+        "withdrawal": {
+            "fallback": rng.choice(["human", "human", "decline"]),
+            **sometimes(0.2, silence={"audits": 1, "wait": "5s"}),
+        },
+        "limits": {"early_outcomes": 5, "open_cases": rng.choice([10, 1_000, 1_000, 1_000])},
+        **sometimes(0.5, max_spend=rng.choice([0.45, 0.7])),
+        **sometimes(0.5, reviewers=rng.sample([*REVIEWERS, "bot"], 3)),
+    }

@@ -1,0 +1,170 @@
+"""Breaks the kernel on purpose, one promise at a time. A checker that noticed nothing would prove nothing."""
+
+import dataclasses
+from functools import cache
+
+import pytest
+
+from gate.authority import table
+from gate.authority.budgets import Budgets
+from gate.authority.ruling import Ruling
+from gate.controller import consulting, deciding, dispatch, intake, losses, options, reviews, revision
+from gate.controller.context import Context
+from gate.learning.learner import Learner
+from gate.learning.trace import Standing
+from gate.state import State
+from tests.simulation.host import replay, simulate
+from tests.support.checker import check
+
+SEEDS = range(40)
+
+
+def returning(value):
+    return lambda real: lambda *arguments, **named: value
+
+
+def allow_what_has_no_grant(real):
+    def rule(*arguments):
+        ruling = real(*arguments)
+        return Ruling("allow", "granted") if ruling.reason == "no_grant" else ruling
+
+    return rule
+
+
+def count_one_reviewer_twice(_real):
+    return lambda ctx, case, reviewer: {f"{name}+": at for name, at in case.approvals.items()}
+
+
+def let_approvals_last_for_ever(_real):
+    return lambda ctx, case, reviewer: {name: at for name, at in case.approvals.items() if name != reviewer}
+
+
+def keep_through_a_revision(name):
+    def broken(real):
+        def replace_version(ctx, case, form):
+            kept = getattr(case, name)
+            real(ctx, case, form)
+            setattr(case, name, kept)
+
+        return replace_version
+
+    return broken
+
+
+def take_any_digest(real):
+    def on_review(ctx, review, sent):
+        case = ctx.case_of_decision(review.agent, review.decision_id)
+        real(ctx, review if case is None else Shown(review, case.digest), sent)
+
+    return on_review
+
+
+@dataclasses.dataclass
+class Shown:
+    review: object
+    digest: str
+
+    def __getattr__(self, name):
+        return getattr(self.review, name)
+
+
+def ignore_the_stopping_rule(name):
+    return lambda real: lambda *arguments: None if (rule := real(*arguments)) == name else rule
+
+
+def lose_the_receipts_of_repairs(real):
+    return lambda ctx, case, proposal, choice, ruling: (
+        None if choice.route == "retrieve" else real(ctx, case, proposal, choice, ruling)
+    )
+
+
+def take_the_greatest_loss(_real):
+    return lambda loss, permitted: max(permitted, key=loss.get)
+
+
+def set_no_timer(_real):
+    return lambda ctx, case: ctx.state.put(case.key, case)
+
+
+BREAKS = {
+    "a missing grant is no obstacle": ("grant", table.Authority, "rule", allow_what_has_no_grant),
+    "denials are not read": ("denial", table, "_denial", returning(None)),
+    "budgets are not charged": ("budget", Budgets, "charge", returning(None)),
+    "keys are not kept": ("idempotency", table, "_idempotency_key", returning(None)),
+    "one reviewer counts twice": ("approvals", reviews, "_other_valid_approvals", count_one_reviewer_twice),
+    "approvals never lapse": ("approvals", reviews, "_other_valid_approvals", let_approvals_last_for_ever),
+    "approvals survive an edit": (
+        "approvals",
+        revision,
+        "replace_version",
+        keep_through_a_revision("approvals"),
+    ),
+    "a review may name any digest": ("approvals", intake, "on_review", take_any_digest),
+    "the digest is stale": ("digest", revision, "replace_version", keep_through_a_revision("digest")),
+    "withdrawals are ignored": ("withdrawal", Learner, "standing", returning(Standing(None, frozenset()))),
+    "deadlines are ignored": ("deadline", deciding, "is_past_deadline", returning(False)),
+    "required monitors are not asked": ("monitor", consulting, "ask", returning(False)),
+    "repeats pass for new": ("one_ending", intake, "_is_new", returning(True)),
+    "waits never time out": ("one_ending", Context, "save", set_no_timer),
+    "receipts are lost": ("receipt", dispatch, "write_receipt", lose_the_receipts_of_repairs),
+    "risk is understated": ("losses", losses, "risk", lambda real: lambda claims: 0.9 * real(claims)),
+    "the worst route is taken": ("least_loss", losses, "least", take_the_greatest_loss),
+    "rounds are not capped": (
+        "max_rounds",
+        options.Pricing,
+        "_stopping_rule",
+        ignore_the_stopping_rule("max_rounds"),
+    ),
+    "spending is not capped": (
+        "max_spend",
+        options.Pricing,
+        "_stopping_rule",
+        ignore_the_stopping_rule("max_spend"),
+    ),
+    "reviews are not capped": ("review_cap", Context, "review_capacity", returning(1_000)),
+}
+
+
+@cache
+def sound_run(seed=0):
+    return simulate(seed, proposals=60)
+
+
+@pytest.mark.parametrize("name", BREAKS)
+def test_the_checker_notices_that(name, monkeypatch):
+    promise, owner, attribute, broken = BREAKS[name]
+    monkeypatch.setattr(owner, attribute, broken(getattr(owner, attribute)))
+    for seed in SEEDS:
+        run = simulate(seed, proposals=60)
+        if any(violation.promise == promise for violation in check(run.policy, run.log)):
+            break
+    else:
+        pytest.fail(f"no run broke the promise {promise}")
+    monkeypatch.undo()
+    run = sound_run(seed)
+    assert check(run.policy, run.log) == []
+
+
+def test_the_replay_notices_state_that_is_never_stored(monkeypatch):
+    drain = State.drain
+    monkeypatch.setattr(
+        State, "drain", lambda state: [it for it in drain(state) if "budget" not in it.key[:6]]
+    )
+    runs = (simulate(seed) for seed in SEEDS)
+    assert any(replay(run, 0, batch=5)[0] != run.outputs for run in runs)
+
+
+def test_the_checker_notices_a_dead_letter_that_blames_the_gate():
+    run, letter = sound_run(), {"topic": "results", "error": "the gate failed on this record (KeyError)"}
+    assert [it.promise for it in check(run.policy, [*run.log, ("dead-letter", letter, 0)])] == ["gate_failed"]
+
+
+def test_the_checker_notices_a_release_that_was_written_twice():
+    run = sound_run()
+    release = next(record for record in run.log if record[0] == "answer")
+    assert [it.promise for it in check(run.policy, [*run.log, release])] == ["receipt"]
+
+
+def test_the_checker_takes_topics_one_after_the_other():
+    run = sound_run()
+    assert check(run.policy, sorted(run.log, key=lambda record: record[0]), one_partition=False) == []

@@ -1,0 +1,105 @@
+"""The real core under faults, judged by the checker. GATE_SIMULATIONS=1000 makes a longer run."""
+
+import json
+import os
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+import gate.state
+from gate.state import parts_of
+from tests.simulation.host import replay, simulate
+from tests.simulation.world import Faults
+from tests.support.checker import check
+
+EXAMPLES = int(os.environ.get("GATE_SIMULATIONS", "16"))
+SEEDS = st.integers(0, 2**32)
+FAULTS = st.builds(Faults, *[st.sampled_from([0.05, 0.0, 0.15, 0.4])] * 3)
+# A smaller seed is no simpler a story, so there is nothing to shrink.
+SEEDED = settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+
+SITUATIONS = [
+    *("release low_risk", "release least_loss", "release approved", "release edited", "partial least_loss"),
+    *("approve no_grant", "approve irreversible", "approve budget_exceeded", "approve unlisted_action"),
+    *("deny denied", "deny not_canonical", "deny repeated_idempotency_key", "deny unlisted_agent"),
+    *("review withdrawn", "review breaker_tripped", "review monitor_failed", "abstain queue_full"),
+    *("expire expired", "reject rejected", "search exploration", "readback effect_unknown"),
+    *("barred max_rounds", "barred max_spend", "barred futile", "barred too_slow", "barred bad_score"),
+    *("effect confirmed", "effect unresolved", "outcome learned", "outcome corrected", "outcome complaint"),
+    *("control set_policy", "control withdraw", "control reinstate"),
+    *("two approvers", "results led to deny", "results led to approve", "reviews led to deny"),
+    *("reviews led to approve", "timer led to readback", "repeat", "dead letter"),
+]
+
+
+def situations_in(run):
+    yield from ["repeat"] * len(run.answers_to_repeats)
+    for record in run.outputs:
+        if record.topic == "dead-letter":
+            yield "dead letter"
+        if record.topic != "receipts":
+            continue
+        receipt = json.loads(record.value)
+        if receipt["kind"] != "decision":
+            yield f"{receipt['kind']} {receipt.get('status') or receipt.get('command')}"
+            continue
+        yield f"{receipt['operation']} {receipt['reason']}"
+        yield f"{receipt['trigger']} led to {receipt['operation']}"
+        yield from (f"barred {why}" for why in receipt["barred"].values())
+        if receipt["route"] == "answer" and len(receipt.get("approved_by", ())) > 1:
+            yield "two approvers"
+
+
+def is_kept_for_good(key):
+    kind = parts_of(key)[0]
+    return kind in ("policy", "clock", "route") or kind.startswith("learn")
+
+
+def test_every_promise_holds_and_every_situation_is_reached():
+    reached = Counter()
+
+    @settings(SEEDED, max_examples=EXAMPLES)
+    @given(SEEDS, FAULTS)
+    def holds(seed, faults):
+        run = simulate(seed, faults)
+        assert check(run.policy, run.log) == []
+        assert run.changed_by_dead_letters <= {"clock"}
+        assert not any(run.answers_to_repeats)
+        assert [key for key in run.state if not is_kept_for_good(key)] == []
+        reached.update(situations_in(run))
+
+    holds()
+    assert [name for name in SITUATIONS if not reached[name]] == []
+
+
+@settings(SEEDED, max_examples=max(1, EXAMPLES // 4))
+@given(SEEDS, FAULTS)
+def test_batches_restarts_and_crashes_change_no_byte(seed, faults):
+    run = simulate(seed, faults)
+    with TemporaryDirectory() as folder:
+        assert replay(run, seed, batch=80, path=Path(folder, "gate.sqlite")) == (run.outputs, run.state)
+    with pytest.MonkeyPatch.context() as patch:
+        # As under load: the cache overflows and the timers are read a few at a time.
+        patch.setattr(gate.state, "_MOST_CACHED", 10)
+        patch.setattr(gate.state, "_TIMERS_PER_WINDOW", 2)
+        assert replay(run, seed, batch=5) == (run.outputs, run.state)
+
+
+def test_what_is_kept_for_good_does_not_grow_with_the_traffic():
+    run = simulate(seed=1, proposals=400)
+    assert check(run.policy, run.log) == []
+    assert all(map(is_kept_for_good, run.state))
+    names = {name for key in run.state for name in parts_of(key)[1:] if name.startswith("made-up")}
+    assert 0 < len(names) <= 2 * run.policy["learning"]["max_models"]
+    assert all(name.startswith("made-up-model") for name in names)
+    assert max(map(len, run.state.values())) < 20_000

@@ -1,0 +1,175 @@
+"""Agents, workers, reviewers, monitors, auditors and operators, behind a network that mishandles messages."""
+
+import heapq
+import itertools
+import json
+import random
+from typing import NamedTuple
+
+from tests.simulation.policies import AGENTS, RETENTION_SECONDS, REVIEWERS, START, draw_policy
+
+TEXTS = ("Delivery takes two days.", "Returns are free.", "The shop opens at nine.", "Gift wrap is extra.")
+RESOURCES = (
+    *["cart/1", "cart/2", "cart/3"] * 5,
+    "cart/held-1",
+    "cart/1/../held-1",
+    "cart/1/x",
+    "till/1",
+    None,
+)
+AMOUNTS = (*[0.1, 25, 60.1, 70.1, 100] * 3, 100.01, 500, 1_000, None)
+GARBAGE = (b"", b"[]", b"{", b"\xff", b'{"id": "g", "agent": "bot", "txet": "Hello."}')
+
+
+class Faults(NamedTuple):
+    """The chance of each, for one message."""
+
+    lost: float = 0.05
+    doubled: float = 0.1
+    late: float = 0.08
+
+
+class World:
+    def __init__(self, seed, faults, proposals):
+        self.rng, self.faults, self.now = random.Random(seed), faults, START
+        self.policy = draw_policy(self.rng)
+        self._queue, self._serial, self._revisions = [], itertools.count(), itertools.count(1)
+        for number in range(proposals):
+            self.now += self.rng.choice([0, 0, 1, 3, 8, 20])
+            self._propose(number)
+            if self.chance(0.07):
+                self._operate()
+
+    def deliveries(self):
+        """`(topic, bytes, time)`. A host's clock may step back."""
+        while self._queue:
+            self.now, _, topic, value = heapq.heappop(self._queue)
+            yield topic, value, self.now - 2 * self.chance(0.02)
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def send(self, topic, fields, after=0):
+        fields = {"id": f"m{next(self._serial)}", **fields}
+        for copy in range(0 if self.chance(self.faults.lost) else 1 + self.chance(self.faults.doubled)):
+            # Some delays equal a time-out, to land on its very instant.
+            delays = [20, 30, 45, 60, 200, 600, 900] if self.chance(self.faults.late) else [0, 0.5, 2, 7]
+            delay = RETENTION_SECONDS + 300 if copy and self.chance(0.1) else self.rng.choice(delays)
+            value = json.dumps(fields, sort_keys=bool(copy)).encode()
+            heapq.heappush(self._queue, (self.now + after + delay, next(self._serial), topic, value))
+
+    def _confidence(self):
+        return self.rng.choice([0.3, 0.6, 0.8, 0.95, 0.99, 0.999, 0.999])
+
+    def _action(self):
+        name = self.rng.choice([*["credit"] * 6, "pay", "pay", "erase", "erase", "lookup", "launch"])
+        return {
+            "name": name,
+            "resource": self.rng.choice(RESOURCES),
+            "amount": self.rng.choice(AMOUNTS) if name in ("credit", "pay") else None,
+            "purpose": "support" if self.chance(0.9) else None,
+            "arguments": {"currency": "EUR" if self.chance(0.93) else "XAU"},
+            "idempotency_key": f"key-{self.rng.randrange(8)}" if self.chance(0.3) else None,
+        }
+
+    def _content(self):
+        if self.chance(0.6):
+            return {"text": self.rng.choice(TEXTS), "confidence": self._confidence()}
+        return {
+            "claims": [{"text": it, "confidence": self._confidence()} for it in self.rng.sample(TEXTS, 2)]
+        }
+
+    def _propose(self, number):
+        work = {"action": self._action(), "confidence": self._confidence()}
+        proposal = {
+            "id": number if self.chance(0.2) else f"p{number}",
+            "agent": self.rng.choice([*["bot"] * 24, *["helper"] * 5, f"made-up-agent-{number}"]),
+            "model": self.rng.choice([*["small", "large"] * 6, f"made-up-model-{number}", None]),
+            "family": self.rng.choice(
+                [*["chat"] * 5, *["orders"] * 4, "legal", "legal", f"made-up-{number}"]
+            ),
+            "thread": f"t{self.rng.randrange(2)}" if self.chance(0.25) else None,
+            "deadline": self.now + self.rng.choice([1, 7, 15, 40, 120]) if self.chance(0.2) else None,
+            "consequence": "high" if self.chance(0.05) else None,
+            **self.rng.choice([work, work, work | self._content(), self._content(), self._content()]),
+        }
+        self.send("proposals", proposal)
+        if self.chance(0.05):
+            self.send("proposals", proposal | {"action": self._action()}, after=3)
+        if self.chance(0.08):
+            self._judge(proposal["agent"], proposal["id"], self.rng.choice(["review", "complaint"]))
+        if self.chance(0.03):
+            topic = self.rng.choice(["proposals", "results", "reviews", "outcomes", "control"])
+            heapq.heappush(self._queue, (self.now, next(self._serial), topic, self.rng.choice(GARBAGE)))
+
+    def _operate(self):
+        order = {"operator": "on-call"}
+        if self.chance(0.5):
+            policy = draw_policy(self.rng, next(self._revisions))
+            self.send("control", order | {"command": "set_policy", "policy": policy})
+            return
+        order["agent"] = self.rng.choice([*AGENTS, "bot", None])
+        order |= self.rng.choice([{}, {}, {"model": "small"}, {"family": "chat"}, {"route": "retrieve"}])
+        self.send("control", order | {"command": "withdraw"})
+        self.send("control", order | {"command": "reinstate"}, after=self.rng.choice([15, 60]))
+
+    def _judge(self, agent, proposal_id, source):
+        outcome = {
+            "id": f"o{next(self._serial)}",
+            "agent": agent,
+            "proposal_id": proposal_id,
+            "source": source,
+        }
+        self.send("outcomes", outcome | {"correct": self.chance(0.85), "final_correct": self.chance(0.9)})
+        if self.chance(0.2):
+            correction = {"id": f"o{next(self._serial)}", "supersedes": outcome["id"], "correct": False}
+            self.send("outcomes", outcome | correction, after=1)
+
+    def _revision(self, proposal):
+        if "action" in proposal and self.chance(0.6):
+            action = proposal["action"] | {"amount": self.rng.choice([10, 100, 400, 5_000])}
+            return {"action": action if self.chance(0.7) else self._action(), "confidence": 0.999}
+        return self._content()
+
+    def react(self, topic, value):
+        if topic == "audit":
+            self._judge(value["agent"], value["proposal_id"], "audit")
+        elif topic == "monitor-requests":
+            self._score(value)
+        elif topic == "human":
+            self._review(value)
+        elif topic in ("retrieve", "verify") or (topic == "answer" and "action" in value["proposal"]):
+            for _ in range(1 + self.chance(0.1)):
+                self._work(value)
+
+    def _score(self, request):
+        scores = {f"{request['monitor']}.score": self.rng.choice([0.1, 0.8, 0.99, 0.99])}
+        signals = {claim["id"]: scores for claim in request["claims"] if self.chance(0.95)}
+        reply = {name: request[name] for name in ("agent", "request_id", "monitor")}
+        self.send(
+            "monitor-replies",
+            reply | {"status": "done" if self.chance(0.85) else "failed", "signals": signals},
+        )
+
+    def _work(self, decision):
+        result = {"agent": decision["agent"], "decision_id": decision["decision_id"]}
+        is_effect = decision["operation"] in ("release", "partial", "readback")
+        result["status"] = self.rng.choice(["done", "failed", "unknown", *["done"] * (0 if is_effect else 7)])
+        if result["status"] == "done" and self.chance(0.05 if is_effect else 0.75):
+            result |= self._revision(decision["proposal"])
+        if self.chance(0.4):
+            result |= {"cost": self.rng.choice([0.05, 0.3, 0.6]), "seconds": self.rng.choice([1, 9])}
+        self.send("results", result)
+
+    def _review(self, decision):
+        link = {name: decision[name] for name in ("agent", "decision_id", "digest")}
+        for turn in range(self.rng.choice([1, 3, 4, 5])):
+            review = link | {
+                "reviewer": self.rng.choice([*REVIEWERS * 5, decision["agent"], "passer-by"]),
+                "verdict": self.rng.choice([*["approve"] * 14, "reject", "edit", "edit", "Not safe."]),
+            }
+            if review["verdict"] == "edit":
+                review |= self._revision(decision["proposal"])
+            if self.chance(0.05):
+                review["digest"] = "sha256:" + "0" * 64
+            self.send("reviews", review, after=turn * self.rng.choice([1, 10, 45]))

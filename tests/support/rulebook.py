@@ -1,0 +1,222 @@
+"""What a policy permits, read from its plain fields. For the checker, so it shares no code with the gate."""
+
+import hashlib
+import json
+import operator
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from datetime import datetime
+from decimal import Decimal
+from functools import cache
+
+DAY = 86_400
+UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": DAY, "w": 7 * DAY}
+PLAIN_RESOURCE = re.compile(r"(?!.*(?:^|/)\.\.?(?:/|$))(?!.*//)[^%\\\x00-\x1f\x7f-\U0010ffff]+")
+TESTS = {
+    "equals": operator.eq,
+    "one_of": lambda value, options: value in options,
+    "none_of": lambda value, options: value not in options,
+    "min": operator.ge,
+    "max": operator.le,
+    "above": operator.gt,
+    "below": operator.lt,
+}
+
+
+def parse(value):
+    """JSON bytes, text or fields, with every fraction exact."""
+    return json.loads(value if isinstance(value, bytes | str) else json.dumps(value), parse_float=Decimal)
+
+
+def canonical(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{canonical(name)}:{canonical(value[name])}" for name in sorted(value)) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(canonical, value)) + "]"
+    return str(value) if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False)
+
+
+def digest_of(value):
+    return "sha256:" + hashlib.sha256(canonical(value).encode()).hexdigest()
+
+
+def seconds(value):
+    if isinstance(value, str):
+        return sum(float(n) * UNIT_SECONDS[unit] for n, unit in re.findall(r"([\d.]+) ?(ms|[smhdw])", value))
+    return float(value)
+
+
+def instant(value):
+    return datetime.fromisoformat(value).timestamp() if isinstance(value, str) else float(value)
+
+
+def listed(value):
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+@cache
+def _expression(pattern):
+    return re.compile(re.escape(pattern).replace(r"\*\*", ".+").replace(r"\*", "[^/]*"))
+
+
+def field_of(action, name):
+    return action[name] if name in action else (action.get("arguments") or {}).get(name)
+
+
+def _tests(rule, proposal, now):
+    """Each test of a rule: true, false, or None where the proposal lacks the field."""
+    action = proposal["action"]
+    yield "starts" not in rule or instant(rule["starts"]) <= now
+    yield "expires" not in rule or now < instant(rule["expires"])
+    stated = {**proposal, "action": action["name"], "purpose": action.get("purpose")}
+    for name in ("agent", "action", "purpose", "model", "family"):
+        if name in rule:
+            yield None if stated.get(name) is None else stated[name] in listed(rule[name])
+    resource, amount = field_of(action, "resource"), field_of(action, "amount")
+    if "resource" in rule:
+        yield resource and any(_expression(it).fullmatch(resource) for it in listed(rule["resource"]))
+    for name, holds in (("max_amount", operator.le), ("above_amount", operator.gt)):
+        if name in rule:
+            yield None if amount is None else holds(amount, rule[name])
+    if rule.get("require_idempotency_key"):
+        yield action.get("idempotency_key") is not None
+    for condition in listed(rule.get("when")):
+        value = action.get("arguments")
+        for step in condition["argument"].split("."):
+            value = value.get(step) if isinstance(value, dict) else None
+        for name in condition.keys() - {"argument"}:
+            yield None if value is None else TESTS[name](value, condition[name])
+
+
+class Rulebook:
+    def __init__(self, fields):
+        self.fields, self.digest = fields, digest_of(fields)
+        self.revision = fields.get("revision", 0)
+        self.routes = fields["routes"]
+        self.stakes = {level: float(stake) for level, stake in fields["consequences"].items()}
+        self.retention = seconds(fields.get("retention", 30 * DAY))
+        self.max_rounds = fields.get("max_rounds", 2)
+        self.approval_ttl = seconds(self.routes.get("human", {}).get("approval_ttl", DAY))
+        self.grants, self.denials = fields.get("grants", []), fields.get("denials", [])
+
+    def refuse_unknown_syntax(self):
+        """A rule that the checker cannot read must not pass for one that holds."""
+        for rule in self.grants + self.denials:
+            for condition in listed(rule.get("when")):
+                if "[" in condition["argument"] or condition.keys() - {"argument", *TESTS}:
+                    raise NotImplementedError(f"the checker cannot read a condition of {rule['id']}")
+        for entry in self.fields.get("actions", {}).values():
+            if (entry or {}).keys() & {"amount_from", "resource_from", "extra_characters"}:
+                raise NotImplementedError("the checker reads only an action's own amount and resource")
+
+    def _entry(self, section, name):
+        entries = self.fields.get(section, {})
+        return (entries[name] or {}) if name in entries else None
+
+    def prohibition(self, proposal, now):
+        """Why not even an approval can release this, if so."""
+        agent = self._entry("agents", proposal["agent"])
+        if agent is None:
+            return "an unlisted agent"
+        for limit, name in (("families", "family"), ("models", "model")):
+            if limit in agent and proposal.get(name) not in listed(agent[limit]):
+                return f"a {name} that the agent may not name"
+        if "action" not in proposal:
+            return None
+        if not PLAIN_RESOURCE.fullmatch(field_of(proposal["action"], "resource") or "none"):
+            return "a resource that is not canonical"
+        denials = (it for it in self.denials if False not in _tests(it, proposal, now))
+        return next((f"the denial {it['id']}" for it in denials), None)
+
+    def covering_grants(self, proposal, now):
+        if self._entry("actions", proposal["action"]["name"]) is None:
+            return []
+        return [it for it in self.grants if all(_tests(it, proposal, now))]
+
+    def approvals_needed(self, proposal, usable_grants):
+        action = self._entry("actions", proposal["action"]["name"]) or {}
+        asked = min((it.get("approvals", 0) for it in usable_grants), default=1)
+        return max(asked, action.get("approvals", 1)) if asked or action.get("irreversible") else 0
+
+    def may_review(self, reviewer, agent):
+        return reviewer != agent and reviewer in self.fields.get("reviewers", [reviewer])
+
+    def least_stake(self, proposal):
+        """What the family and the proposal itself set; an action may stand in for a missing family."""
+        family = self._entry("families", proposal.get("family"))
+        entry = self._entry("families", "default") if family is None else family
+        levels = [(entry or {}).get("consequence"), *listed(proposal.get("consequence"))]
+        return max(self.stakes.get(level, max(self.stakes.values())) for level in levels)
+
+    def action_stake(self, proposal):
+        level = (self._entry("actions", proposal["action"]["name"]) or {}).get("consequence")
+        return self.stakes.get(level, max(self.stakes.values()))
+
+    def capacity(self, agent):
+        shared = self.routes["human"].get("capacity", 10_000)
+        return (self._entry("agents", agent) or {}).get("review_capacity", shared)
+
+    def timeout(self, route):
+        return seconds(self.routes[route].get("timeout", DAY if route == "human" else 300))
+
+    def cost(self, route, level):
+        return at_level(self.routes.get(route, {}).get("cost"), level)
+
+    def max_spend(self, level):
+        return at_level(self.fields.get("max_spend"), level)
+
+    def required_monitors(self, proposal):
+        return [
+            name
+            for name, monitor in self.fields.get("monitors", {}).get("slow", {}).items()
+            if monitor.get("required")
+            and proposal["agent"] in listed(monitor.get("agents", proposal["agent"]))
+            and ("families" not in monitor or proposal.get("family") in listed(monitor["families"]))
+            and "kinds" not in monitor
+        ]
+
+    def passes(self, monitor, signals):
+        """Whether a claim has every score of an HTTP scorer, and none that blocks."""
+        settings = self.fields["monitors"]["slow"][monitor]
+        for name, entry in settings.get("signals", {"score": {}} if "url" in settings else {}).items():
+            score, is_bad = signals.get(f"{monitor}.{name}"), operator.le
+            if entry.get("higher_is") == "worse":
+                is_bad = operator.ge
+            if score is None or ("block_at" in entry and is_bad(score, float(entry["block_at"]))):
+                return False
+        return True
+
+
+def at_level(cost, level):
+    return None if cost is None else float(cost[level] if isinstance(cost, dict) else cost)
+
+
+class Spending:
+    """Every release under a grant with a budget: its time, and the total up to it."""
+
+    def __init__(self):
+        self._accounts = defaultdict(lambda: ([0], [0]))
+
+    def _account(self, grant, each, proposal):
+        resource = field_of(proposal["action"], "resource") if each == "resource" else None
+        return self._accounts[proposal["agent"], grant["id"], each, resource]
+
+    def charge(self, grant, proposal, now):
+        for each in {budget.get("each", "agent") for budget in listed(grant.get("budget"))}:
+            times, totals = self._account(grant, each, proposal)
+            times.append(now)
+            totals.append(totals[-1] + (field_of(proposal["action"], "amount") or 0))
+
+    def has_room(self, grant, proposal, now):
+        amount = field_of(proposal["action"], "amount")
+        for budget in listed(grant.get("budget")):
+            times, totals = self._account(grant, budget.get("each", "agent"), proposal)
+            first = bisect_right(times, now - seconds(budget["per"]), lo=1)
+            if "count" in budget and len(times) - first >= budget["count"]:
+                return False
+            if "amount" in budget and (
+                amount is None or totals[-1] - totals[first - 1] + amount > budget["amount"]
+            ):
+                return False
+        return True
