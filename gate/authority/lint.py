@@ -59,6 +59,10 @@ def _dead_parts(policy: Policy, reach: _Reach, now: float) -> Iterator[Problem]:
         flaws = [Alphabet(extra).flaw(pattern.replace("*", "x")) for extra in sorted(extras)]
         if all(flaws):
             yield Problem((*place, "resource"), f"no resource can match {pattern!r}, as it {flaws[0]}")
+    if isinstance(rule, Denial) and rule.action is None and len(policy.actions) > 1:
+        tested = "an amount" if rule.above_amount is not None else "its arguments" if rule.when else None
+        if tested:
+            yield Problem(place, f"names no action, so it also denies every action that lacks {tested}")
     if isinstance(rule, Grant) and any(budget.count == 0 for budget in rule.budget):
         yield Problem((*place, "budget"), "has a count of 0, so the grant releases nothing")
 

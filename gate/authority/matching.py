@@ -1,6 +1,8 @@
 """Whether one grant or one denial applies to a request. What the request lacks counts against it in both."""
 
-from gate.authority.conditions import Check, Truth, all_of
+from collections.abc import Iterator
+
+from gate.authority.conditions import Check, Truth
 from gate.authority.patterns import Glob, ResourcePattern
 from gate.authority.request import Request
 from gate.authority.spelling import is_plain_name, skeleton
@@ -78,21 +80,27 @@ class DenialMatcher:
     def concerns(self, action: str) -> bool:
         return self._actions is None or self._actions.match(action)
 
-    def truth(self, request: Request, now: float) -> Truth:
-        """Whether it denies a request for an action that it concerns. None: it cannot be ruled out."""
-        denial, resource = self.denial, request.resource
-        if not denial.in_force(now):
-            return False
-        truths: list[Truth] = []
+    def unknowns(self, request: Request, now: float) -> list[str] | None:
+        """None if the request escapes the denial; else the fields, if any, that could not be tested."""
+        if not self.denial.in_force(now):
+            return None
+        fields = []
+        for field, truth in self._tests(request):
+            if truth is False:
+                return None
+            if truth is None:
+                fields.append(field)
+        return fields
+
+    def _tests(self, request: Request) -> Iterator[tuple[str, Truth]]:
+        resource, amount, floor = request.resource, request.amount, self.denial.above_amount
         if self._patterns:
-            if resource is not None and not any(pattern.touches(resource) for pattern in self._patterns):
-                return False
-            truths.append(None if resource is None else True)
-        if denial.above_amount is not None:
-            truths.append(None if request.amount is None else request.amount > denial.above_amount)
+            yield "resource", None if resource is None else any(it.touches(resource) for it in self._patterns)
+        if floor is not None:
+            yield "amount", None if amount is None else amount > floor
         for label, names in self._labels:
             name = getattr(request, label)
             is_legible = name is not None and (name in self._known_names or is_plain_name(name))
-            truths.append(names.match(name) if is_legible else None)
-        truths += (check.truth(request.arguments, request.alphabet) for check in self._checks)
-        return all_of(truths)
+            yield label, names.match(name) if is_legible else None
+        for check in self._checks:
+            yield f"arguments.{check.argument}", check.truth(request.arguments, request.alphabet)

@@ -51,12 +51,12 @@ class Reader:
             if field == "amount" and action.amount is None:  # else the message's model has compared them
                 amounts.append(_amount_of([value]))
             elif field == "resource":
-                resources.append(value)
+                resources.append(_resource_of(value))
         if self._amount_from:
             amounts.append(_amount_of(values_at(arguments, self._amount_from)))
         if self._resource_from:
             (value,) = values_at(arguments, self._resource_from)
-            resources.append(None if value is Gap.ABSENT else str(value) if type(value) is int else value)
+            resources.append(_resource_of(value))
         resource = _agreed(resources, "resource")
         if resource is not None:
             flaw = self._alphabet.flaw(resource) if type(resource) is str else "is not one string"
@@ -65,6 +65,12 @@ class Reader:
         has_key = action.idempotency_key is not None
         amount = _agreed(amounts, "amount")
         return Request(resource, amount, action.purpose, model, family, has_key, arguments, self._alphabet)
+
+
+def _resource_of(value: Any) -> Any:
+    if value is Gap.ABSENT:
+        return None
+    return str(value) if type(value) is int else value
 
 
 def _amount_of(values: list[Any]) -> Decimal | None:

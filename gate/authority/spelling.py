@@ -22,7 +22,7 @@ def is_plain_name(name: str) -> bool:
 
 def skeleton(name: str) -> str:
     """What `close_account`, `Close-Account` and `closeAccount` have in common."""
-    return _NOT_ALPHANUMERIC.sub("", name.casefold())
+    return _NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 def folded(text: str) -> str:

@@ -64,7 +64,7 @@ class Authority:
                 self._grants[agent].append(granter)
         for denial in policy.denials:
             denier = DenialMatcher(denial, known_names)
-            for agent in agents_named(policy, denial.agent):
+            for agent in _agents_denied(policy, denial.agent):
                 self._denials[agent].append(denier)
         self._unlisted_reader = Reader(_UNLISTED_ACTION)
         self._rows: dict[tuple[str, str], _Row] = {}  # listed actions only, so the policy bounds it
@@ -147,7 +147,7 @@ class Authority:
                 budget = self._budgets.exceeded(grant, agent, request, now)
                 if budget is None:
                     return _Cover(grant, True, objections)
-                objection = f"has no room in its budget per {budget.per:,.0f} s"
+                objection = f"has no room in its budget per {budget.per:,.10g} s"
                 spent = spent or grant
             objections.append(f"{grant.id} {objection}")
         return _Cover(spent, False, objections)
@@ -164,6 +164,13 @@ def agents_named(policy: Policy, names: list[str] | None) -> list[str]:
     return [agent for agent in policy.agents if names_match(names, agent)]
 
 
+def _agents_denied(policy: Policy, names: list[str] | None) -> list[str]:
+    """A slip of case or punctuation in an agent's name must not switch a denial off."""
+    slips = {skeleton(name) for name in names or () if name not in policy.agents and "*" not in name}
+    meant = [agent for agent in policy.agents if skeleton(agent) in slips] if slips else []
+    return list(dict.fromkeys(agents_named(policy, names) + meant))
+
+
 def _idempotency_key(proposal: Proposal) -> str | None:
     if proposal.action is None or proposal.action.idempotency_key is None:
         return None
@@ -171,13 +178,14 @@ def _idempotency_key(proposal: Proposal) -> str | None:
 
 
 def _denial(row: _Row, request: Request, now: float) -> Ruling | None:
-    truths = [(it.denial.id, truth) for it in row.denials if (truth := it.truth(request, now)) is not False]
-    if not truths:
+    found = {it.denial.id: fields for it in row.denials if (fields := it.unknowns(request, now)) is not None}
+    if not found:
         return None
-    if certain := tuple(name for name, truth in truths if truth):
+    if certain := tuple(name for name, fields in found.items() if not fields):
         return Ruling("deny", "denied", certain[:_MOST_RULES_NAMED])
-    detail = "a field that the denial tests is missing, has the wrong type or is not plainly spelt"
-    return Ruling("deny", "denied", tuple(name for name, _ in truths[:_MOST_RULES_NAMED]), detail=detail)
+    name, fields = next(iter(found.items()))
+    detail = f"{name} cannot be ruled out: {fields[0]} is missing, of the wrong type or not plainly spelt"
+    return Ruling("deny", "denied", tuple(found)[:_MOST_RULES_NAMED], detail=detail)
 
 
 def _permission(row: _Row, cover: _Cover) -> Ruling:

@@ -250,8 +250,14 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unparsable:
     at = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     if re.match(r" *\t", lines[at]):
         return Unparsable(at + 1, "has a tab in its indentation; YAML needs spaces")
-    if "\xa0" in lines[at]:
-        return Unparsable(at + 1, "holds a no-break space (U+00A0); YAML needs plain spaces")
+    # The parser may stumble some lines after the cause.
+    for number, line in enumerate(lines[: at + 1], 1):
+        if re.match(r"[^#\"']*\xa0", line):
+            return Unparsable(number, "holds a no-break space (U+00A0); YAML needs plain spaces")
+        if line.startswith("```"):
+            return Unparsable(number, "is a Markdown fence; remove it")
+        if line.lstrip().startswith(("//", "/*")):
+            return Unparsable(number, "is a comment that neither JSON nor YAML has; start it with #")
     cause = f"cannot be read as YAML or JSON: {error.problem}"
     if error.context and error.context_mark:
         cause += f" ({error.context}, from line {error.context_mark.line + 1})"

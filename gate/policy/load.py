@@ -94,6 +94,8 @@ def _remedy(text: str, value: Any) -> str:
         return "; write true or false, without quotes"
     if "valid string" in text and not isinstance(value, dict | list):
         return "; put it in quotes"
+    if "integer" in text and isinstance(value, float):
+        return "; write it without a decimal point"
     if re.search("number|integer", text) and isinstance(value, str):
         return f"; {value[:40]!r} is text: write a plain decimal, such as 1000 or 0.05"
     return ""

@@ -24,6 +24,14 @@ def test_the_window_rolls_rather_than_resets():
     assert table.release(amount=200, now=NOW + DAY)
 
 
+def test_releases_that_share_a_slot_count_until_the_last_has_left_the_window():
+    table = Table(**budgeted({"amount": 100, "per": DAY}))
+    assert table.release(amount=1)
+    assert table.release(amount=99, now=NOW + 60)
+    assert not table.release(amount=2, now=NOW + DAY + 59)
+    assert table.release(amount=100, now=NOW + DAY + 60)
+
+
 def test_sums_are_exact_whatever_the_decimal_context():
     table = Table(**budgeted({"amount": 0.3, "per": DAY}))
     assert [table.release(amount=amount) for amount in (0.1, 0.2, 1e-30)] == [True, True, False]

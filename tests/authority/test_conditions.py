@@ -84,7 +84,7 @@ def test_a_denial_needs_all_of_its_conditions():
     when = [{"argument": "a", "equals": 1}, {"argument": "b", "equals": 1}]
     table = Table(grants=[grant()], denials=[{"id": "d", "when": when}])
     assert table.reason(arguments={"a": 2}) == "granted"
-    assert table.reason(arguments={"a": 1}) == "denied"
+    assert table.rule(arguments={"a": 1}).detail.startswith("d cannot be ruled out: arguments.b is missing")
 
 
 values = st.recursive(

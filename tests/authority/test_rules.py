@@ -21,7 +21,7 @@ def test_a_grant_holds_for_its_agent_and_listed_actions_only():
     assert table.reason(name="wire") == "unlisted_action"
 
 
-@pytest.mark.parametrize("agent", ["*", "b*", ["other", "bot"]])
+@pytest.mark.parametrize("agent", ["*", "b*", ["other", "bot"], "BOT", "bot."])
 def test_a_denial_beats_a_grant(agent):
     table = Table(grants=[grant()], denials=[{"id": "d", "agent": agent}])
     assert table.rule()[:3] == ("deny", "denied", ("d",))

@@ -45,6 +45,7 @@ def warnings_of(fields):
         ({"operators": {"a": {"keys": {"public": KEY, "expires": NOW}}}}, "none is in force"),
         ({"agents": {"bot": {"keys": KEY}}}, "can replace every key"),
         ({"agents": {"bot": {"families": "fak"}}, "families": {"faq": {}}}, "did you mean 'faq'?"),
+        ({"actions": {"a": {}, "b": {}}, "denials": [{"id": "d", "above_amount": 5}]}, "lacks an amount"),
         ({"audit_seed": ""}, "audit_seed: is not set"),
     ],
 )
