@@ -102,6 +102,8 @@ def channel(
         submit = submitter(destination.bootstrap, destination.prefix, timeout)
         yield lambda commands: submit([*map(record_of, commands)], [command["id"] for command in commands])
         return
+    if create and not (state / STATE_FILE).exists():
+        typer.echo(f"gate: starting a new state in {state}", err=True)
     with Gate.open(policy, state=state) if create else open_existing(policy, state) as gate:
         # At the gate's own time no timer fires: an expiry must reach the application, not this terminal.
         now = gate.status()["time"] or None

@@ -74,7 +74,7 @@ def _ask_workers(urls: list[str], problems: list[str]) -> Status:
         expected = max(expected, answer.get("partition_count") or 0)
         for number, report in answer["partitions"].items():
             # During a rebalance two workers may report one partition.
-            if report and (number not in partitions or report["time"] > partitions[number]["time"]):
+            if number not in partitions or report["time"] > partitions[number]["time"]:
                 partitions[number] = report
     if missing := [str(number) for number in range(expected) if str(number) not in partitions]:
         problems.append(f"nothing from partition {', '.join(missing)}: name every worker with --worker")
@@ -108,6 +108,11 @@ def _fetch(url: str) -> dict[str, Any]:
         answer = json.loads(body)
     except ValueError:
         answer = None
-    if not (isinstance(answer, dict) and isinstance(answer.get("partitions"), dict)):
-        raise ValueError("its answer is not a gate worker's")
-    return answer
+    match answer:
+        case {"partitions": dict(reports)} if all(map(_is_report, reports.values())):
+            return dict(answer)
+    raise ValueError("its answer is not a gate worker's")
+
+
+def _is_report(report: Any) -> bool:
+    return isinstance(report, dict) and {"time", "policy", "agents"} <= report.keys()
