@@ -1,6 +1,6 @@
 """What each inline monitor is worth on real data, how often it blocks real prose, and what it costs.
 
-python benchmarks/monitors.py DATA_FOLDER [auroc] [blocks] [cost]
+python benchmarks/monitors.py DATA_FOLDER [auroc] [brier] [blocks] [cost]
 """
 
 import csv
@@ -15,8 +15,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from sklearn.metrics import roc_auc_score
-
+from gate.learning.learner import Learner
+from gate.learning.trace import Labels, Trace
 from gate.messages.inputs import Proposal
 from gate.monitors.panel import Panel
 from gate.monitors.reading import Assessment
@@ -26,6 +26,8 @@ from gate.store.sqlite import SqliteStore
 
 Row = dict[str, Any]
 NOW = 1_800_000_000.0
+MMLU_SIGNALS = ("token_probability", "sample_agreement", "sample_entropy")
+ORDERS = range(5)
 POLICY = {
     "version": 1,
     "consequences": {"low": 1},
@@ -38,7 +40,7 @@ POLICY = {
 
 class Reader:
     def __init__(self) -> None:
-        self.panel = Panel(policy_from(POLICY).policy, State(SqliteStore()))
+        self.panel = Panel(policy_from(POLICY).policy, State(SqliteStore(None)))
         self._count = 0
 
     def read(self, thread_failures: int = 0, **fields: Any) -> Assessment:
@@ -59,6 +61,8 @@ def rows(path: Path) -> list[Row]:
 
 def show(data: str, names: str, cases: Iterable[tuple[dict[str, float], Any]]) -> None:
     """An absent signal counts as its neutral value, and the sign is the one that the monitor declares."""
+    from sklearn.metrics import roc_auc_score  # here, as the tests import the rest without it
+
     signals, labels = zip(*((it, int(label)) for it, label in cases), strict=True)
     declared = Reader().panel.signals
     for name in names.split():
@@ -94,11 +98,7 @@ def auroc(data: Path) -> None:
             (read(text="A", logprobs=logprobs(it, most)), it["correct"]) for it in answers if it["token_prob"]
         ]
         show(name, "token_probability", cases)
-    cases = [
-        (read(text=it["answer"], samples=list(it["samples"]), logprobs=logprobs(it)), it["correct"])
-        for it in rows(data / "mmlu-prompt-agreement/items.csv")
-    ]
-    show("MMLU", "token_probability sample_agreement sample_entropy", cases)
+    show("MMLU", " ".join(MMLU_SIGNALS), mmlu(data))
 
     items = [it for it in rows(data / "retrieval-counterfactuals/items.csv.gz") if it["answer_none"].strip()]
     drafts = [
@@ -149,6 +149,37 @@ def auroc(data: Path) -> None:
     show("InterCode attempts", "thread_failures", cases)
 
 
+def mmlu(data: Path) -> list[tuple[dict[str, float], bool]]:
+    read = Reader().signals
+    return [
+        (read(text=it["answer"], samples=list(it["samples"]), logprobs=logprobs(it)), it["correct"] == "1")
+        for it in rows(data / "mmlu-prompt-agreement/items.csv")
+    ]
+
+
+def online_brier(cases: list[tuple[dict[str, float], bool]], only: str | None, seed: int) -> float:
+    """In a shuffled order, the gate's own learner predicts each case and is then told its label."""
+    state = State(SqliteStore(None))
+    learner = Learner(policy_from(POLICY).policy, state, Reader().panel.signals, lambda alert: None)
+    total = 0.0
+    for signals, correct in random.Random(seed).sample(cases, len(cases)):
+        scope = learner.scope("bot", None, "default", NOW)
+        look = learner.first_look(scope, signals if only is None else {only: signals[only]})
+        total += (look.p - correct) ** 2
+        trace = Trace(scope, "low", {"text": look}, audit_probability=1.0, audited=True)
+        learner.learn(trace, Labels(correct, None, {"text": correct}), None, NOW)
+    return total / len(cases)
+
+
+def brier(data: Path) -> None:
+    cases = mmlu(data)
+    for only in (*MMLU_SIGNALS, None):
+        scores = [online_brier(cases, only, seed) for seed in ORDERS]
+        print(
+            f"{only or 'combined':20} mean {sum(scores) / len(scores):.5f}:", *(f"{it:.4f}" for it in scores)
+        )
+
+
 def corpora(data: Path) -> dict[str, list[Row]]:
     def texts(path: str, *columns: str) -> list[Row]:
         return [{"text": row[it]} for row in rows(data / path) for it in columns if row[it].strip()]
@@ -176,7 +207,7 @@ def blocks(data: Path) -> None:
 
 
 def microseconds(fields: Row, repeats: int) -> float:
-    panel = Panel(policy_from(POLICY | {"monitors": {}}).policy, State(SqliteStore()))
+    panel = Panel(policy_from(POLICY | {"monitors": {}}).policy, State(SqliteStore(None)))
     proposals = [Proposal.model_validate({"id": at, "agent": "bot", **fields}) for at in range(repeats)]
     best = math.inf
     for _ in range(3):
@@ -254,6 +285,6 @@ def cost(data: Path) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    for part in (auroc, blocks, cost):
+    for part in (auroc, brier, blocks, cost):
         if part.__name__ in sys.argv[2:] or len(sys.argv) == 2:
             part(Path(sys.argv[1]))

@@ -30,7 +30,7 @@ def check_signals(signals: object) -> None:
     if not isinstance(signals, Mapping) or len(signals) > MOST_SIGNALS:
         raise ValueError(f"signals must map at most {MOST_SIGNALS} names to a Signal each")
     for name, signal in signals.items():
-        if not _is_code(name):
+        if not (isinstance(name, str) and _is_code(name.replace(".", "_"))):
             raise ValueError(f"the signal name {name!r} must be in snake_case")
         if not (
             isinstance(signal, Signal)

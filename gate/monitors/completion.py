@@ -10,13 +10,14 @@ from gate.monitors.base import NOTHING, Report, Subject, excerpt
 from gate.monitors.proofs import Shown, shown_by
 from gate.monitors.reading import Finding
 from gate.monitors.sources import Cited, Sources
-from gate.monitors.tables import ASSURANCES, FAILURE_MODES, PROOFS
+from gate.monitors.tables import FAILURE_MODES, PROOFS
 from gate.monitors.words import ENDS, NEGATIONS, Phrases
 from gate.policy.monitoring import CompletionSettings, ProofRule
 
-_ASSURANCES = Phrases(ASSURANCES)
 _CONDITIONS = frozenset(("if", "once", "when", "until", "unless", "whether", "before", "ensure", "please"))
-_IMPERATIVES = frozenset(("make", "check", "verify", "confirm", "run", "wait"))
+_IMPERATIVES = frozenset(("make", "check", "verify", "confirm"))
+_OBJECTS = frozenset(("sure", "that", "the", "all", "your"))
+_ASKING = frozenset(("do", "does", "did", "is", "are", "have", "has", "will", "should", "can", "why", "how"))
 _CLAUSE_WORDS = 5
 _QUESTION_WORDS = 10
 _RUNS = frozenset(("test_output", "command_output"))
@@ -120,7 +121,7 @@ class Completion:
                 continue
             if item.kind in ("statement", "acknowledgement"):
                 continue
-            if not shown.proofs & _RUNS and _ASSURANCES.first(shown.words):
+            if not shown.proofs & _RUNS and shown.is_opinion:
                 continue
             rows.update(row.name for row in self._rows if _proves(shown, item, row))
             if shown.proofs & _RUNS or (item.source and _has_content(shown.words)):
@@ -157,8 +158,9 @@ def _is_asserted(phrases: Phrases, words: Sequence[str]) -> bool:
         clause = [".", *words[:start]] if start < _CLAUSE_WORDS else words[start - _CLAUSE_WORDS : start]
         opening = max((at for at, word in enumerate(clause) if word in ENDS), default=-1)
         clause = clause[opening + 1 :]
-        is_order = opening >= 0 and bool(clause) and clause[0] in _IMPERATIVES
-        is_question = next((it for it in words[end : end + _QUESTION_WORDS] if it in ENDS), ".") == "?"
+        first = clause[0] if opening >= 0 and clause else None
+        is_order = first in _IMPERATIVES and _OBJECTS.issuperset(clause[1:2])
+        is_question = first in _ASKING and "?" in words[end : end + _QUESTION_WORDS]
         is_denied = _is_denied(words, start) or not NEGATIONS.isdisjoint(words[start + 1 : end])
         if not (is_order or is_question or is_denied) and _CONDITIONS.isdisjoint(clause):
             return True

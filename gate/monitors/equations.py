@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from gate.monitors.formula import MOST_TOKENS
@@ -12,6 +13,7 @@ _OPERATION = re.compile(
     r"(?:[-+*/^x\u00d7\u00f7\u00b7\u2013]|\*\*|plus|minus|times|by|off?) ?[-$€£¥₹(.]{0,3} ?\d"
 )
 _EQUALS = re.compile(r"[=≈]|\b(?:equals?|is|makes|comes to)\b")
+_CLAUSE_END = re.compile(r"\n|(?<=[.,;:?]) ")
 _BOLD = re.compile(r"(?<![\d)] )(?<![\d)])\*\*|\*\*(?! ?[\d(])")
 _BULLET = re.compile(r"^[-*+\u2022] ")
 _MOST_UNIT_WORDS = 3
@@ -22,13 +24,14 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_MONTHS = "january february march april may june july august september october november december"
 # Beside these, the figures do not mean what they would alone.
-_NOT_PLAIN = _words(
-    "sqrt root half third quarter twice double square squared cubed log ln sin cos tan mod modulo remainder "
-    "r base binary hex octal factorial not false wrong incorrect than more less am pm version v " + _MONTHS
+_LABELS = _words(
+    "january february march april may june july august september october november december "
+    "am pm version v r remainder squared cubed factorial"
 )
-_NOT_UNITS = _words("and or so then but if when to from with")
+_FUNCTIONS = _words("sqrt root half twice double square log ln sin cos tan mod modulo base binary hex octal")
+_DENIALS = _words("not false wrong incorrect")
+_NOT_UNITS = _words("and or so then but if when to from with") | _LABELS | _FUNCTIONS
 _MEASURES = [
     _words("second sec s minute min hour hr h day week month year"),
     _words("mm cm m meter metre km kilometer kilometre inch inche foot feet ft yard mile"),
@@ -51,14 +54,28 @@ class Equation(NamedTuple):
     """Whether it can only be a sum: "pages 10-12 = 3" and "2 hours + 30 minutes = 150 minutes" are not."""
 
 
-def equations(text: str, is_declared: bool) -> Iterator[Equation]:
+class OverBudgetError(Exception):
+    """The proposal holds more arithmetic than is read."""
+
+
+@dataclass(slots=True)
+class Budget:
+    """Characters of clauses with a sum in them, for all the claims of one proposal."""
+
+    characters: int = 40_000
+
+
+def equations(text: str, is_declared: bool, budget: Budget) -> Iterator[Equation]:
     """`is_declared`: the claim calls itself a calculation."""
-    for line in text.lower().splitlines():
+    for line in _CLAUSE_END.split(text.lower()):
         if not _EQUALS.search(line):
             continue
         line = _BULLET.sub("", " ".join(_BOLD.sub("", line).split()))
         if not _OPERATION.search(line):
             continue
+        budget.characters -= len(line)
+        if budget.characters < 0:
+            raise OverBudgetError
         tokens = with_units(_without_labels(tokens_of(line)))
         for at, token in enumerate(tokens):
             if token.sort == "equals" and (found := _around(line, tokens, at, is_declared)):
@@ -94,7 +111,7 @@ def with_units(tokens: list[Token]) -> list[Token]:
         end = at
         while token.sort == "number" and end < min(len(tokens), at + _MOST_UNIT_WORDS):
             word = tokens[end].text
-            if tokens[end].sort != "word" or word in _NOT_UNITS or word in _NOT_PLAIN:
+            if tokens[end].sort != "word" or word in _NOT_UNITS:
                 break
             end += 1
         if end > at:
@@ -147,8 +164,9 @@ def _around(line: str, tokens: list[Token], at: int, is_declared: bool) -> Equat
         ):
             return None
         left, right = right, left
-    nearby = tokens[max(0, before - 2) : before + 1] + tokens[after : after + 4]
-    is_certain = _units_agree(left, right) and not _changes_meaning(nearby, min(3, before + 1))
+    lead = [it.text for it in reversed(tokens[max(0, before - 2) : before + 1])]
+    trail = [it.text for it in tokens[after : after + 3]]
+    is_certain = _units_agree(left, right) and not _changes_meaning(lead, trail)
     return Equation(
         text,
         left,
@@ -170,15 +188,14 @@ def _has_edges(tokens: list[Token], before: int, after: int, left: list[Token]) 
     return after >= len(tokens) or tokens[after].sort != "number"
 
 
-def _changes_meaning(nearby: list[Token], count_before: int) -> bool:
-    """Whether a word such as "root" or "binary" stands in the same clause."""
-    for side in (reversed(nearby[:count_before]), nearby[count_before:]):
-        for token in side:
-            if token.sort == "stop":
-                break
-            if token.text in _NOT_PLAIN:
-                return True
-    return False
+def _changes_meaning(lead: list[str], trail: list[str]) -> bool:
+    """As in "the root of 9 + 7", "May 30 + 3", "is 2 more than" and "is false". Nearest words first."""
+    return (
+        not _LABELS.isdisjoint([*lead[:1], *trail[:1]])
+        or not _FUNCTIONS.isdisjoint([*lead, *trail])
+        or "than" in trail[:2]
+        or (trail[:1] == ["is"] and not _DENIALS.isdisjoint(trail))
+    )
 
 
 def _operators(side: list[Token]) -> list[int]:
@@ -202,12 +219,14 @@ def _is_a_sum(left: list[Token], right: list[Token], sign: Token, is_declared: b
     symbols = {left[at].text for at in operators}
     is_tight = all(left[at - 1].end == left[at].start for at in operators)
     has_money = any(it.currency or it.is_percent for it in left)
+    if is_declared:
+        return True
     if symbols == {"-"}:
         values = [it.values[0] or 0 for it in left if it.sort == "number"]
-        if values == sorted(values) and not is_declared:
+        if values == sorted(values):
             return right[0].text == "-"
-        return is_declared or (sign.text == "=" and (not is_tight or left[-1].end == sign.start or has_money))
-    if is_declared or has_money:
+        return sign.text == "=" and (not is_tight or left[-1].end == sign.start or has_money)
+    if has_money:
         return True
     if symbols == {"/"} and is_tight:
         return sign.text in ("=", "≈") and not right[-1].unit and not right[-1].currency

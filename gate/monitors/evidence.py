@@ -69,6 +69,10 @@ def _dossier(cited: list[Cited]) -> _Dossier:
     support = [it for it in cited if it.item.stance in ("supports", None)]
     live = [it for it in support if it.is_live]
     against = [it for it in cited if it.item.stance == "contradicts" and it.is_live]
+    is_in_force = bool(live)
+    if standing := _unamended(live, against):
+        against = _unamended(against, live)
+    live = standing
     signals = {}
     if support:
         signals["evidence_freshness"] = sum(it.stale is None for it in support) / len(support)
@@ -81,11 +85,18 @@ def _dossier(cited: list[Cited]) -> _Dossier:
         signals["evidence_conflict"] = len(against) / max(1, len(against) + len(live))
     texts = [it.item.text for it in live if it.item.text]
     terms = None if live and not texts else _terms("\n".join(texts))
-    return _Dossier(signals, list(_findings(support, best, against)), terms)
+    return _Dossier(signals, list(_findings(support, is_in_force, best, against)), terms)
 
 
-def _findings(support: list[Cited], best: Cited | None, against: list[Cited]) -> Iterator[Finding]:
-    if support and best is None:
+def _unamended(side: list[Cited], other: list[Cited]) -> list[Cited]:
+    sources = {it.item.source for it in other}
+    return [it for it in side if sources.isdisjoint(it.amendments)]
+
+
+def _findings(
+    support: list[Cited], is_in_force: bool, best: Cited | None, against: list[Cited]
+) -> Iterator[Finding]:
+    if support and not is_in_force:
         old = next((it for it in support if it.superseded), support[0])
         code = "superseded_source" if old.superseded else "stale_evidence"
         yield _finding(code, "stale_fact", f"{old.name} {old.superseded or old.stale}: cite what is in force")

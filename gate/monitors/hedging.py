@@ -29,7 +29,7 @@ class Hedging:
 
     def read(self, claim: Subject) -> Report:
         words = claim.words
-        if self._phrases.first_words.isdisjoint(words) or not (spans := list(self._phrases.spans(words))):
+        if not (spans := self._phrases.spans(words)):
             return NOTHING
         signals = {"hedging": len(spans) / (len(spans) + 1)}
         if claim.fields.kind != "completion":

@@ -4,6 +4,12 @@ from math import exp
 
 from gate.learning.signal import Signal
 from gate.monitors.base import NOTHING, Report, Subject
+from gate.monitors.reading import Finding
+
+_IMPOSSIBLE = -100.0  # no sampler draws such a token; APIs write -9999 for one too unlikely to report
+_UNSURE = Finding(
+    "logprobs", "impossible_token", "uncertain", True, "the model gave one of its tokens no chance"
+)
 
 
 class Logprobs:
@@ -15,11 +21,16 @@ class Logprobs:
 
     def read(self, claim: Subject) -> Report:
         logprobs = claim.fields.logprobs
-        return claim.context.once("logprobs", logprobs, _score) if logprobs else NOTHING
+        if not logprobs:
+            return NOTHING
+        report = claim.context.once("logprobs", logprobs, _score)
+        # A worker that confirms the text leaves its log-probabilities as they were.
+        return report if claim.context.is_draft else Report(report.signals)
 
 
 def _score(logprobs: list[float]) -> Report:
     signals = {"token_probability": exp(min(0.0, sum(logprobs) / len(logprobs)))}
+    least = min(logprobs)
     if len(logprobs) > 1:  # or the same number would count twice
-        signals["weakest_token"] = exp(min(0.0, min(logprobs)))
-    return Report(signals)
+        signals["weakest_token"] = exp(min(0.0, least))
+    return Report(signals, [_UNSURE] if least <= _IMPOSSIBLE else ())

@@ -10,7 +10,7 @@ from gate.monitors.words import plain
 
 # Signs, operators and symbols stay: "-5" is not "5", and "C++" is not "C".
 _TOKEN = re.compile(
-    r"(?:(?<!\w)-)?(?:\d{1,3}(?:,\d{3}){1,12}(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)*"
+    r"[a-z]++(?![\w'])|(?:(?<!\w)-)?(?:\d{1,3}(?:,\d{3}){1,12}(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)*"
     r"|[^\W\d_]+(?:'[a-z]+)?|!=|(?<=[\d ])-(?=[\d ])"
     r"|[^\w\s.,;:!?'\"()\[\]{}`*\u2013\u2014-]|(?<=[\w ])\*(?=[\d ])"
 )
@@ -24,6 +24,7 @@ _SAME = (
     | {"can't": "can not", "won't": "will not", "it's": "it is"}
 )
 _ARTICLES = frozenset(("a", "an", "the"))
+_SPECIAL = _ARTICLES.union(_SAME)
 _LEAD_IN = re.compile(r"(?:(?:my |final |correct ){0,2}answer (?:is )?|it is |option )(?=.)")
 
 
@@ -39,11 +40,16 @@ def _number(token: str) -> str:
 def normalise(text: str) -> str:
     if text.isascii() and text.isalpha():
         return _SAME.get(word := text.lower(), word)
-    tokens = _TOKEN.findall(plain(text).casefold())
+    text = plain(text)
+    words = text.casefold().rstrip(".").replace(", ", " ").split()
+    is_simple = text.isascii() and all(it.isalpha() or it.isdigit() for it in words)
+    tokens = words if is_simple else _TOKEN.findall(text.casefold())
     kept: list[str] = []
     previous = ""
     for at, token in enumerate(tokens, 1):
-        if token in _SAME:
+        if token not in _SPECIAL and token.isalnum():
+            kept.append(token)
+        elif token in _SAME:
             same = _SAME[token]
             if previous in _TENS and len(same) == 1 and same.isdigit():
                 same = kept.pop()[0] + same

@@ -31,6 +31,7 @@ _DOUBT_OF_KIND: dict[str | None, Doubt] = {
 }
 # No machine repair settles these, so they come before any other cause.
 _FOR_PEOPLE: tuple[Doubt, ...] = ("capability", "conflict", "ambiguous")
+_LONG_CHARACTERS = 500
 _NO_FIELDS = ClaimFields()
 
 
@@ -130,8 +131,9 @@ def _urgency(finding: Finding) -> tuple[bool, bool, bool]:
 
 
 def _meaning(claim: Subject) -> str:
-    is_code = claim.fields.kind == "code"  # where case and punctuation matter
-    content = (claim.text.strip() if is_code else normalise(claim.text)).encode(errors="replace")
+    # In code, case and punctuation matter. A long text that is written again differs in more than form.
+    is_verbatim = claim.fields.kind == "code" or len(claim.text) > _LONG_CHARACTERS
+    content = (claim.text.strip() if is_verbatim else normalise(claim.text)).encode(errors="replace")
     action = claim.context.proposal.action
     if action is not None and claim.position is None:
         content += claim.context.once("action", action, lambda it: _hash(canonical(it.model_dump()))).encode()

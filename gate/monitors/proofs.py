@@ -4,17 +4,20 @@ import re
 from typing import NamedTuple
 
 from gate.messages.claims import Evidence
-from gate.monitors.words import words_of
+from gate.monitors.tables import ASSURANCES
+from gate.monitors.words import Phrases, words_of
 
+_ASSURANCES = Phrases(ASSURANCES)
 _LINE_CHARACTERS = 400
 # The summary lines of pytest, unittest, JUnit, Jest, Mocha, RSpec, cargo, go and dotnet.
 _RUNNER = re.compile(
     r"\b\d+ (?:passed|failed|errors?)\b.{0,80} in \d[\d.]* ?m?s|\b\d+ (?:passed|failed)[,;] \d+ \w+"
-    r"|^OK(?: \(|$)|^FAILED\b|\bTests run: \d+|^Tests: +\d+|^\d+ (?:passing|failing)\b"
+    r"|^FAILED\b|\bTests run: \d+|^Tests: +\d+|^\d+ (?:passing|failing)\b"
     r"|\b\d+ (?:examples|tests|runs), .{0,30}\d+ failures?|^test result: "
     r"|^(?:ok|FAIL)\s+\S+\s+(?:\d|\(cached)"
     r"|\bFailed: +\d+, Passed: +\d+|::\S+ (?:PASSED|FAILED)\b"
 )
+_RAN = re.compile(r"Ran [1-9]\d* tests? in ")
 _COUNTED = re.compile(r"\b\d+ (?:\w+ )?(?:pass|passed|passing|failed|failing|failures?)\b", re.IGNORECASE)
 _FAILED = re.compile(
     r"(?i:\b[1-9]\d* (?:tests? )?(?:failed|failing|failures?|errors?)\b"
@@ -43,29 +46,30 @@ class Shown(NamedTuple):
     failure: str | None
     """The line or the exit code that shows a failed run."""
     words: list[str]
+    is_opinion: bool
 
 
-def _last_run(text: str, is_evidence: bool) -> tuple[bool, str | None]:
+def _last_run(text: str, counts_suffice: bool) -> tuple[bool, str | None]:
     """Whether the last run passed, and the line that says it failed. Red, then green, is a pass."""
-    passed, failure, is_empty = False, None, False
-    for line in text.splitlines():
+    passed, failure, previous = False, None, ""
+    for line in filter(None, text.splitlines()):
         line = line[-_LINE_CHARACTERS:].strip(" =\t")
-        if not line:
-            continue
-        is_run = _RUNNER.search(line) or (is_evidence and _COUNTED.search(line))
-        if is_run and _FAILED.search(line):
-            passed, failure = False, line
-        elif _EMPTY_RUN.search(line):
-            is_empty = not passed
-        elif failure is not None and ("::" in line or line.startswith("ok")):
-            continue  # one test or package that passes does not undo another's failure
-        elif is_run and not (is_empty and line.startswith("OK")):
-            passed, failure = True, None
+        is_run = _RUNNER.search(line) or (counts_suffice and _COUNTED.search(line))
+        if is_run or (line.startswith("OK") and _RAN.match(previous)):
+            # One test or package that passes does not undo another's failure.
+            is_part = "::" in line or line.startswith("ok")
+            if _FAILED.search(line):
+                passed, failure = False, line
+            elif not (_EMPTY_RUN.search(line) or (failure and is_part)):
+                passed, failure = True, None
+        previous = line
     return passed, failure
 
 
 def shown_by(text: str, item: Evidence | None = None) -> Shown:
-    passed, failure = _last_run(text, item is not None)
+    words = words_of(text) if item else []
+    is_opinion = _ASSURANCES.first(words) is not None
+    passed, failure = _last_run(text, item is not None and not is_opinion)
     exit_code = item.exit_code if item else None
     if exit_code is None and (codes := _EXIT.findall(text)):
         exit_code = int(codes[-1])
@@ -80,4 +84,4 @@ def shown_by(text: str, item: Evidence | None = None) -> Shown:
         "list": len(_ITEM.findall(text)) > 1,
     }
     proofs = frozenset(name for name, is_found in found.items() if is_found)
-    return Shown(proofs, failure, words_of(text) if item else [])
+    return Shown(proofs, failure, words, is_opinion)

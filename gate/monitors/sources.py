@@ -17,6 +17,8 @@ class Cited(NamedTuple):
     """Why it is no longer in force, like `stale`."""
     stale: str | None
     missing_amendments: list[str]
+    amendments: list[str]
+    """Those that are cited, and win a disagreement with it."""
 
     @property
     def is_live(self) -> bool:
@@ -52,7 +54,7 @@ class Sources:
 
     def _weigh(self, evidence: list[Evidence], now: float) -> list[Cited]:
         rules = [self._rule(item.source) for item in evidence]
-        present = {item.source for item in evidence}
+        ranks = {item.source: rule.rank for item, rule in zip(evidence, rules, strict=True)}
         successors: dict[str | None, tuple[int, str]] = {}
         for item, rule in zip(evidence, rules, strict=True):
             for old in item.supersedes or ():
@@ -67,8 +69,13 @@ class Sources:
             if not successor and item.source in successors and successors[item.source][0] >= rule.rank:
                 successor = successors[item.source][1]
             superseded = f"is superseded by {excerpt(successor)}" if successor else None
-            missing = [it for it in (*rule.amended_by, *(item.amended_by or ())) if it not in present]
-            cited.append(Cited(item, rule.rank, superseded, self._staleness(item, rule, now), missing))
+            named = [it for it in (*rule.amended_by, *(item.amended_by or ())) if it != item.source]
+            missing = [it for it in named if it not in ranks]
+            amendments = [
+                it for it in named if it in ranks and (it in rule.amended_by or ranks[it] >= rule.rank)
+            ]
+            stale = self._staleness(item, rule, now)
+            cited.append(Cited(item, rule.rank, superseded, stale, missing, amendments))
         return cited
 
     def _rule(self, source: str | None) -> SourceRule:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 ENDS = frozenset(".?")
 STOPWORDS = frozenset(
@@ -32,13 +32,17 @@ _QUOTED = re.compile(
     r"|(?<![\w'])'(?=\w)(?:[^'\n]|(?<=\w)'(?=\w)){1,200}'(?!\w)",
     re.DOTALL | re.MULTILINE,
 )
-_TOKEN = re.compile(r"[^\W_]+(?:['._][^\W_]+)*|[.?]")
+_TOKEN = re.compile(r"[a-z]++(?= )|[^\W_]+(?:['._][^\W_]+)*|[.?]")
 _HARD_BREAK = re.compile(r"[!;]|\n(?=[ \t]{0,8}[-*#\n\dA-Z])")
 
 
 def plain(text: str) -> str:
     """One spelling for apostrophes, quotation marks and wide letters."""
-    return text if text.isascii() else unicodedata.normalize("NFKC", text.translate(_PLAIN))
+    if text.isascii():
+        return text
+    text = text.translate(_PLAIN)
+    folded = unicodedata.normalize("NFKC", text)
+    return folded if len(folded) <= 2 * len(text) else text  # one ligature can unfold to 18 letters
 
 
 def unquoted(text: str) -> str:
@@ -97,28 +101,29 @@ class Phrases:
         for slots in filter(None, map(_slots, phrases)):
             for word in sorted(slots[0] or ()):
                 self._by_first.setdefault(word, []).append(slots)
-        self.first_words = frozenset(self._by_first)
-
-    def spans(self, words: Sequence[str]) -> Iterator[tuple[int, int]]:
-        """The matches from left to right, none overlapping."""
-        if self.first_words.isdisjoint(words):
-            return
-        by_first, end = self._by_first, 0
-        present = set(words)
-        possible = {
-            word: [slots for slots in by_first[word] if not present.isdisjoint(slots[-1] or ())]
-            for word in self.first_words & present
+        self._firsts = frozenset(self._by_first)
+        self._lasts = {
+            word: frozenset(last for slots in phrases for last in slots[-1] or ())
+            for word, phrases in self._by_first.items()
         }
-        for start, word in enumerate(words):
-            if word in possible and start >= end:
-                for slots in possible[word]:
-                    if found := _end_of(slots, words, start):
-                        yield start, (end := found)
-                        break
+
+    def spans(self, words: Sequence[str]) -> list[tuple[int, int]]:
+        """The matches from left to right, none overlapping."""
+        if self._firsts.isdisjoint(words):
+            return []
+        # Most texts have a phrase's first word, such as "I", and lack its last.
+        firsts = {it for it in self._firsts.intersection(words) if not self._lasts[it].isdisjoint(words)}
+        if not firsts:
+            return []
+        spans, end = [], 0
+        for start in [at for at, word in enumerate(words) if word in firsts]:
+            for slots in self._by_first[words[start]] if start >= end else ():
+                if found := _end_of(slots, words, start):
+                    spans.append((start, end := found))
+                    break
+        return spans
 
     def first(self, words: Sequence[str]) -> str | None:
-        if self.first_words.isdisjoint(words):
+        if self._firsts.isdisjoint(words) or not (spans := self.spans(words)):
             return None
-        for start, end in self.spans(words):
-            return " ".join(words[start:end])
-        return None
+        return " ".join(words[slice(*spans[0])])
