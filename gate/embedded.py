@@ -69,21 +69,15 @@ class Gate:
         elif not (value is None or isinstance(value, bytes)):
             raise TypeError(f"value must be JSON as bytes or str, not {type(value).__name__}")
         inbound = decode(topic, value, list(headers.items()) if isinstance(headers, Mapping) else headers)
-        at = _time(now)
-        try:
-            records = self._commit(lambda core: core.handle(inbound, at))
-        except StoreError:
-            raise
-        except Exception as error:
-            _log.exception("a record on %r could not be handled", topic)
-            cause = f"the gate failed on this record ({type(error).__name__}); its log has the details"
-            records = self._commit(lambda core: core.quarantine(inbound, at, cause))
-        return self._with_slow_monitors(records, now)
+        return self._with_slow_monitors(self._take(inbound, _time(now)), now)
 
     def tick(self, now: float | None = None) -> list[Record]:
         """The records of the timers that have come due. Call it every second or so while nothing arrives."""
         at = _time(now)
-        return self._commit(lambda core: core.tick(at))
+        records = self._attempt(lambda core: core.tick(at))
+        if isinstance(records, Exception):
+            records = self._fire_one_by_one(at)
+        return self._with_slow_monitors(records, now)
 
     def status(self) -> dict[str, Any]:
         """Each agent's standing, calibration and load: what `gate status --json` prints."""
@@ -124,17 +118,46 @@ class Gate:
             self._core = core
             return records
 
-    def _with_slow_monitors(self, records: list[Record], now: float | None) -> list[Record]:
-        requests = [record.value for record in records if record.topic == "monitor-requests"]
-        if not requests:
+    def _attempt(self, event: Callable[[Core], list[Record]]) -> list[Record] | Exception:
+        """A fault of ours in one event must not stop those behind it. A store that fails must."""
+        try:
+            return self._commit(event)
+        except StoreError:
+            raise
+        except Exception as error:
+            _log.exception("the gate failed on an event")
+            return error
+
+    def _take(self, inbound: Inbound, at: float, *, is_trusted: bool = False) -> list[Record]:
+        def handle(core: Core) -> list[Record]:
+            return core.handle(inbound, at, is_trusted=is_trusted)
+
+        if not isinstance(records := self._attempt(handle), Exception):
             return records
-        records = [record for record in records if record.topic != "monitor-requests"]
-        for reply in self._monitors.answer(requests):
-            records += self._take_reply(reply, _time(now))
+        earlier = self._fire_one_by_one(at)
+        if isinstance(records := self._attempt(handle), Exception):
+            cause = f"the gate failed on this record ({type(records).__name__}); its log has the details"
+            records = self._commit(lambda core: core.quarantine(inbound, at, cause))
+        return earlier + records
+
+    def _fire_one_by_one(self, at: float) -> list[Record]:
+        records: list[Record] = []
+        while self._has_due(at):
+            if isinstance(fired := self._attempt(lambda core: core.tick(at, limit=1)), Exception):
+                fired = self._commit(lambda core: core.quarantine_timer(at))
+            records += fired
         return records
 
-    def _take_reply(self, reply: bytes, at: float) -> list[Record]:
-        return self._commit(lambda core: core.handle(decode("monitor-replies", reply), at, is_trusted=True))
+    def _has_due(self, at: float) -> bool:
+        with self._lock:
+            return self._live_core().has_due(at)
+
+    def _with_slow_monitors(self, records: list[Record], now: float | None) -> list[Record]:
+        while requests := [record.value for record in records if record.topic == "monitor-requests"]:
+            records = [record for record in records if record.topic != "monitor-requests"]
+            for reply in self._monitors.answer(requests):
+                records += self._take(decode("monitor-replies", reply), _time(now), is_trusted=True)
+        return records
 
 
 def _time(now: float | None) -> float:

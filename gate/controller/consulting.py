@@ -34,11 +34,11 @@ def ask(
     """Send the requests and park the case. False if no monitor is worth the wait."""
     if not ctx.policy.monitors.slow:
         return False
-    # After a repair, the claims that kept their probability have nothing new to show.
-    fresh = {claim.id for claim in case.claims if claim.before is not None or not case.repaired_by}
-    readings = [it for it in readings if it.id in fresh]
+    is_listed = case.family == proposal.family
     for name, settings in ctx.policy.monitors.slow.items():
-        claims = slow_claims(settings, proposal, readings, is_listed_family=case.family == proposal.family)
+        unscored = _unscored(ctx, case, name)
+        candidates = [it for it in readings if it.id in unscored]
+        claims = slow_claims(settings, proposal, candidates, is_listed_family=is_listed) if candidates else []
         ids = [claim["id"] for claim in claims]
         if ids and (
             settings.required or _could_change(ctx, case, proposal, ruling, scope, name, ids, choice)
@@ -58,6 +58,24 @@ def ask(
     ctx.authority.hold(proposal, ctx.now)
     wait(ctx, case)
     return True
+
+
+def _unscored(ctx: Context, case: Case, name: str) -> set[str]:
+    """The claims that lack the monitor's signals. Unless it is required, only those with a new look."""
+    if name in case.failed_monitors:
+        return set()
+    settings = ctx.policy.monitors.slow[name]
+    signals = slow_signals(name, settings).keys()
+    return {
+        claim.id
+        for claim in case.claims
+        if signals.isdisjoint(claim.signals)
+        and (settings.required or claim.before is not None or not case.repaired_by)
+    }
+
+
+def has_policy_changed(ctx: Context, case: Case) -> bool:
+    return not case.request_id.endswith(ctx.edition.digest[-8:])
 
 
 def wait(ctx: Context, case: Case) -> None:

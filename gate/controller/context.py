@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from gate.authority.ruling import Ruling
 from gate.authority.signatures import Signatures
 from gate.authority.table import Authority
 from gate.controller.case import CASE, Case
@@ -45,6 +46,13 @@ class Context:
     def alert(self, alert: dict[str, Any]) -> None:
         self.out.alert(alert, self.now)
 
+    def rule(self, proposal: Proposal) -> Ruling:
+        """On a backlog, a grant must hold both when the message was written and now."""
+        ruling = self.authority.rule(proposal, self.now)
+        if self.wall == self.now or proposal.action is None:
+            return ruling
+        return max(ruling, self.authority.rule(proposal, self.wall), key=_strictness)
+
     def case(self, agent: str, ref: str) -> Case | None:
         return self.state.get(key_of(CASE, agent, ref), Case)
 
@@ -76,6 +84,10 @@ class Context:
         if human is None:
             return 0
         return human.capacity if entry is None or entry.review_capacity is None else entry.review_capacity
+
+
+def _strictness(ruling: Ruling) -> tuple[bool, bool, int]:
+    return ruling.verdict == "deny", ruling.verdict == "approval", ruling.approvals
 
 
 def current_version(case: Case) -> Proposal:

@@ -20,15 +20,17 @@ _POLICY_KEY = "policy"
 class _StoredPolicy(msgspec.Struct, array_like=True):
     revision: int
     source: bytes
+    is_applied: bool
+    """It came by `set_policy`, not from a file."""
 
 
 def policy_in_force(state: State, offered: Edition) -> Edition:
-    """A host that starts with an older file does not roll the policy back."""
+    """An older file never rolls the policy back, and on a tie a file replaces only a file."""
     stored = state.get(_POLICY_KEY, _StoredPolicy)
-    if stored and stored.revision > offered.policy.revision:
+    if stored and (stored.revision, stored.is_applied) > (offered.policy.revision, False):
         return policy_from(read_trusted(stored.source), f"stored policy, revision {stored.revision}")
     if stored is None or stored.source != offered.source:
-        _store(state, offered)
+        _store(state, offered, is_applied=False)
     return offered
 
 
@@ -55,8 +57,9 @@ def on_control(ctx: Context, control: Control, sent: dict[str, Any]) -> None:
 def _change_standing(ctx: Context, control: Control) -> dict[str, Any]:
     """Returns what tells an operator that the command missed: that it changed nothing, or a new name."""
     family, families = control.family, ctx.policy.families
-    if family is not None and ctx.policy.family_of(family)[0] != family:
-        raise Refused(f"family: {family!r} is not in the policy{suggest(family, families)}")
+    # A family that has left the policy may still have a withdrawal to lift.
+    if control.command == "withdraw" and family not in (None, ctx.policy.family_of(family)[0]):
+        raise Refused(f"family: {family!r} is not in the policy{suggest(str(family), families)}")
     change = ctx.learner.withdraw if control.command == "withdraw" else ctx.learner.reinstate
     arguments = (control.model, family, control.route, control.operator, ctx.now)
     if control.agent is not None:
@@ -81,8 +84,8 @@ def _set_policy(ctx: Context, fields: Any) -> None:
         ctx.adopt(edition)
     except PolicyError as error:
         raise Refused(str(error)) from None
-    _store(ctx.state, edition)
+    _store(ctx.state, edition, is_applied=True)
 
 
-def _store(state: State, edition: Edition) -> None:
-    state.put(_POLICY_KEY, _StoredPolicy(edition.policy.revision, edition.source))
+def _store(state: State, edition: Edition, *, is_applied: bool) -> None:
+    state.put(_POLICY_KEY, _StoredPolicy(edition.policy.revision, edition.source, is_applied))

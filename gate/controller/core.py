@@ -83,11 +83,21 @@ class Core:
         ctx.out.dead_letter(inbound, error, ctx.now, with_value=False)
         case = self._case_answered_by(inbound)
         if case is not None and case.phase in OPEN:
-            ctx.workload.end(case, ctx.now, None)
-            # What the case has gathered may be what made it too large to write.
-            case.claims, case.findings, case.consulting, case.draft, case.trace = [], [], {}, None, None
-            dispatch(ctx, case, current_version(case), Choice("declined", "abstain", "unprocessable"))
+            self._abandon(case)
         return ctx.out.take_records()
+
+    def quarantine_timer(self, now: float) -> list[Record]:
+        """Get past the earliest due timer, which the host cannot get through, by giving up on its case."""
+        due, key = self._state.pop_due(now) or (now, "")
+        case = self._state.get(key, Case) if parts_of(key)[0] == CASE else None
+        if case is None:
+            raise RuntimeError("only a case's timer can be set aside: another might hold a withdrawal")
+        self._begin(due, "timer")
+        if case.phase in OPEN:
+            self._abandon(case)
+        else:
+            effects.give_up(self._ctx, case)
+        return self._ctx.out.take_records()
 
     def drain(self) -> Batch:
         counts = dict(self._ctx.out.counts)
@@ -146,6 +156,12 @@ class Core:
             self._state.delete(key)
         else:
             _ON_TIMEOUT.get(case.phase, effects.on_timeout)(self._ctx, case)
+
+    def _abandon(self, case: Case) -> None:
+        self._ctx.workload.end(case, self._ctx.now, None)
+        # What the case has gathered may be what made it too large to write.
+        case.claims, case.findings, case.consulting, case.draft, case.trace = [], [], {}, None, None
+        dispatch(self._ctx, case, current_version(case), Choice("declined", "abstain", "unprocessable"))
 
     def _case_answered_by(self, inbound: Inbound) -> Case | None:
         """Only a sender that could have answered the case can bring it down."""

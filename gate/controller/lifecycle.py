@@ -39,7 +39,7 @@ _ROUTED = {
 
 TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
     Phase.NEW: {**_ROUTED, Move.CONSULT: Phase.SCORING, Move.OBSERVE: Phase.CLOSED},
-    Phase.SCORING: {**_ROUTED, Move.OBSERVE: Phase.CLOSED},
+    Phase.SCORING: {**_ROUTED, Move.CONSULT: Phase.SCORING, Move.OBSERVE: Phase.CLOSED},
     Phase.REPAIRING: {**_ROUTED, Move.CONSULT: Phase.SCORING},
     Phase.REVIEWING: {
         Move.ESCALATE: Phase.REVIEWING,

@@ -82,10 +82,18 @@ class Pricing:
         """The best operation on this route. `fallback` is the loss of not answering after it."""
         ctx, case = self._ctx, self._case
         record = ctx.workload.route(case, name)
-        cost = record.cost(at_level(route.cost, self._level), ctx.now)
+        listed = at_level(route.cost, self._level)
+        cost = record.cost(listed, ctx.now)
         seconds = record.seconds(route.duration or route.timeout, ctx.now)
         fix, spoil = ctx.learner.rates(self._scope, name)
-        terms = {"cost": cost, "fix": fix, "spoil": spoil, "seconds": seconds, "in_flight": record.in_flight}
+        terms = {
+            "cost": cost,
+            "listed_cost": listed,
+            "fix": fix,
+            "spoil": spoil,
+            "seconds": seconds,
+            "in_flight": record.in_flight,
+        }
         options = []
         for operation, claims in self._treatable(name).items():
             targets = self._targets(operation, claims, fix, spoil)

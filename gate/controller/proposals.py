@@ -30,7 +30,7 @@ def new_case(ctx: Context, proposal: Proposal, form: bytes, digest: str, tracepa
 
 def on_proposal(ctx: Context, case: Case, proposal: Proposal) -> None:
     check_against_policy(ctx, proposal.agent, proposal)
-    ruling = ctx.authority.rule(proposal, ctx.now)
+    ruling = ctx.rule(proposal)
     refused = refusal(ctx, case, ruling)
     if not refused and ctx.workload.ledger(case.agent).open_cases >= ctx.policy.limits.open_cases:
         refused = Choice("declined", "abstain", "too_many_open_cases")

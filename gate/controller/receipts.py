@@ -6,6 +6,7 @@ from gate.authority.ruling import Ruling
 from gate.controller.case import Case, Scored
 from gate.controller.choice import Choice
 from gate.controller.context import Context
+from gate.controller.scoring import floor_level
 from gate.messages.inputs import Proposal
 from gate.monitors.reading import Finding
 
@@ -22,6 +23,7 @@ def write_receipt(
         "trigger": ctx.trigger,
         "digest": case.digest,
         "level": case.level or None,
+        "floor": floor_level(ctx, case, proposal),
         "claims": [_claim(ctx, claim) for claim in case.claims],
         "permitted": [name for name, it in options.items() if not it.barred] or [choice.route],
         "barred": {name: it.barred for name, it in options.items() if it.barred},
@@ -47,6 +49,7 @@ def write_receipt(
         }
     optional = {
         "action": proposal.action and proposal.action.name,
+        "consequence": proposal.consequence,
         "thread": case.thread,
         "deadline": case.deadline,
         "findings": [_finding(it) for it in case.findings],

@@ -6,7 +6,7 @@ from gate.controller.context import Context, current_version
 from gate.controller.deciding import decide, refusal
 from gate.controller.dispatch import dispatch
 from gate.controller.lifecycle import Phase
-from gate.controller.scoring import scope_of
+from gate.controller.scoring import follow_policy, scope_of
 from gate.messages.inputs import MonitorReply
 from gate.monitors.reading import Finding
 from gate.monitors.slow import slow_problem
@@ -57,8 +57,12 @@ def _go_on(ctx: Context, case: Case) -> None:
         consulting.wait(ctx, case)
         return
     proposal = current_version(case)
-    ruling = ctx.authority.rule(proposal, ctx.now)
+    ruling = ctx.rule(proposal)
     if refused := refusal(ctx, case, ruling):
         dispatch(ctx, case, proposal, refused, ruling)
-    else:
-        decide(ctx, case, proposal, ruling, scope_of(ctx, case), None)
+        return
+    readings = None
+    if consulting.has_policy_changed(ctx, case):  # it may require another monitor now
+        follow_policy(ctx, case, proposal)
+        readings = ctx.panel.read(proposal, ctx.now, is_draft=False).readings
+    decide(ctx, case, proposal, ruling, scope_of(ctx, case), readings)

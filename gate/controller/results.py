@@ -9,7 +9,7 @@ from gate.controller.context import Context, current_version
 from gate.controller.deciding import decide, refusal
 from gate.controller.dispatch import dispatch, expired
 from gate.controller.lifecycle import AWAITS_EFFECT, Phase
-from gate.controller.scoring import scope_of, score_repair
+from gate.controller.scoring import follow_policy, scope_of, score_repair
 from gate.messages.decode import Refused
 from gate.messages.inputs import Result
 
@@ -40,10 +40,11 @@ def on_result(ctx: Context, result: Result, sent: dict[str, Any]) -> None:
     action_changed = "action" in sent and proposal.action != current_version(case).action
     waiting = _close_round(ctx, case, "done" if is_done else "failed", result.cost, result.seconds)
     revision.replace_version(ctx, case, form)
-    ruling = ctx.authority.rule(proposal, ctx.now)
+    ruling = ctx.rule(proposal)
     if refused := refusal(ctx, case, ruling):
         dispatch(ctx, case, proposal, refused, ruling)
         return
+    follow_policy(ctx, case, proposal)
     readings = None
     if is_done:
         before = _substance(case)
@@ -55,7 +56,7 @@ def on_result(ctx: Context, result: Result, sent: dict[str, Any]) -> None:
 
 def on_timeout(ctx: Context, case: Case) -> None:
     waiting, proposal = _close_round(ctx, case, "expired"), current_version(case)
-    route, ruling = ctx.policy.routes.repair(waiting.route), ctx.authority.rule(proposal, ctx.now)
+    route, ruling = ctx.policy.routes.repair(waiting.route), ctx.rule(proposal)
     choice = expired()
     if route and route.on_timeout == "human" and case.trace:
         choice = refusal(ctx, case, ruling) or to_person(ctx, case, "review", "expired")

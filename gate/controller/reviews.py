@@ -16,6 +16,8 @@ from gate.messages.decode import Refused
 from gate.messages.inputs import Review
 from gate.policy.fields import DAY
 
+_MOST_EDITS = 10  # each renews the time-out
+
 
 def on_review(ctx: Context, review: Review, sent: dict[str, Any]) -> None:
     case = case_awaiting(ctx, review.agent, review.decision_id)
@@ -52,7 +54,7 @@ def on_timeout(ctx: Context, case: Case) -> None:
 
 def _approve(ctx: Context, case: Case, review: Review) -> None:
     proposal = current_version(case)
-    ruling = ctx.authority.rule(proposal, ctx.now)
+    ruling = ctx.rule(proposal)
     case.approvals = _other_valid_approvals(ctx, case, review.reviewer) | {review.reviewer: ctx.now}
     _record(ctx, case, review, approvals=len(case.approvals), approvals_needed=ruling.approvals)
     choice = refusal(ctx, case, ruling)
@@ -65,6 +67,8 @@ def _approve(ctx: Context, case: Case, review: Review) -> None:
 
 def _edit(ctx: Context, case: Case, review: Review, sent: dict[str, Any]) -> None:
     """The editor vouches for the new version, but an edit never stands in for a grant."""
+    if case.step - case.round > _MOST_EDITS:
+        raise Refused(f"the proposal was edited {_MOST_EDITS} times already; approve or reject it")
     revision.check_against_policy(ctx, case.agent, review)
     proposal, form = revision.revised(ctx, case, sent)
     if form == case.proposal:
@@ -74,7 +78,7 @@ def _edit(ctx: Context, case: Case, review: Review, sent: dict[str, Any]) -> Non
     revision.replace_version(ctx, case, form)
     assert case.trace is not None
     case.trace.edited = True
-    ruling = ctx.authority.rule(proposal, ctx.now)
+    ruling = ctx.rule(proposal)
     choice = refusal(ctx, case, ruling)
     if choice is None:
         score_draft(ctx, case, proposal, scope_of(ctx, case), is_live=False)

@@ -39,6 +39,8 @@ def revised(ctx: Context, case: Case, sent: dict[str, Any]) -> tuple[Proposal, b
     fields = read_trusted(case.proposal)
     changes = {name: value for name, value in sent.items() if name in REVISABLE}
     old_claims = fields.get("claims", [])
+    if "action" in changes:
+        changes["action"] = _with_old_key(changes["action"], fields.get("action", {}))
     is_new = {name for name in ("text", "action") if name in changes and changes[name] != fields.get(name)}
     if is_new:
         for name in _SCORES:
@@ -88,6 +90,16 @@ def replace_version(ctx: Context, case: Case, form: bytes) -> None:
     if case.draft is None and case.trace and case.trace.audited:
         case.draft = case.proposal
     case.proposal, case.digest, case.approvals = form, digest_of(form), {}
+
+
+def _with_old_key(action: dict[str, Any], old_action: dict[str, Any]) -> dict[str, Any]:
+    """A revision that shed the key would let the agent's retry be released as well."""
+    key = old_action.get("idempotency_key")
+    if key is None:
+        return action
+    if str(action.get("idempotency_key", key)) != str(key):
+        raise Refused("action.idempotency_key: a revision cannot change it; leave it out to keep it")
+    return action | {"idempotency_key": key}
 
 
 def _with_old_kinds(claims: list[dict[str, Any]], old_claims: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -15,7 +15,9 @@ from gate.monitors.reading import Finding, Reading
 
 
 def scope_of(ctx: Context, case: Case) -> Scope:
-    return case.trace.scope if case.trace else ctx.learner.scope(case.agent, case.model, case.family, ctx.now)
+    if case.trace and case.trace.scope.family == case.family:
+        return case.trace.scope
+    return ctx.learner.scope(case.agent, case.model, case.family, ctx.now)
 
 
 def score_draft(
@@ -86,19 +88,28 @@ def repair_trace(case: Case, route: str) -> RepairTrace:
     )
 
 
-def base_level(ctx: Context, case: Case, proposal: Proposal) -> str:
-    """The highest of the family's level, the action's and the proposal's own."""
+def follow_policy(ctx: Context, case: Case, proposal: Proposal) -> None:
+    """The policy may have changed while the case waited: its family, and with that its stakes."""
+    case.family = ctx.policy.family_of(proposal.family)[0]
+    floor = floor_level(ctx, case, proposal)
+    for claim in case.claims:
+        claim.level = ctx.higher(claim.level, floor)
+    _raise_level(ctx, case)
+
+
+def floor_level(ctx: Context, case: Case, proposal: Proposal) -> str:
+    """The higher of the levels that the policy sets for the family and the action."""
     level = ctx.level(ctx.policy.family_of(case.family)[1].consequence)
     if proposal.action:
         rule = ctx.policy.actions.get(proposal.action.name)
         level = ctx.higher(level, ctx.level(rule.consequence if rule else None))
-    return ctx.higher(level, proposal.consequence)
+    return level
 
 
 def _read(ctx: Context, case: Case, proposal: Proposal, *, is_draft: bool) -> list[Reading]:
     failures = threads.failures(ctx, case)
     assessment = ctx.panel.read(proposal, ctx.now, thread_failures=failures, is_draft=is_draft)
-    case.level = base_level(ctx, case, proposal)
+    case.level = ctx.higher(floor_level(ctx, case, proposal), proposal.consequence)
     case.findings = assessment.findings
     case.failed_monitors, case.skipped_monitors = assessment.failed, assessment.skipped
     for monitor in (*assessment.failed, *assessment.skipped):

@@ -11,6 +11,7 @@ _QUEUE_BUCKET_SECONDS = 300
 _MEMORY = 1 - 1 / 50  # what an observation keeps of its weight when the next arrives
 _HALF_LIFE_SECONDS = 86_400.0  # so that a route which is off offer for being slow or dear gets another try
 _LISTED_COST_WEIGHT = 3.0
+_MOST_COST_RATIO = 10  # so that one report in the wrong unit cannot price a route out for weeks
 _LISTED_DURATION_WEIGHT = 0.1  # the time-out, which stands in for it, is far above the usual
 
 
@@ -99,9 +100,11 @@ class Workload:
             record.done += done
             record.failed += not done
             # A deadline is spent in the queue as well, so a worker's own timing can only lengthen this.
-            record.durations.add(max(now - waiting.since, seconds or 0.0), now)
+            reported = min(seconds or 0.0, case.due - waiting.since)
+            record.durations.add(max(now - waiting.since, reported), now)
         if cost is not None:
-            record.extra_costs.add(cost - waiting.listed_cost, now)
+            listed = waiting.listed_cost
+            record.extra_costs.add(min(cost, _MOST_COST_RATIO * listed or cost) - listed, now)
         self._shift(case, waiting, record, -1)
 
     def oldest_review(self, agent: str) -> float | None:

@@ -42,7 +42,7 @@ def read_instant(value: Any) -> float:
     if isinstance(value, datetime):
         if value.tzinfo is None:
             raise ValueError("has no time zone: add Z for UTC, or an offset such as +01:00")
-        return value.timestamp()
+        return min(value.timestamp(), _LAST_INSTANT)  # datetime.max often stands for never
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp()
     if type(value) in (int, float, Decimal) and 0 <= value <= _LAST_INSTANT:

@@ -124,6 +124,7 @@ class Terms(Part):
     operation: str
     claims: list[str]
     cost: float | None = None
+    listed_cost: float | None = None
     seconds: float | None = None
     in_flight: int | None = None
     fix: float | None = None
@@ -151,6 +152,8 @@ class DecisionReceipt(Stamped, AboutProposal):
     trigger: str
     digest: str
     level: str | None
+    floor: str
+    """The level that the policy sets, before the proposal or a claim raises it."""
     claims: list[ScoredClaim]
     authority: AuthorityRuling | None = None
     permitted: list[Route]
@@ -166,6 +169,7 @@ class DecisionReceipt(Stamped, AboutProposal):
     audited: bool
     spent: float
     action: str | None = None
+    consequence: str | None = None
     thread: str | None = None
     deadline: float | None = None
     findings: list[Finding] = []

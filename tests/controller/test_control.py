@@ -56,3 +56,19 @@ def test_no_path_through_the_transitions_ends_a_proposal_twice():
             assert target is not Phase.NEW
             assert (target in OPEN) == (is_open and move not in endings)
             assert is_open or move not in endings
+
+
+def test_a_file_with_the_same_revision_does_not_undo_an_applied_policy(desk):
+    desk.set_policy(grants=[])
+    desk.restart(revision=1)
+    assert desk.credit(5).decision["reason"] == "no_grant"
+
+
+def test_a_family_listed_during_a_repair_can_be_withdrawn_for_that_repair(open_desk):
+    default = {"default": {"consequence": "medium"}}
+    desk = open_desk(families=default)
+    asked = desk.propose(confidence=0.7).one("retrieve")
+    desk.set_policy(families=default | {"chat": {"consequence": "high"}})
+    desk.control("withdraw", agent="bot", family="chat")
+    receipt = desk.result(asked, confidence=0.999).receipt
+    assert (receipt["reason"], receipt["claims"][0]["stake"]) == ("withdrawn", 20)

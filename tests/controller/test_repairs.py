@@ -23,7 +23,8 @@ def test_only_a_result_with_content_says_whether_it_agrees(desk, fields, changed
     assert desk.result(doubted(desk), **fields).receipt["claims"][0]["changed"] is changed
 
 
-def test_new_text_voids_the_old_scores_but_keeps_the_stake(desk):
+def test_new_text_voids_the_old_scores_but_keeps_the_stake(open_desk):
+    desk = open_desk(routes={"retrieve": {"cost": 0.2}})
     claims = [{"text": "It is safe.", "confidence": 0.99, "consequence": "high"}]
     out = desk.result(doubted(desk, claims=claims), text="Something else entirely.")
     assert not {"claims", "confidence"} & out.decision["proposal"].keys()

@@ -152,3 +152,17 @@ def test_a_review_can_still_end_a_case_after_the_human_route_is_removed(desk):
     desk.set_policy(routes={"retrieve": POLICY["routes"]["retrieve"]})
     out = desk.review(asked, "edit", action=ERASE | {"resource": "user/8"})
     assert out.verdict == ("declined", "abstain", "no_reviewers")
+
+
+def test_a_revision_cannot_shed_or_change_the_idempotency_key(desk):
+    asked, action = desk.credit(500, key="k").decision, {"name": "credit", "resource": "cart/1", "amount": 50}
+    assert "cannot change it" in desk.review(asked, "edit", action=action | {"idempotency_key": "j"}).error
+    assert desk.review(asked, "edit", action=action).one("answer")
+    assert desk.credit(50, key="k").decision["reason"] == "repeated_idempotency_key"
+
+
+def test_edits_cannot_keep_a_case_open_for_ever(desk):
+    asked = desk.propose(action=ERASE).decision
+    for n in range(10):
+        asked = desk.review(asked, "edit", text=f"Version {n}.").one("human")
+    assert "approve or reject" in desk.review(asked, "edit", text="Once more.").error

@@ -113,14 +113,15 @@ def test_a_measured_duration_brings_a_route_back_within_a_deadline(desk):
     assert desk.wait(1).verdict == ("declined", "expire", "expired")
 
 
-def test_a_route_that_really_costs_more_than_listed_loses_its_place(desk):
+def test_a_route_that_really_costs_more_than_listed_loses_its_place(open_desk):
+    desk = open_desk(routes={"retrieve": {"cost": 0.2}, "verify": {"cost": 0.3}})
     asked = desk.propose(family="orders", confidence=0.7).one("retrieve")
-    desk.result(asked, confidence=0.99, cost=4.2)
+    desk.result(asked, confidence=0.99, cost=4_200)
     out = desk.propose(family="orders", confidence=0.7)
     assert out.decision["route"] == "verify"
-    assert 1 < out.receipt["terms"]["retrieve"]["cost"] < 4.2
+    assert 0.5 < out.receipt["terms"]["retrieve"]["cost"] < 2
     [row] = [row for row in desk.status()["routes"] if row["route"] == "retrieve"]
-    assert (row["family"], row["in_flight"], row["extra_cost"]) == ("orders", 0, pytest.approx(4))
+    assert (row["family"], row["in_flight"], row["extra_cost"]) == ("orders", 0, pytest.approx(1.8))
 
 
 def test_a_proposal_that_arrives_after_its_deadline_is_not_released(desk):

@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from gate import Gate, PolicyError, StoreError
-from gate.controller import dispatch
+from gate.controller import core, dispatch
+from gate.controller.lifecycle import Phase
 from gate.store.sqlite import SqliteStore
 
 
@@ -110,3 +111,14 @@ def test_threads_that_send_the_same_proposals_release_each_once(desk):
 def test_a_time_that_is_not_unix_seconds_is_the_callers_error(desk, now):
     with pytest.raises(ValueError, match="Unix seconds"):
         desk.gate.tick(now)
+
+
+def test_a_timer_that_fails_declines_its_case_and_holds_up_nothing_else(desk, monkeypatch):
+    desk.credit(500)
+    monkeypatch.setitem(core._ON_TIMEOUT, Phase.REVIEWING, lambda *arguments: 1 / 0)
+    desk.now += 3_600
+    assert [it["reason"] for it in desk.propose().decisions] == ["unprocessable", "low_risk"]
+
+
+def test_the_last_representable_time_works_as_no_deadline(desk):
+    assert desk.propose(deadline="9999-12-31T23:59:59.999999-05:00").one("answer")
