@@ -31,7 +31,7 @@ from gate.stream.poison import Suspects
 from gate.stream.reader import LOG_APPEND_TIME, LogReader, Page
 from gate.stream.settings import WorkerSettings
 from gate.stream.topics import Layout, read_layout
-from gate.stream.transaction import TooLarge, Transactions
+from gate.stream.transaction import ChangelogShrank, TooLarge, Transactions
 
 _STATUS_SECONDS = 1.0
 _IDLE_COMMIT_SECONDS = 3600.0  # keeps the local store fresh, the transactional id alive and the clock set
@@ -251,7 +251,7 @@ class Partition:
 
     def _report_gap(self, topic: str) -> None:
         _log.error(
-            "Partition %d: records of %s were deleted before they were read; going on from its start",
+            "Partition %d: %s has lost records that may not have been read; going on without them",
             self.number,
             self._settings.topic(topic),
         )
@@ -290,7 +290,7 @@ def _cause_of(error: BaseException) -> str:
         (_REJECTIONS, "rejected"),
         (TimeoutError, "deadline"),
         (DAMAGE, "store"),
-        (_UnfitTopics, "topics"),
+        ((_UnfitTopics, ChangelogShrank), "topics"),
         (BrokenTimer, "timer"),
         (errors.KafkaError, "kafka"),
     ]

@@ -117,22 +117,21 @@ class Settings(BaseSettings):
 
     def faust_arguments(self) -> dict[str, Any]:
         """Keyword arguments for `faust.App`: the same brokers and credentials, and no topics of its own."""
-        import faust  # slow to import, and most commands do without it
+        # Faust is slow to import, and most commands do without it.
+        from faust.auth import OAuthCredentials, SASLCredentials, SSLCredentials
 
         tls, credentials = self._tls_context(), None
         if self._uses_sasl and self.sasl_mechanism == "OAUTHBEARER" and self.sasl_token_file:
-            credentials = faust.auth.OAuthCredentials(
-                oauth_cb=_TokenFile(self.sasl_token_file), ssl_context=tls
-            )
+            credentials = OAuthCredentials(oauth_cb=_TokenFile(self.sasl_token_file), ssl_context=tls)
         elif self._uses_sasl:
-            credentials = faust.auth.SASLCredentials(
+            credentials = SASLCredentials(
                 username=self.sasl_username,
                 password=_reveal(self.sasl_password),
                 mechanism=self.sasl_mechanism,
                 ssl_context=tls,
             )
         elif tls is not None:
-            credentials = faust.auth.SSLCredentials(tls)
+            credentials = SSLCredentials(tls)
         return {
             "broker": [f"kafka://{address}" for address in self.bootstrap.split(",")],
             "broker_credentials": credentials,

@@ -24,6 +24,10 @@ class TooLarge(Exception):
     """A record would not fit in a Kafka message."""
 
 
+class ChangelogShrank(Exception):
+    """It was recreated or truncated, so it would hold only the entries written from now on."""
+
+
 class Transactions:
     """One partition's producer. Entering fences whoever had the partition, and aborts what they left open.
 
@@ -32,6 +36,7 @@ class Transactions:
 
     def __init__(self, settings: WorkerSettings, partition: int, local: LocalStore) -> None:
         self._settings, self._partition, self._local = settings, partition, local
+        self._changelog_offset = -1
         self._producer = AIOKafkaProducer(
             client_id="gate",
             transactional_id=f"{settings.topic('partition')}-{partition}",
@@ -59,6 +64,9 @@ class Transactions:
             await self._begin()
             deliveries = await self._send(records, changes)
             last_change = await self._await_deliveries(deliveries)
+            if last_change.offset <= self._changelog_offset:
+                raise ChangelogShrank("the changelog has lost records that were committed")
+            self._changelog_offset = last_change.offset
             await self._send_offsets(checkpoint)
             await self._end()
         await self._write_locally(changes, checkpoint, last_change.offset)

@@ -117,14 +117,19 @@ def check_whole_loop(kafka, answers):
     assert ids(kafka.wait_for("receipts", len(audits), kind="outcome")) == ids(audits)
     assert worker.metric("gate_decisions_total") == len(decisions)
 
+    # The later half, as the worker judged it and as a gate that has had no outcomes does.
+    later = cases[COUNT // 2 :]
+    with Gate.open(kafka.folder / "policy-0.yaml") as untaught:
+        records = [it for proposal, _ in later for it in untaught.handle("proposals", json.dumps(proposal))]
+    before = errors(later, [json.loads(it.value) for it in records if it.topic == "receipts"])
+    after = errors(later, receipts)
+    assert abs(mean(after)) < abs(mean(before)) / 2
+    assert mean(error**2 for error in after) < mean(error**2 for error in before)
+
+
+def errors(cases, receipts):
     first_looks = {it["proposal_id"]: it["p_correct"] for it in receipts if it["round"] == 0}
-
-    def overconfidence(part):
-        return mean(first_looks[proposal["id"]] - is_correct for proposal, is_correct in part)
-
-    before, after = overconfidence(cases[:250]), overconfidence(cases[-1000:])
-    assert before > 0.08
-    assert abs(after) < before / 2
+    return [first_looks[proposal["id"]] - is_correct for proposal, is_correct in cases]
 
 
 def test_real_proposals_end_once_with_receipts_and_move_the_calibration(shared_data, kafka):
@@ -153,8 +158,11 @@ def comparable(topic, key, value):
     return key or b"", value
 
 
-def emitted(kafka):
-    return {topic: [comparable(topic, it.key, it.value) for it in kafka.records(topic)] for topic in OUTPUTS}
+def assert_emitted(kafka, expected):
+    for topic in OUTPUTS:
+        found = [comparable(topic, it.key, it.value) for it in kafka.records(topic)]
+        for ours, theirs in zip(found, expected[topic], strict=True):
+            assert ours == theirs, f"{ours}\n{theirs}"
 
 
 def test_the_embedded_gate_and_the_worker_emit_the_same_records_whatever_the_batch_size(kafka):
@@ -180,12 +188,11 @@ def test_the_embedded_gate_and_the_worker_emit_the_same_records_whatever_the_bat
         records = [record for event in events for record in gate.handle(event.topic, event.value, event.time)]
         for record in [*records, *gate.tick(time.time())]:
             expected[record.topic].append(comparable(*record[:3]))
-    expected = {topic: expected[topic] for topic in OUTPUTS}
-    assert emitted(kafka) == expected
+    assert_emitted(kafka, expected)
 
     for size in (1, 7):
         kafka.recreate(CHANGELOG, *OUTPUTS)
         worker = kafka.worker(rules, "--batch-size", size, "--group", f"{kafka.prefix}{size}")
         kafka.wait_for(OUTPUTS, sum(map(len, expected.values())))
         assert worker.stop() == 0
-        assert emitted(kafka) == expected
+        assert_emitted(kafka, expected)

@@ -25,15 +25,15 @@ from tests.support.kafka import Cluster, free_port, running_broker, wait_until
 
 
 def test_kill_9_after_each_commit_step_and_the_same_approval_twice_give_one_release(kafka):
-    kafka.create_topics(2)
+    worker = kafka.create_topics(2).worker(policy())
     kafka.send_all([("proposals", payment(step)) for step in COMMIT_STEPS])
-    for number, step in enumerate(COMMIT_STEPS):
+    asked = {it["proposal_id"]: it for it in kafka.wait_for("human", len(COMMIT_STEPS))}
+    worker.kill()
+    for step in COMMIT_STEPS:
+        kafka.send("reviews", review(asked[step]), partition=0)
         # A group for each, or every restart would wait out the dead member's session.
-        worker = kafka.worker(
-            policy(), "--group", f"{kafka.prefix}{number}", launcher=faulty(f"kill:{step}"), wait=False
-        )
-        [asked] = kafka.wait_for("human", proposal_id=step)
-        kafka.send("reviews", review(asked), partition=0)
+        group = kafka.prefix + step
+        worker = kafka.worker(policy(), "--group", group, launcher=faulty(f"kill:{step}"), wait=False)
         assert worker.wait() == -signal.SIGKILL
         assert "fault planted" in worker.log
         if step in ("_end", "_write_locally"):
@@ -41,10 +41,8 @@ def test_kill_9_after_each_commit_step_and_the_same_approval_twice_give_one_rele
         else:
             assert released(kafka) == []
     kafka.worker(policy())
-    kafka.send_all([("reviews", review(asked)) for asked in kafka.read("human")])
-    kafka.send_all(
-        [("reviews", review(asked) | {"id": asked["proposal_id"]}) for asked in kafka.read("human")]
-    )
+    kafka.send_all([("reviews", review(it)) for it in asked.values()])
+    kafka.send_all([("reviews", review(it) | {"id": name}) for name, it in asked.items()])
     settle(kafka)
     assert released(kafka) == ids(kafka.read("human")) == sorted(COMMIT_STEPS)
     receipts = [it["decision_id"] for it in kafka.read("receipts") if it["kind"] == "decision"]
@@ -161,7 +159,7 @@ def test_a_broker_outage_longer_than_every_deadline_loses_nothing(tmp_path):
     port, folder = free_port(), tmp_path / "broker"
     with running_broker(folder, port) as first, Cluster(f"127.0.0.1:{port}", tmp_path) as kafka:
         worker = kafka.create_topics(2).worker(
-            policy(), "--transaction-timeout-seconds", 4, "--batch-size", 10
+            policy(), "--transaction-timeout-seconds", 4, "--batch-size", 10, slow_monitors=True
         )
         names = [f"p{n:03}" for n in range(400)]
         kafka.send_all([("proposals", harmless(name, AGENTS[n % 2])) for n, name in enumerate(names)])

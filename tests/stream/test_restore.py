@@ -171,14 +171,13 @@ def test_a_lost_changelog_or_more_partitions_stop_the_worker(kafka):
     worker = kafka.create_topics(1).worker(policy())
     kafka.send("proposals", harmless("once"))
     kafka.wait_for("answer")
-    assert worker.stop() == 0
-
-    kafka.recreate(CHANGELOG)
-    worker = kafka.worker(policy(), wait=False)
+    kafka.recreate(CHANGELOG)  # under the running worker
+    kafka.send("proposals", harmless("waits"))
     assert worker.wait() == 1 and "--accept-state-loss" in worker.log
+    assert released(kafka) == ["once"]
     worker = kafka.worker(policy(), "--accept-state-loss")
     settle(kafka)
-    assert released(kafka) == ["once"]
+    assert released(kafka) == ["once", "waits"]
     assert worker.stop() == 0
 
     kafka.run(

@@ -165,6 +165,8 @@ class Cluster:
         self.prefix = f"test-{uuid.uuid4().hex[:10]}."
         self.settings = Settings(bootstrap=bootstrap, prefix=self.prefix, **security)
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("GATE_")}
+        # The tests start dozens of workers: each need not compile its imports, or spin up numpy's threads.
+        self.environment |= {"PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
         self.environment |= {"GATE_BOOTSTRAP": bootstrap, "GATE_PREFIX": self.prefix}
         self.environment |= {f"GATE_{name.upper()}": str(value) for name, value in security.items()}
         self.workers = []
