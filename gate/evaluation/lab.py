@@ -1,0 +1,114 @@
+"""The synthetic laboratory: a world whose truth is known, routed by the gate's own loss arithmetic.
+
+The order of the random draws is part of the definition: seed 102 gives the published table.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gate.controller import losses
+from gate.evaluation.cases import Array
+from gate.evaluation.rivals import Thresholds
+
+SEED, CASES = 102, 10_000
+LAB_ROUTES = ("answer", "retrieve", "human")
+
+
+class Task(NamedTuple):
+    name: str
+    share: float
+    skill: tuple[int, int]
+    """The Beta distribution of the chance that a draft is right."""
+    fix: float
+    believed_fix: float
+    distraction: float = 0.0
+
+
+class Level(NamedTuple):
+    stake: float
+    share: float
+    retrieval_cost: float
+    review_cost: float
+
+
+TASKS = (
+    Task("routine", 0.5, (8, 2), fix=0.35, believed_fix=0.30, distraction=0.03),
+    Task("mixed", 0.3, (4, 3), fix=0.50, believed_fix=0.45),
+    Task("novel", 0.2, (2, 5), fix=0.62, believed_fix=0.55),
+)
+LEVELS = (Level(1, 0.5, 0.12, 0.9), Level(5, 0.35, 0.16, 1.2), Level(20, 0.15, 0.22, 1.6))
+REVIEW_ERROR = 0.015
+MONITOR_NOISE = 0.55
+BEST_REPAIR = 0.995
+
+
+class World(NamedTuple):
+    task: Array
+    level: Array
+    p: Array
+    """The true chance that each draft is right."""
+    p_retrieved: Array
+    monitor: Array
+
+
+class Result(NamedTuple):
+    policy: str
+    loss: float
+    routes: dict[str, float]
+
+
+def draw_world(generator: np.random.Generator, cases: int) -> World:
+    task = generator.choice(len(TASKS), cases, p=[it.share for it in TASKS])
+    level = generator.choice(len(LEVELS), cases, p=[it.share for it in LEVELS])
+    p = generator.beta(*np.array([it.skill for it in TASKS])[task].T)
+    tempered = np.clip(p, 1e-4, 1 - 1e-4)
+    odds = tempered / (1 - tempered) * np.exp(generator.normal(0, MONITOR_NOISE, cases))
+    fix, distraction = np.array([(it.fix, it.distraction) for it in TASKS])[task].T
+    return World(task, level, p, np.clip(p + fix * (1 - p) - distraction, 0, BEST_REPAIR), odds / (1 + odds))
+
+
+def run_lab(seed: int = SEED, cases: int = CASES) -> list[Result]:
+    generator = np.random.default_rng(seed)
+    world = draw_world(generator, cases)
+    typical, shuffled = world.monitor.copy(), world.monitor.copy()
+    for task in sorted(range(len(TASKS)), key=lambda at: TASKS[at].name):
+        for level in range(len(LEVELS)):
+            if len(rows := np.flatnonzero((world.task == task) & (world.level == level))):
+                typical[rows] = world.monitor[rows].mean()
+                shuffled[rows] = generator.permutation(world.monitor[rows])
+    repair, answer = Thresholds()
+    policies = {
+        "always answer": ["answer"] * cases,
+        "fixed thresholds": [
+            "answer" if it >= answer else "retrieve" if it >= repair else "human" for it in world.monitor
+        ],
+        "difficulty baseline": _routed(world, typical),
+        "controller": _routed(world, world.monitor),
+        "shuffled monitor": _routed(world, shuffled),
+    }
+    return [_scored(world, name, routes) for name, routes in policies.items()]
+
+
+def _losses(level: Level, p: float, p_retrieved: float) -> dict[str, float]:
+    # Here a repair is the last step, so nothing caps the risk that it leaves.
+    left = [(1.0, losses.risk([(level.stake, p_retrieved)]))]
+    return {
+        "answer": losses.risk([(level.stake, p)]),
+        "retrieve": losses.repair_loss(level.retrieval_cost, left, fallback=level.stake),
+        "human": level.review_cost + losses.risk([(level.stake, 1 - REVIEW_ERROR)]),
+    }
+
+
+def _routed(world: World, beliefs: Array) -> list[str]:
+    routes = []
+    for task, level, p in zip(world.task.tolist(), world.level.tolist(), beliefs.tolist(), strict=True):
+        hoped = min(losses.after_repair(p, TASKS[task].believed_fix, spoil=0.0), BEST_REPAIR)
+        routes.append(losses.least(_losses(LEVELS[level], p, hoped), LAB_ROUTES))
+    return routes
+
+
+def _scored(world: World, policy: str, routes: list[str]) -> Result:
+    truths = zip(world.level.tolist(), world.p.tolist(), world.p_retrieved.tolist(), routes, strict=True)
+    total = sum(_losses(LEVELS[level], p, retrieved)[route] for level, p, retrieved, route in truths)
+    return Result(policy, total / len(routes), {it: routes.count(it) / len(routes) for it in LAB_ROUTES})

@@ -1,0 +1,142 @@
+"""Where receipts come from: files as `gate run` prints them, files of bare receipts, or Kafka."""
+
+import codecs
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, aclosing
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from gate.evaluation.receipts import Entry, EvidenceError, entry_of
+from gate.stream.settings import Settings
+
+MOST_LINE_BYTES = 64 * 1024 * 1024
+
+_NOTHING = msgspec.Raw()
+
+
+class _Line(msgspec.Struct, gc=False):
+    """Just enough of a line to tell what it is."""
+
+    topic: str | None = None
+    value: msgspec.Raw = _NOTHING
+    kind: str | None = None
+    proposal_id: msgspec.Raw = _NOTHING
+    source: msgspec.Raw = _NOTHING
+    event: msgspec.Raw = _NOTHING
+    format: msgspec.Raw = _NOTHING
+    time: msgspec.Raw = _NOTHING
+
+
+_read_line = msgspec.json.Decoder(_Line).decode
+
+
+class Source:
+    """A file, read once, so that a pipe will do. `-` is standard input."""
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self.name = "standard input" if str(path) == "-" else str(path)
+        self._raw: IO[bytes] = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+        self.bytes_read = 0
+        self._lines = self._numbered_lines()
+        self._head: list[tuple[int, bytes]] = []
+
+    def holds_receipts(self) -> bool:
+        """Anything else is taken for a table."""
+        for number, line in self._lines:
+            self._head.append((number, line))
+            if text := _bare(line):
+                try:
+                    return _topic_of(_read_line(text)) is not None
+                except (msgspec.MsgspecError, ValueError, RecursionError):
+                    return text.startswith((b'{"topic"', b'{"proposal_id"'))
+        raise EvidenceError(f"{self.name}: is empty")
+
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        return chain(self._head, self._lines)
+
+    def entries(self) -> Iterator[Entry]:
+        for number, line in self.lines():
+            try:
+                entry = _entry(text) if (text := _bare(line)) else None
+            except ValueError as error:
+                hint = "" if line.endswith(b"\n") else " (is the last line cut short?)"
+                raise EvidenceError(f"{self.name}: line {number}: {error}{hint}") from None
+            if entry is not None:
+                yield entry
+
+    def _numbered_lines(self) -> Iterator[tuple[int, bytes]]:
+        try:
+            stream = io.BufferedReader(_Counted(self._raw, self))
+            if stream.peek(2)[:2] == b"\x1f\x8b":
+                stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
+            lines = iter(lambda: stream.readline(MOST_LINE_BYTES), b"")
+            start = stream.peek(4)[:4]
+            if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) and start != codecs.BOM_UTF32_LE:
+                text = io.TextIOWrapper(stream, "utf-16", newline="")
+                lines = iter(lambda: text.readline(MOST_LINE_BYTES).encode(), b"")
+            yield from enumerate(lines, 1)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise EvidenceError(f"{self.name}: cannot be unpacked: {error}") from None
+        except UnicodeError as error:
+            raise EvidenceError(f"{self.name}: starts as UTF-16 but is not: {error}") from None
+
+
+class _Counted(io.RawIOBase):
+    def __init__(self, raw: IO[bytes], source: Source) -> None:
+        self._raw, self._source = raw, source
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._raw.read(len(buffer))
+        buffer[: len(data)] = data
+        self._source.bytes_read += len(data)
+        return len(data)
+
+
+def _bare(line: bytes) -> bytes:
+    return line.removeprefix(codecs.BOM_UTF8).strip()
+
+
+def _topic_of(line: _Line) -> str | None:
+    if line.topic is not None and len(line.value):
+        return line.topic
+    if line.kind is not None and len(line.time) and len(line.format):
+        return "receipts"
+    if len(line.proposal_id) and len(line.source):
+        return "outcomes"
+    return "alerts" if len(line.event) and len(line.format) else None
+
+
+def _entry(text: bytes) -> Entry | None:
+    try:
+        line = _read_line(text)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise ValueError(f"is not one whole JSON object: {error}") from None
+    if (topic := _topic_of(line)) is None:
+        raise ValueError('is not a receipt, an outcome, an alert or a {"topic", "value"} line')
+    return entry_of(topic, line.value if line.topic is not None and len(line.value) else text)
+
+
+async def read_kafka(settings: Settings, topics: tuple[str, ...], take: Callable[[Entry], None]) -> None:
+    """All that the topics have committed so far."""
+    from gate.stream.clients import read_committed  # here, since importing aiokafka slows every start
+
+    for topic in topics:
+        async with aclosing(read_committed(settings, topic)) as records:  # type: ignore[type-var]
+            async for record in records:
+                try:
+                    entry = entry_of(topic, record.value)
+                except ValueError as error:
+                    key = record.key[:80].decode(errors="replace")
+                    raise EvidenceError(f"{settings.topic(topic)}: the record {key!r} {error}") from None
+                if entry is not None:
+                    take(entry)

@@ -1,0 +1,98 @@
+"""Puts the whole evaluation together. `--json` prints this structure, and the report shows it."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from gate.evaluation.cases import UNKNOWN, Cases
+from gate.evaluation.contributions import Blocker, SignalWorth, blockers, signal_worths
+from gate.evaluation.counterfactuals import route_losses
+from gate.evaluation.ledger import MOST_SIGNALS
+from gate.evaluation.operations import Fraction, Operations, operations
+from gate.evaluation.questions import Answers, Rows, answer
+from gate.evaluation.rivals import Thresholds
+from gate.evaluation.sampling import Sample, draft_sample
+from gate.evaluation.timeline import Timeline, timeline
+from gate.evaluation.verdict import Verdict, judge
+
+
+class Evidence(Struct):
+    source: Literal["receipts", "table"]
+    receipts: int
+    agents: list[str]
+    policies: list[str]
+    audits_answered: Fraction
+    biased_labels: int
+    """Left out, as are the complaints."""
+    complaints: int
+    thresholds: dict[str, float]
+    notes: list[str]
+
+
+class Evaluation(Struct):
+    verdict: Verdict
+    evidence: Evidence
+    overall: Answers
+    families: dict[str, Answers]
+    signals: list[SignalWorth]
+    blockers: list[Blocker]
+    operations: Operations
+    timeline: Timeline
+    format: int = 1
+
+
+def evaluate(cases: Cases, thresholds: Thresholds | None = None) -> Evaluation:
+    thresholds = thresholds or Thresholds()
+    drafts = draft_sample(cases)
+    weight, work = drafts.weight, operations(cases)
+    names, family = cases.families()
+    members = np.split(np.argsort(family, kind="stable"), np.cumsum(np.bincount(family))[:-1])
+    parts: list[Rows] = [slice(None), *members]
+    overall, *by_family = answer(cases, weight, route_losses(cases, drafts), thresholds, parts)
+    families = dict(sorted(zip(names, by_family, strict=True), key=lambda it: -it[1].cases))
+    evidence = _evidence(cases, drafts, thresholds)
+    return Evaluation(
+        verdict=judge(overall, families, work, evidence.audits_answered),
+        evidence=evidence,
+        overall=overall,
+        families=families,
+        signals=signal_worths(cases, weight),
+        blockers=blockers(cases, weight),
+        operations=work,
+        timeline=timeline(cases, weight),
+    )
+
+
+def _evidence(cases: Cases, drafts: Sample, thresholds: Thresholds) -> Evidence:
+    is_labelled = cases["correct"] != UNKNOWN
+    is_asked = cases["audited"] & (cases["ending"] != UNKNOWN)
+    return Evidence(
+        source="table" if cases.is_table else "receipts",
+        receipts=cases.tally["receipts"],
+        agents=sorted({it.agent for it in cases.contexts}),
+        policies=cases.policies,
+        audits_answered=Fraction(int((is_asked & is_labelled).sum()), int(is_asked.sum())),
+        biased_labels=int((is_labelled & ~drafts.is_seen).sum()),
+        complaints=cases.tally["complaints"],
+        thresholds=thresholds._asdict(),
+        notes=[*cases.notes, *_notes(cases, drafts)],
+    )
+
+
+def _notes(cases: Cases, drafts: Sample) -> Iterator[str]:
+    counted = {
+        "proposals were declined before they were scored, and are left out": cases.tally["unscored"],
+        "receipts belong to proposals whose first decision is missing": cases.tally["without_start"],
+        "proposals had no chance of a fair label: the first three questions leave them out": (
+            drafts.chance <= 0
+        ).sum(),
+        "proposals were routed by a rule, and every rival follows it": cases["forced"].sum(),
+        "proposals were decided in shadow mode, where no repair is ever seen": cases["shadow"].sum(),
+    }
+    yield from (f"{count:,} {what}." for what, count in counted.items() if count)
+    if len(cases.policies) > 1:
+        yield f"The receipts span {len(cases.policies)} policies, which are judged together."
+    if cases.tally["signals_left_out"]:
+        yield f"Only the first {MOST_SIGNALS} signals are examined."
