@@ -15,6 +15,7 @@ COMMANDS = (
     "topics",
     "worker",
     "monitors",
+    "console",
     "status",
     "withdraw",
     "reinstate",

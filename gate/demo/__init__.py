@@ -1,0 +1,1 @@
+"""`gate demo`: a simulated agent, workers, reviewers and auditors around the real gate."""

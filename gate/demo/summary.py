@@ -1,0 +1,96 @@
+"""Tells what happened in the demo."""
+
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from gate.demo.story import SWAP_AT, Chapter, Event, Story
+
+_ROUTES = ("answer", "retrieve", "verify", "human", "declined")
+_SHOWN = (
+    ("answer", "low_risk"),
+    ("retrieve", "least_loss"),
+    ("verify", "least_loss"),
+    ("human", "least_loss"),
+    ("human", "no_grant"),
+    ("declined", "denied"),
+)
+_TOLD = {
+    "swapped": "A weaker model is swapped in under the same name. Nobody tells the gate.",
+    "restored": "The engineer who was paged brings the old model back. Nobody tells the gate.",
+    "warning": "Warning ({cause}) for {scope}: the gate asks for more audits.",
+    "withdrawn": "Withdrawn ({cause}) for {scope}: no more automatic answers.",
+    "suspended": "Route {route} is suspended ({cause}) for {scope}.",
+    "reinstated": "Reinstated ({cause}) for {scope}.",
+}
+
+
+def print_summary(console: Console, story: Story) -> None:
+    for title, table in (
+        ("Some decisions, once the gate had learned", _decisions(story)),
+        ("What happened", _events(story.events)),
+        ("First routes in per cent, and loss per proposal", _chapters(story.chapters)),
+    ):
+        console.print(f"\n[bold]{title}[/]", table)
+    console.print(
+        "Loss is what workers and reviewers cost, plus the stake of each wrong release or unreviewed "
+        "refusal. Withdrawal is a safety control, not a saving.",
+        style="dim",
+    )
+
+
+def _table(*columns: str, numbers: tuple[str, ...] = ()) -> Table:
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in numbers:
+        table.add_column(name, justify="right")
+    return table
+
+
+def _decisions(story: Story) -> Table:
+    table = _table("proposal", "said", "calibrated", "route", "why")
+    for proposal, receipt in (story.examples[kind] for kind in _SHOWN if kind in story.examples):
+        action = proposal.get("action")
+        content = f"voucher of {action['amount']} for {action['resource']}" if action else proposal["text"]
+        calibrated = f"{receipt['p_correct']:.1%}" if receipt["claims"] else "-"
+        table.add_row(content, f"{proposal['confidence']:.1%}", calibrated, receipt["route"], _why(receipt))
+    return table
+
+
+def _why(receipt: dict[str, Any]) -> str:
+    losses, reason = receipt["losses"], receipt["reason"]
+    if receipt["path"] == "rule":
+        rules = ", ".join(receipt["authority"]["rules"])
+        return f"{reason}: by the rule {rules}" if rules else f"{reason}: confidence is not permission"
+    if receipt["route"] == "answer":
+        return f"{reason}: {losses['answer']:.2f} is less than any help costs"
+    return f"{reason}: {losses[receipt['route']]:.2f}, against {losses['answer']:.2f} to answer"
+
+
+def _events(events: list[Event]) -> Table:
+    table = _table("proposal", "event")
+    for event in events:
+        alert = event.alert or {}
+        scope = f"the family {alert['family']}" if alert.get("family") else "every family"
+        told = _TOLD[event.what].format(**{**alert, "scope": scope})
+        if event.what == "withdrawn" and event.at >= SWAP_AT:
+            told += f" That is {event.at - SWAP_AT:,} proposals after the swap."
+        table.add_row(f"{event.at:,}", told)
+    return table
+
+
+def _chapters(chapters: list[Chapter]) -> Table:
+    table = _table("", numbers=("n", *_ROUTES, "loss", "always answering"))
+    whole = Chapter("all")
+    for chapter in chapters:
+        whole.proposals += chapter.proposals
+        whole.first_routes += chapter.first_routes
+        whole.loss += chapter.loss
+        whole.ungated_loss += chapter.ungated_loss
+    for chapter in (*chapters, whole):
+        if count := chapter.proposals:
+            shares = (f"{100 * chapter.first_routes[route] / count:.0f}" for route in _ROUTES)
+            losses = (f"{loss / count:.2f}" for loss in (chapter.loss, chapter.ungated_loss))
+            table.add_row(chapter.title, f"{count:,}", *shares, *losses, style="bold" * (chapter is whole))
+    return table
