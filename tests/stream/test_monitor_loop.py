@@ -1,5 +1,7 @@
 """Proposals through a real worker and a real slow monitor on Faust."""
 
+import json
+
 import pytest
 
 from gate.authority.signatures import public_key_of
@@ -111,8 +113,12 @@ def test_the_entailment_model_stops_a_claim_that_its_evidence_contradicts(kafka)
         "block_below": 0.5,
         "timeout": "10m",
     }
-    monitors = start_monitors(kafka)
-    kafka.worker(policy(grounding=grounding))
+    path = kafka.folder / "policy.json"
+    path.write_text(json.dumps(policy(grounding=grounding)))
+    monitors = start_monitors(kafka, "--policy", path)
+    kafka.worker(path)
+    wait_until(lambda: "ready" in monitors.log or monitors.process.poll(), "the model to load", 240)
+    assert "loaded the model" in monitors.log
     propose(kafka, "right", evidence=[{"text": "Refunds are accepted within 30 days of purchase."}])
     propose(kafka, "wrong", evidence=[{"text": "The refund window is 14 days."}])
     assert endings(kafka, 2) == [
