@@ -23,6 +23,7 @@ _KEPT_PER_CASE = 1 - 1 / 2_000
 _MOST_FEATURES = 64
 _MOST_CACHED = 4_096
 _POOL, _FAMILY = "learn.pool", "learn.family"
+KINDS = (_POOL, _FAMILY)
 
 
 class Example(NamedTuple):

@@ -17,8 +17,9 @@ from gate.learning.verdicts import claim_labels, whole_verdict
 from gate.state import State, key_of
 
 _EPOCHS, _BASELINE, _SNAPSHOT = "learn.epochs", "learn.baseline", "learn.snapshot"
+KINDS = (_EPOCHS, _BASELINE, _SNAPSHOT)
+
 _FIRST_SNAPSHOT, _LAST_SNAPSHOT = 25, 3_200
-_SUSPICIOUS_SHARE = 0.01  # of the threshold
 _SETTLING_OUTCOMES = 50
 _FEARED_SHIFT = 0.5
 
@@ -79,9 +80,9 @@ class Drafts:
         if holds:
             return None
         baseline = self._baseline(scope)
-        live = shiryaev_roberts.bets(
-            wrong, logit(error), sd, logit(baseline.error) if baseline.outcomes else -30
-        )
+        # A guessed base rate would call a new family's first errors a dead signal.
+        base_error = baseline.error if baseline.outcomes >= _FIRST_SNAPSHOT else error
+        live = shiryaev_roberts.bets(wrong, logit(error), sd, logit(base_error))
         frozen = live
         if snapshot := self._snapshot(scope):
             old_error, old_sd = _any_wrong(self._predict(snapshot.posterior, look.signals) for look in looks)
@@ -101,15 +102,13 @@ class Drafts:
         is_due = baseline.next_snapshot <= min(baseline.outcomes, _LAST_SNAPSHOT)
         is_missing = baseline.outcomes >= _FIRST_SNAPSHOT and self._snapshot(scope) is None
         # A snapshot taken while evidence is building up would take the change for normal.
-        if is_missing or (is_due and self.evidence(scope) < _SUSPICIOUS_SHARE * self._lookout.threshold):
+        if is_missing or (is_due and not self.is_suspicious(scope)):
             posterior = self._calibrator.posterior(_owner(scope), scope.family)
             units = [self._encoder.priors[name].unit for name in posterior.index]
-            self._state.put(
-                _key(_SNAPSHOT, scope), _Snapshot(baseline.epoch, posterior, units, baseline.error)
-            )
+            self._state.put(scope.key(_SNAPSHOT), _Snapshot(baseline.epoch, posterior, units, baseline.error))
             while baseline.next_snapshot <= baseline.outcomes:
                 baseline.next_snapshot *= 2
-        self._state.put(_key(_BASELINE, scope), baseline)
+        self._state.put(scope.key(_BASELINE), baseline)
 
     def start_again(self, scope: Scope, family: str | None) -> None:
         """A new epoch for the model, or for one family: what was learned describes something that is gone."""
@@ -123,14 +122,11 @@ class Drafts:
         self._calibrator.forget(_owner(scope), family)
         self._lookout.reset(_owner(scope), family)
 
-    def evidence(self, scope: Scope) -> float:
-        return max(self.model_evidence(scope.agent, scope.model), self.family_evidence(scope))
+    def is_suspicious(self, scope: Scope) -> bool:
+        return self._lookout.is_suspicious(_owner(scope), scope.family)
 
-    def model_evidence(self, agent: str, model: str) -> float:
-        return self._lookout.evidence((agent, model, "draft"))
-
-    def family_evidence(self, scope: Scope) -> float:
-        return self._lookout.evidence(_owner(scope), scope.family)
+    def evidence(self, agent: str, model: str, family: str | None = None) -> float:
+        return self._lookout.evidence((agent, model, "draft"), family)
 
     def weights(self, scope: Scope) -> dict[str, float]:
         posterior = self._calibrator.posterior(_owner(scope), scope.family)
@@ -166,11 +162,11 @@ class Drafts:
         return epochs.family_began.get(scope.family, epochs.model_began)
 
     def _baseline(self, scope: Scope) -> _Baseline:
-        baseline, began = self._state.get(_key(_BASELINE, scope), _Baseline), self._began(scope)
+        baseline, began = self._state.get(scope.key(_BASELINE), _Baseline), self._began(scope)
         return baseline if baseline and baseline.epoch == began else _Baseline(began)
 
     def _snapshot(self, scope: Scope) -> _Snapshot | None:
-        snapshot = self._state.get(_key(_SNAPSHOT, scope), _Snapshot)
+        snapshot = self._state.get(scope.key(_SNAPSHOT), _Snapshot)
         if snapshot is None or snapshot.epoch != self._began(scope):
             return None
         is_usable = self._calibrator.knows_only_declared(list(snapshot.posterior.index), snapshot.units)
@@ -179,10 +175,6 @@ class Drafts:
 
 def _owner(scope: Scope) -> tuple[str, ...]:
     return scope.agent, scope.model, "draft"
-
-
-def _key(kind: str, scope: Scope) -> str:
-    return key_of(kind, scope.agent, scope.model, scope.family)
 
 
 def _any_wrong(predictions: Iterable[tuple[float, float]]) -> tuple[float, float]:

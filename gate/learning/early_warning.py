@@ -13,12 +13,14 @@ import msgspec
 from gate.learning.holds import Alert
 from gate.learning.odds import sigmoid
 from gate.learning.signal import CONFIDENCE, Signal
+from gate.learning.status import Evidence
 from gate.learning.trace import Scope, Trace
 from gate.policy.model import Policy
 from gate.state import State, key_of
 
-STREAM = "learn.stream"
-_PULSE = "learn.pulse"
+_STREAM, _PULSE = "learn.stream", "learn.pulse"
+KINDS = (_STREAM,)
+
 _THRESHOLD = 1e6
 _LEAST_REFERENCE = 100
 _MOST_REFERENCE = 4_000
@@ -55,8 +57,17 @@ class _Stream(msgspec.Struct, array_like=True):
             self.reference = {key: value // 2 for key, value in self.reference.items()}
             self.seen = sum(self.reference.values())
 
-    def shares(self, at: int) -> tuple[float, float]:
-        return self.reference.get(at, 0) / self.seen, self.recent.count(at + 1) / len(self.recent)
+    @property
+    def usual_mean(self) -> float:
+        return sum(at * count for at, count in self.reference.items()) / self.seen
+
+    @property
+    def recent_mean(self) -> float:
+        return sum(self.recent) / len(self.recent) - 1
+
+    @property
+    def evidence(self) -> Evidence:
+        return {"statistic": round(self.wealth, 1), "threshold": _THRESHOLD}
 
 
 class Raised(msgspec.Struct, array_like=True):
@@ -94,7 +105,7 @@ class EarlyWarning:
         return self._usual_rate + min(self._extra_rate, self.reserve(agent))
 
     def saw_proposal(self, trace: Trace, turn: int) -> None:
-        """Watches the confidence and, in turn, one other signal, so that the cost is the same for any number."""
+        """Watches the confidence and, in turn, one other signal, so that any number cost the same."""
         scope = trace.scope
         self._keep_accounts(scope)
         signals = next(iter(trace.draft.values())).signals
@@ -105,16 +116,22 @@ class EarlyWarning:
         if others := [name for name in signals if name != CONFIDENCE]:
             name = others[turn % len(others)]
             if signal := self._signals.get(name):
-                self._watch(scope, name, _bin(signal, signals[name]))
+                self._watch(scope, name, _bin(signal, signals[name]), signal)
 
     def saw_change(self, trace: Trace, route: str, changed: bool) -> None:
         """Levels are watched apart, because the stake decides which drafts get repaired."""
-        key = key_of(STREAM, *msgspec.structs.astuple(trace.scope), route, trace.level)
-        if shifted := self._add(key, int(changed)):
-            usual, lately = shifted.shares(1)
-            if lately > usual:
-                evidence = {"route": route, "usual_share": round(usual, 4), "recent_share": round(lately, 4)}
-                self._warn(trace.scope, "repairs_disagree", shifted, evidence)
+        shifted = self._add(trace.scope.key(_STREAM, route, trace.level), int(changed))
+        if shifted and shifted.recent_mean > shifted.usual_mean:
+            shares = {
+                "usual_share": round(shifted.usual_mean, 4),
+                "recent_share": round(shifted.recent_mean, 4),
+            }
+            self._warn(trace.scope, "repairs_disagree", {"route": route, **shares, **shifted.evidence})
+
+    def saw_suspicion(self, scope: Scope, evidence: Evidence) -> None:
+        """Labels hint at drift. More of them settle it sooner, where no signal shows the change."""
+        if self._extra_rate:
+            self._warn(scope, "drift_suspected", evidence)
 
     def stand_down(self, agent: str, model: str) -> None:
         pulse = self.pulse(agent)
@@ -133,9 +150,18 @@ class EarlyWarning:
         pulse.spent = max(0.0, pulse.spent - self._settings.budget)
         self._state.put(key_of(_PULSE, scope.agent), pulse)
 
-    def _watch(self, scope: Scope, signal: str, at: int) -> None:
-        if shifted := self._add(key_of(STREAM, scope.agent, scope.model, scope.family, signal), at):
-            self._warn(scope, "signal_shift", shifted, {"signal": signal})
+    def _watch(self, scope: Scope, name: str, at: int, signal: Signal | None = None) -> None:
+        shifted = self._add(scope.key(_STREAM, name), at)
+        if shifted is None:
+            return
+        # A probability that rises may be inflated. Other signals may improve, as novelty does with use.
+        if (
+            signal
+            and signal.shape != "probability"
+            and signal.sign * (shifted.recent_mean - shifted.usual_mean) > 0
+        ):
+            return
+        self._warn(scope, "signal_shift", {"signal": name, **shifted.evidence})
 
     def _add(self, key: str, at: int) -> _Stream | None:
         """Returns the stream if it has shifted. It then starts again, taking the new traffic as usual."""
@@ -145,7 +171,7 @@ class EarlyWarning:
         self._state.put(key, _Stream() if has_shifted else stream)
         return stream if has_shifted else None
 
-    def _warn(self, scope: Scope, cause: str, stream: _Stream, details: Mapping[str, object]) -> None:
+    def _warn(self, scope: Scope, cause: str, details: Evidence) -> None:
         pulse = self.pulse(scope.agent)
         if scope.model in pulse.raised:
             return  # one change shows in many streams
@@ -155,8 +181,6 @@ class EarlyWarning:
         self._state.put(key_of(_PULSE, scope.agent), pulse)
         evidence = {
             **details,
-            "statistic": round(stream.wealth, 1),
-            "threshold": _THRESHOLD,
             "audit_rate": self.audit_rate(scope.agent, scope.model),
             "proposals": self._settings.proposals,
         }

@@ -3,7 +3,7 @@
 A hold is latched. Only an operator, or evidence gathered after it began, ends it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from math import log
 from typing import Any
 
@@ -12,11 +12,11 @@ import msgspec
 from gate.learning.status import Cause, Evidence, HoldStatus
 from gate.learning.trace import Scope, Standing
 from gate.policy.learning import Withdrawal
+from gate.policy.model import DEFAULT_FAMILY
 from gate.state import State, key_of
 
 Alert = Callable[[dict[str, Any]], None]
 
-UNNAMED_MODEL = "default"
 OTHER_MODELS = "(other)"
 TIMER = "learn.standing"
 
@@ -40,10 +40,12 @@ class Hold(msgspec.Struct, array_like=True):
     trial_at: float | None = None
     """When exploration may try the route again."""
     on_trial: bool = False
+    listed: list[str] = []
+    """For a hold on the default family: the families that were not part of it at the time."""
 
-    def covers(self, model: str | None, family: str | None) -> bool:
-        # The shared record cannot tell a new name from an old one, so every model's hold covers it.
-        return (self.model in (None, model) or model == OTHER_MODELS) and self.family in (None, family)
+    def overlaps(self, model: str | None, family: str | None) -> bool:
+        pairs = ((model, self.model), (family, self.family))
+        return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
     def lies_within(self, model: str | None, family: str | None) -> bool:
         return model in (None, self.model) and family in (None, self.family)
@@ -57,7 +59,8 @@ class _Record(msgspec.Struct, array_like=True):
 
 
 class Holds:
-    def __init__(self, state: State, settings: Withdrawal, alert: Alert) -> None:
+    def __init__(self, state: State, settings: Withdrawal, families: Collection[str], alert: Alert) -> None:
+        self._families = families
         self._state = state
         self._settings = settings
         self._alert = alert
@@ -68,16 +71,29 @@ class Holds:
     def all(self, agent: str) -> list[Hold]:
         return self._record(agent).holds
 
+    def covers(self, hold: Hold, model: str, family: str | None) -> bool:
+        # The shared record cannot tell a new name from an old one, so every model's hold covers it.
+        if hold.model not in (None, model) and model != OTHER_MODELS:
+            return False
+        if hold.family in (None, family):
+            return True
+        # A policy that drops a family, or lists a new one, moves its proposals. The hold goes with them.
+        if hold.family == DEFAULT_FAMILY:
+            return family is not None and family not in hold.listed
+        return family == DEFAULT_FAMILY and hold.family not in self._families
+
     def covering(self, scope: Scope, route: str | None = None) -> list[Hold]:
         return [
-            it for it in self.all(scope.agent) if it.route == route and it.covers(scope.model, scope.family)
+            it
+            for it in self.all(scope.agent)
+            if it.route == route and self.covers(it, scope.model, scope.family)
         ]
 
     def standing(self, scope: Scope) -> Standing:
         holds = self.all(scope.agent)
         if not holds:
             return _GOOD_STANDING
-        holds = [hold for hold in holds if hold.covers(scope.model, scope.family)]
+        holds = [hold for hold in holds if self.covers(hold, scope.model, scope.family)]
         suspended = frozenset(hold.route for hold in holds if hold.route)
         resting = {hold.route for hold in holds if not hold.on_trial}
         cause = next((hold.cause for hold in holds if hold.route is None), None)
@@ -88,7 +104,7 @@ class Holds:
         record.models.append(model)
         self._save(agent, record)
         if model != OTHER_MODELS:
-            self.inherit(agent, model, now)
+            self._inherit(agent, model, now)
 
     def remove_model(self, agent: str, model: str) -> None:
         record = self._record(agent)
@@ -96,12 +112,12 @@ class Holds:
         record.ended = [hold for hold in record.ended if hold.model != model]
         self._save(agent, record)
 
-    def inherit(self, agent: str, model: str, now: float) -> None:
+    def _inherit(self, agent: str, model: str, now: float) -> None:
         """Put the other models' withdrawals on this one, so that a change of name escapes none."""
         for hold in sorted(self.all(agent), key=lambda it: it.family is not None):
             if hold.route is None and hold.model not in (None, model):
                 origin: Evidence = {"inherited_from": hold.evidence.get("inherited_from", hold.model)}
-                self.place(agent, Hold(model, hold.family, None, hold.cause, now, origin))
+                self.place(agent, Hold(model, hold.family, None, hold.cause, now, origin, listed=hold.listed))
 
     def place(self, agent: str, hold: Hold) -> None:
         """Does nothing where a hold of the same kind already covers as much."""
@@ -117,6 +133,8 @@ class Holds:
             hold.relapses = min(max(earlier, default=0), _MOST_DOUBLINGS)
             if hold.route is not None:
                 hold.trial_at = hold.since + self._settings.retry_route_after * 2**hold.relapses
+        if hold.family == DEFAULT_FAMILY and not hold.listed:
+            hold.listed = list(self._families)
         record.holds.append(hold)
         self._save(agent, record)
         self._announce("withdrawn" if hold.route is None else "suspended", agent, hold, hold.evidence)
@@ -205,5 +223,7 @@ def _kind(hold: Hold) -> str:
 
 
 def _is_relapse(hold: Hold, ended: Hold) -> bool:
-    overlaps = hold.lies_within(ended.model, ended.family) or ended.lies_within(hold.model, hold.family)
-    return overlaps and hold.route == ended.route and _kind(hold) == _kind(ended)
+    return ended.overlaps(hold.model, hold.family) and (hold.route, _kind(hold)) == (
+        ended.route,
+        _kind(ended),
+    )

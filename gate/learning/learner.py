@@ -4,63 +4,48 @@ from collections.abc import Mapping
 from math import prod
 from typing import Literal
 
-import msgspec
-
 from gate.learning import holds, silence
 from gate.learning.drafts import Drafts
 from gate.learning.early_warning import EarlyWarning
 from gate.learning.features import Encoder
-from gate.learning.holds import OTHER_MODELS, UNNAMED_MODEL, Alert, Hold, Holds
+from gate.learning.holds import Alert, Hold, Holds
 from gate.learning.lookout import DETECTORS_PER_OUTCOME, Lookout
+from gate.learning.model_names import ModelNames
 from gate.learning.repair_rates import CHANGED, SILENT
-from gate.learning.repairs import Repairs, whole_kind
+from gate.learning.repairs import ROUTES, Repairs, whole_kind
+from gate.learning.reporting import Reporter
 from gate.learning.route_watch import RouteWatch
-from gate.learning.scorecard import Scorecard, quality
+from gate.learning.scorecard import Scorecard, Scorecards
 from gate.learning.signal import Signal
 from gate.learning.silence import SilenceWatch
-from gate.learning.status import AgentStatus, FamilyStatus, ModelStatus, RouteStatus
+from gate.learning.status import AgentStatus
 from gate.learning.trace import Labels, Look, Outlook, Scope, Standing, Trace
 from gate.learning.verdicts import is_fair_for_draft, is_fair_for_result, whole_verdict
 from gate.messages.decode import Refused
 from gate.messages.problems import suggest
 from gate.policy.model import DEFAULT_FAMILY, Policy
-from gate.state import State, key_of, parts_of
+from gate.state import State, parts_of
 
-_CARD, _TRAFFIC = "learn.card", "learn.traffic"
-_ROUTES = ("retrieve", "verify")
 _MOST_OPERATOR_HOLDS = 1_000
-
-
-class _Traffic(msgspec.Struct, array_like=True):
-    proposals: int = 0
-    last_at: float = 0.0
 
 
 class Learner:
     def __init__(self, policy: Policy, state: State, signals: Mapping[str, Signal], alert: Alert) -> None:
         self._policy = policy
-        self._state = state
-        self._threshold = float(DETECTORS_PER_OUTCOME * policy.withdrawal.outcomes_per_false_alarm)
+        threshold = float(DETECTORS_PER_OUTCOME * policy.withdrawal.outcomes_per_false_alarm)
         encoder = Encoder(signals)
-        self._holds = Holds(state, policy.withdrawal, alert)
-        self._drafts = Drafts(state, encoder, Lookout(state, self._threshold), self._holds)
+        self._holds = Holds(state, policy.withdrawal, policy.families, alert)
+        self._drafts = Drafts(state, encoder, Lookout(state, threshold), self._holds)
         self._repairs = Repairs(state, encoder)
-        self._routes = RouteWatch(state, self._repairs, self._threshold, self._holds)
+        self._routes = RouteWatch(state, self._repairs, threshold, self._holds)
         self._warning = EarlyWarning(policy, state, signals, alert)
         self._silence = SilenceWatch(state, policy.withdrawal.silence, self._holds, alert)
+        self._cards = Scorecards(state)
+        self._names = ModelNames(policy, state, self._holds, self._cards)
+        self._threshold = threshold
 
     def scope(self, agent: str, model: str | None, family: str, now: float) -> Scope:
-        model = model or UNNAMED_MODEL
-        known = self._holds.models(agent)
-        if model not in known:
-            listed = self._policy.agents[agent].models
-            if model != UNNAMED_MODEL and not (
-                model in listed if listed is not None else len(known) < self._policy.learning.max_models
-            ):
-                model = OTHER_MODELS
-            if model not in known:
-                self._holds.add_model(agent, model, now)
-        return Scope(agent, model, family)
+        return Scope(agent, self._names.admit(agent, model, now), family)
 
     def first_look(self, scope: Scope, signals: dict[str, float]) -> Look:
         return self._drafts.look(scope, signals)
@@ -87,14 +72,9 @@ class Learner:
         return self._warning.audit_rate(scope.agent, scope.model)
 
     def saw_proposal(self, trace: Trace, now: float) -> None:
-        key = _key(_TRAFFIC, trace.scope)
-        traffic = self._state.get(key, _Traffic) or _Traffic()
-        traffic.proposals += 1
-        traffic.last_at = now
-        self._state.put(key, traffic)
-        if trace.draft:
-            self._warning.saw_proposal(trace, traffic.proposals)
-        if trace.audited:
+        agent = self._policy.agents[trace.scope.agent]
+        self._warning.saw_proposal(trace, self._cards.count_proposal(trace.scope, now))
+        if trace.audited and not (self._policy.shadow or agent.shadow):  # in shadow no audit is sent
             self._silence.asked(trace.scope.agent, now)
 
     def saw_result(
@@ -107,7 +87,7 @@ class Learner:
             self._warning.saw_change(trace, route, kind == CHANGED)
 
     def learn(self, trace: Trace, labels: Labels, previous: Labels | None, now: float) -> bool:
-        scope, card = trace.scope, self._card(trace.scope)
+        scope, card = trace.scope, self._cards.card(trace.scope)
         card.last_outcome_at = now
         is_fair = is_fair_for_draft(trace)
         if is_fair and previous is None:
@@ -123,11 +103,11 @@ class Learner:
             card.labels += 1
         else:
             card.ignored += 1
-        self._state.put(_key(_CARD, scope), card)
+        self._cards.save(scope, card)
         return learned
 
     def warm(self, trace: Trace, labels: Labels, now: float) -> None:
-        card, verdict = self._card(trace.scope), whole_verdict(trace, labels)
+        card, verdict = self._cards.card(trace.scope), whole_verdict(trace, labels)
         if trace.repairs:
             self._repairs.saw_result(trace.scope, trace.repairs[-1].route, trace.repairs[-1])
             if labels.final_correct is not None:
@@ -139,12 +119,13 @@ class Learner:
         if verdict is not None:
             card.add(prod(look.p for look in trace.draft.values()), verdict)
             self._drafts.count(trace.scope, not verdict)
-        self._state.put(_key(_CARD, trace.scope), card)
+        card.last_taught_at = now
+        self._cards.save(trace.scope, card)
 
     def saw_complaint(self, scope: Scope, now: float) -> None:
-        card = self._card(scope)
+        card = self._cards.card(scope)
         card.complaints += 1
-        self._state.put(_key(_CARD, scope), card)
+        self._cards.save(scope, card)
 
     def withdraw(
         self, agent: str, model: str | None, family: str | None, route: str | None, operator: str, now: float
@@ -162,13 +143,11 @@ class Learner:
         within = [hold for hold in held if hold.lies_within(model, family)]
         if not within:
             self._check(agent, family)
-            for hold in held:
-                if model in (None, hold.model) or hold.model is None:
-                    if family in (None, hold.family) or hold.family is None:
-                        raise Refused(
-                            f"the withdrawal covers model {hold.model or '(all)'} and family "
-                            f"{hold.family or '(all)'}: reinstate that scope, then withdraw what should stay"
-                        )
+            if wider := next((hold for hold in held if hold.overlaps(model, family)), None):
+                raise Refused(
+                    f"the withdrawal covers model {wider.model or '(all)'} and family "
+                    f"{wider.family or '(all)'}: withdraw what should stay withdrawn after lifting all of it"
+                )
         for hold in within:
             self._holds.lift(agent, hold, now, operator)
             if hold.cause == "outcomes_silent":
@@ -184,19 +163,16 @@ class Learner:
             self._holds.start_trials(agent, now)
 
     def status(self, agent: str) -> AgentStatus:
-        models = {model: self._model_status(agent, model) for model in self._holds.models(agent)}
-        quiet = self._silence.read(agent)
-        return {
-            "holds": self._holds.status(agent),
-            "drift_threshold": self._threshold,
-            "audit_rate": max((it["audit_rate"] for it in models.values()), default=self._policy.audit_rate),
-            "audit_reserve": self._warning.reserve(agent),
-            "warnings": self._warning.pulse(agent).warnings,
-            "unanswered_audits": quiet.unanswered,
-            "silent": quiet.warned_after is not None,
-            "last_outcome_at": quiet.last_outcome_at,
-            "models": models,
-        }
+        parts = (
+            self._holds,
+            self._cards,
+            self._drafts,
+            self._repairs,
+            self._routes,
+            self._warning,
+            self._silence,
+        )
+        return Reporter(self._policy, self._threshold, *parts).agent(agent)
 
     def _learn_draft(
         self, trace: Trace, labels: Labels, previous: Labels | None, card: Scorecard, now: float
@@ -210,10 +186,7 @@ class Learner:
         if verdict is not None:
             card.add(prod(look.p for look in looks), verdict)
             if earlier is None:
-                hold = self._drafts.watch(trace, looks, not verdict, now)
-                self._drafts.count(trace.scope, not verdict)
-                if hold is not None:
-                    self._withdraw_for_drift(trace.scope, hold)
+                self._watch(trace, looks, not verdict, now)
         return True
 
     def _learn_repairs(self, trace: Trace, labels: Labels, previous: Labels | None, now: float) -> bool:
@@ -235,10 +208,23 @@ class Learner:
             self._repairs.count(trace, before, after)
         return True
 
+    def _watch(self, trace: Trace, looks: list[Look], wrong: bool, now: float) -> None:
+        scope = trace.scope
+        was_suspicious = self._drafts.is_suspicious(scope)
+        hold = self._drafts.watch(trace, looks, wrong, now)
+        self._drafts.count(scope, wrong)
+        if hold is not None:
+            self._withdraw_for_drift(scope, hold)
+        elif not was_suspicious and self._drafts.is_suspicious(scope):
+            evidence = max(self._drafts.evidence(scope.agent, scope.model, it) for it in (None, scope.family))
+            self._warning.saw_suspicion(
+                scope, {"statistic": round(evidence, 1), "threshold": self._threshold}
+            )
+
     def _withdraw_for_drift(self, scope: Scope, hold: Hold) -> None:
         self._holds.place(scope.agent, hold)
         self._drafts.start_again(scope, hold.family)
-        for route in _ROUTES:
+        for route in ROUTES:
             self._routes.start_again(scope.agent, scope.model, route, hold.family)
         if hold.family is None:
             self._warning.stand_down(scope.agent, scope.model)
@@ -249,69 +235,6 @@ class Learner:
         if family not in (None, DEFAULT_FAMILY, *self._policy.families):
             hint = suggest(str(family), self._policy.families)
             raise Refused(f"family {family!r} is not in the policy, where unlisted ones are 'default'{hint}")
-
-    def _card(self, scope: Scope) -> Scorecard:
-        return self._state.get(_key(_CARD, scope), Scorecard) or Scorecard()
-
-    def _model_status(self, agent: str, model: str) -> ModelStatus:
-        scopes = [
-            Scope(agent, model, family) for family in dict.fromkeys([*self._policy.families, DEFAULT_FAMILY])
-        ]
-        scopes = [
-            it
-            for it in scopes
-            if self._state.get(_key(_TRAFFIC, it), _Traffic) or self._card(it) != Scorecard()
-        ]
-        families = {scope.family: self._family_status(scope) for scope in scopes}
-        evidence = [
-            self._drafts.model_evidence(agent, model),
-            *(it["drift_evidence"] for it in families.values()),
-        ]
-        raised = self._warning.pulse(agent).raised.get(model)
-        covering = [it.cause for it in self._holds.all(agent) if it.route is None and it.covers(model, None)]
-        return {
-            **quality(map(self._card, scopes)),
-            "withdrawn": covering[0] if covering else None,
-            "drift_evidence": max(evidence),
-            "audit_rate": self._warning.audit_rate(agent, model),
-            "warning": raised.cause if raised else None,
-            "families": families,
-        }
-
-    def _family_status(self, scope: Scope) -> FamilyStatus:
-        card, withdrawals = self._card(scope), self._holds.covering(scope)
-        proposals = (self._state.get(_key(_TRAFFIC, scope), _Traffic) or _Traffic()).proposals
-        routes = [route for route in _ROUTES if self._policy.routes.repair(route)]
-        return {
-            **quality([card]),
-            "withdrawn": withdrawals[0].cause if withdrawals else None,
-            "suspended": sorted(self.standing(scope).suspended),
-            "proposals": proposals,
-            "labels": card.labels + card.history,
-            "ignored_labels": card.ignored,
-            "corrections": card.corrections,
-            "complaints": card.complaints,
-            "label_coverage": min(1.0, card.labels / proposals) if proposals else 0.0,
-            "last_outcome_at": card.last_outcome_at,
-            "drift_evidence": self._drafts.family_evidence(scope),
-            "weights": self._drafts.weights(scope),
-            "routes": {route: self._route_status(scope, route) for route in routes},
-        }
-
-    def _route_status(self, scope: Scope, route: str) -> RouteStatus:
-        fix, spoil = self.rates(scope, route)
-        return {
-            "fix": fix,
-            "spoil": spoil,
-            "failure": self._repairs.results(scope, route).failure,
-            "labels": self._repairs.counts(scope, route).labels,
-            "suspended": bool(self._holds.covering(scope, route)),
-            "drift_evidence": self._routes.evidence(scope, route),
-        }
-
-
-def _key(kind: str, scope: Scope) -> str:
-    return key_of(kind, scope.agent, scope.model, scope.family)
 
 
 def _judged(trace: Trace, labels: Labels) -> tuple[list[Look], bool | None]:

@@ -4,7 +4,6 @@ An outcome feeds the model's detector, its family's, and the one on audits alone
 are, it feeds no more than these three, so the agent's false-alarm budget does not depend on their number.
 """
 
-from math import log
 from typing import NamedTuple
 
 import msgspec
@@ -17,7 +16,13 @@ DETECTORS_PER_OUTCOME = 4
 """The three of a draft, and what the repairs' detectors share."""
 
 _WHOLE, _PART = "learn.drift", "learn.drift.family"
+KINDS = (_WHOLE, _PART)
+
 _RECENT_OUTCOMES = 100
+_SUSPICIOUS_SHARE = 0.02  # of the threshold
+_DECISIVE_ODDS = 10.0
+_MOST_OVERSHOOT = 100.0
+_ALONE_AFTER = 20
 
 
 class Alarm(NamedTuple):
@@ -39,21 +44,18 @@ class _Recent(msgspec.Struct, array_like=True):
 
 
 class _Whole(msgspec.Struct, array_like=True):
-    everything: Detector
-    audits: Detector
-    recent: _Recent
-    totals: list[float]
-    """Each bet's log factors, summed over all families."""
+    everything: Detector = msgspec.field(default_factory=Detector)
+    audits: Detector = msgspec.field(default_factory=Detector)
+    recent: _Recent = msgspec.field(default_factory=_Recent)
     families: list[str] = []
+    last_family: str = ""
+    streak: int = 0
+    """How many outcomes in a row came from `last_family`."""
 
 
 class _Part(msgspec.Struct, array_like=True):
-    detector: Detector
-    recent: _Recent
-    runs: list[float]
-    """Each bet's CUSUM: its log factors, summed since this family most likely changed."""
-    marks: list[float]
-    """The model's totals at that moment."""
+    detector: Detector = msgspec.field(default_factory=Detector)
+    recent: _Recent = msgspec.field(default_factory=_Recent)
 
 
 class Lookout:
@@ -73,28 +75,20 @@ class Lookout:
         audited: bool = False,
     ) -> Alarm | None:
         whole_key, part_key = key_of(_WHOLE, *owner), key_of(_PART, *owner, family)
-        zeros = [0.0] * len(factors)
-        whole = self._state.get(whole_key, _Whole) or _Whole(Detector(), Detector(), _Recent(), zeros[:])
-        part = self._state.get(part_key, _Part) or _Part(Detector(), _Recent(), zeros[:], zeros[:])
+        whole = self._state.get(whole_key, _Whole) or _Whole()
+        part = self._state.get(part_key, _Part) or _Part()
         if family not in whole.families:
             whole.families.append(family)
-        for bet, step in enumerate(map(log, factors)):
-            if part.runs[bet] <= 0:
-                part.runs[bet], part.marks[bet] = 0.0, whole.totals[bet]
-            part.runs[bet] += step
-            whole.totals[bet] += step
-        detectors = {"family": part.detector, "model": whole.everything}
-        if audited:
-            detectors["audits"] = whole.audits
-        for detector in detectors.values():
+        whole.last_family, whole.streak = family, whole.streak + 1 if family == whole.last_family else 1
+        detectors = [part.detector, whole.everything, *([whole.audits] if audited else [])]
+        for detector in detectors:
             detector.add(factors)
         whole.recent.add(wrong, predicted)
         part.recent.add(wrong, predicted)
         self._state.put(whole_key, whole)
         self._state.put(part_key, part)
-        for name, detector in detectors.items():
-            if detector.evidence >= self.threshold:
-                return self._alarm(owner, whole, name, detector)
+        if any(detector.evidence >= self.threshold for detector in detectors):
+            return self._alarm(owner, whole)
         return None
 
     def evidence(self, owner: tuple[str, ...], family: str | None = None) -> float:
@@ -104,6 +98,12 @@ class Lookout:
         whole = self._state.get(key_of(_WHOLE, *owner), _Whole)
         return max(whole.everything.evidence, whole.audits.evidence) if whole else 0.0
 
+    def greatest_evidence(self, owner: tuple[str, ...], family: str) -> float:
+        return max(self.evidence(owner), self.evidence(owner, family))
+
+    def is_suspicious(self, owner: tuple[str, ...], family: str) -> bool:
+        return self.greatest_evidence(owner, family) >= _SUSPICIOUS_SHARE * self.threshold
+
     def reset(self, owner: tuple[str, ...], family: str | None = None) -> None:
         """The model's own detectors always start again, as they hold that family's evidence too."""
         key = key_of(_WHOLE, *owner)
@@ -112,26 +112,35 @@ class Lookout:
             return
         for name in whole.families if family is None else [family]:
             self._state.delete(key_of(_PART, *owner, name))
-        others = [] if family is None else [name for name in whole.families if name != family]
-        if others:
-            self._state.put(key, _Whole(Detector(), Detector(), _Recent(), whole.totals, others))
+        if others := [name for name in whole.families if family not in (None, name)]:
+            self._state.put(key, _Whole(families=others))
         else:
             self._state.delete(key)
 
-    def _alarm(self, owner: tuple[str, ...], whole: _Whole, name: str, detector: Detector) -> Alarm:
-        """One family takes the blame if it has strong evidence and the rest, over the same time, has none."""
-        bet = detector.best_bet
-        parts = {it: self._state.get(key_of(_PART, *owner, it), _Part) for it in whole.families}
-        family, part = max(((k, v) for k, v in parts.items() if v), key=lambda item: item[1].runs[bet])
-        elsewhere = whole.totals[bet] - part.marks[bet] - part.runs[bet]
-        is_local = part.runs[bet] >= log(self.threshold) / 2 and elsewhere <= 1e-6
+    def _alarm(self, owner: tuple[str, ...], whole: _Whole) -> Alarm | None:
+        """The statistics are Bayes factors, so their ratio weighs "this family changed" against "all did".
+
+        While that is open the alarm waits a few outcomes: a wrong guess either stops sound families or needs
+        a second withdrawal.
+        """
+        family = max(whole.families, key=lambda name: self.evidence(owner, name))
+        part = self._state.get(key_of(_PART, *owner, family), _Part) or _Part()
+        pooled = max(whole.everything, whole.audits, key=lambda detector: detector.evidence)
+        high, low = sorted((part.detector.evidence, pooled.evidence), reverse=True)
+        is_decided = high >= _DECISIVE_ODDS * low or high >= _MOST_OVERSHOOT * self.threshold
+        is_alone = whole.last_family == family and whole.streak >= min(_ALONE_AFTER, whole.recent.outcomes)
+        if not (is_decided or is_alone):
+            return None
+        is_local = part.detector.evidence == high or not is_decided or len(whole.families) == 1
+        detector = part.detector if part.detector.evidence == high else pooled
         recent = part.recent if is_local else whole.recent
         evidence: Evidence = {
-            "detector": name,
-            "statistic": round(detector.evidence, 1),
+            "statistic": round(high, 1),
             "threshold": self.threshold,
+            "family_statistic": round(part.detector.evidence, 1),
+            "model_statistic": round(pooled.evidence, 1),
             "outcomes": recent.outcomes,
             "recent_error": round(recent.observed, 4),
             "predicted_error": round(recent.predicted, 4),
         }
-        return Alarm(family if is_local else None, bet, evidence)
+        return Alarm(family if is_local else None, detector.best_bet, evidence)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import msgspec
 
-SILENT, SAME, CHANGED = KINDS = range(3)
+SILENT, SAME, CHANGED = range(3)
 """A result without text, one that kept the answer, and one that changed it."""
 
 _KEPT_PER_LABEL = 1 - 1 / 400
 _KEPT_PER_RESULT = 1 - 1 / 200
 
-# By draft (wrong, right). Before any label a repair fixes half of the wrong drafts and spoils 1% of the right.
+# By draft (wrong, right). (Mean, strength): a repair fixes half of the wrong and spoils 1% of the right.
 _CHANGES = ((0.65, 2.0), (0.2, 4.0))
 _ENDS_RIGHT = (
     ((0.5, 2.0), (0.01, 4.0), (0.764, 2.0)),

@@ -13,7 +13,6 @@ from gate.learning.features import BASE, UNSTATED, Encoder, Features, Prior, spl
 from gate.learning.odds import logit, sigmoid
 from gate.learning.repair_rates import (
     CHANGED,
-    KINDS,
     SAME,
     SILENT,
     Counts,
@@ -29,6 +28,9 @@ from gate.learning.verdicts import claim_labels
 from gate.state import State, key_of
 
 _COUNTS, _RESULTS = "learn.repairs", "learn.results"
+KINDS = (_COUNTS, _RESULTS)
+ROUTES = ("retrieve", "verify")
+
 _LEVEL = [f"\x1e{kind}" for kind in ("silent", "same", "changed")]
 _SLOPE = [f"{name}\x1ebefore" for name in _LEVEL]
 _CONFIDENCE_IF_CHANGED = f"{CONFIDENCE}\x1echanged"
@@ -36,6 +38,7 @@ _TYPICAL_LOGIT = (
     1.5  # centres the draft's log-odds and the worker's, so that their slopes leave the level alone
 )
 _RARE = 0.01
+_SMALL_SD = 0.1
 _MOST_CACHED = 4_096
 _NO_COUNTS, _NO_RESULTS = Counts(), Results()
 
@@ -73,23 +76,27 @@ class Repairs:
     def outlook(self, scope: Scope, route: str, p: float) -> Outlook:
         rates, results = self.rates(scope, route), self.results(scope, route)
         failure, silence = results.failure, results.silence
-        branches = [Branch(failure, p)] if failure > _RARE else []
-        for kind in KINDS:
-            chance, after = rates.given(p, kind)
-            chance *= (1 - failure) * (silence if kind == SILENT else 1 - silence)
-            if (kind == SILENT and chance < _RARE) or not chance:
+        weight = self._calibrator.posterior(_owner(scope, route), scope.family).weight
+        # Rare branches are left out, as each costs the controller time and a line in the receipt.
+        failure = failure if failure > _RARE else 0.0
+        silence = 0.0 if silence < _RARE else 1.0 if silence > 1 - _RARE else silence
+        branches = [Branch(failure, p)] if failure else []
+        centred = _centred(p)
+        for kind, share in ((SILENT, silence), (SAME, 1 - silence), (CHANGED, 1 - silence)):
+            if not share:
                 continue
+            chance, after = rates.given(p, kind)
+            chance *= share * (1 - failure)
             mean, sd = results.shift(kind)
             if kind == SILENT and not (mean or sd):
                 branches.append(Branch(chance, after))
                 continue
-            posterior = self._calibrator.posterior(_owner(scope, route), scope.family)
-            z = logit(after) + mean + posterior.weight(_LEVEL[kind], self._priors)
-            z += posterior.weight(_SLOPE[kind], self._priors) * _centred(p)
-            branches += (Branch(chance / 2, sigmoid(z - sd)), Branch(chance / 2, sigmoid(z + sd)))
-        total = sum([branch.chance for branch in branches])
-        if total != 1.0:
-            branches = [Branch(chance / total, after) for chance, after in branches]
+            z = logit(after) + mean + weight(_LEVEL[kind], self._priors)
+            z += weight(_SLOPE[kind], self._priors) * centred
+            if sd < _SMALL_SD:
+                branches.append(Branch(chance, sigmoid(z)))
+            else:
+                branches += (Branch(chance / 2, sigmoid(z - sd)), Branch(chance / 2, sigmoid(z + sd)))
         return Outlook(rates.overall(False, silence), 1 - rates.overall(True, silence), branches)
 
     def fix_and_spoil(self, scope: Scope, route: str) -> tuple[float, float]:

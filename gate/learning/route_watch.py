@@ -12,11 +12,14 @@ from gate.learning.trace import Scope
 from gate.state import State, key_of
 
 _FROZEN = "learn.frozen"
+KINDS = (_FROZEN,)
+
 _FIRST_FREEZE, _LAST_FREEZE = 25, 800
-_SUSPICIOUS_SHARE = 0.01  # of the threshold
 _FEARED_SHIFT = 1.2
+_RESTING_EVIDENCE = 0.3  # successes alone bring it down to a quarter
 _TOLERATED_FAILURE, _FEARED_FAILURE, _RECOVERED_FAILURE = 0.5, 0.9, 0.1
 _STILL_WRONG, _SPOILED, _NO_RESULT = "still_wrong", "spoiled", "no_result"
+_SYMPTOMS = (_STILL_WRONG, _SPOILED, _NO_RESULT)
 
 
 class _Frozen(msgspec.Struct, array_like=True):
@@ -39,37 +42,45 @@ class RouteWatch:
         wrong, right = frozen.counts.ended(before, False), frozen.counts.ended(before, True)
         error = (wrong + 0.5) / (wrong + right + 1)
         symptom = _SPOILED if before else _STILL_WRONG
-        if holds := self._holds.covering(scope, route):
+        if self._holds.covering(scope, route):
             feared = sigmoid(logit(error) + _FEARED_SHIFT)
             self._credit(
-                scope, holds, symptom, shiryaev_roberts.log_likelihood_ratio(not after, error, feared), now
+                scope, route, symptom, shiryaev_roberts.log_likelihood_ratio(not after, error, feared), now
             )
             return
         if frozen.counts.labels:
             factors = shiryaev_roberts.bets(not after, logit(error), frozen.counts.error_logit_sd(before))
             self._observe(scope, route, symptom, factors, not after, error, now)
         live = self._repairs.counts(scope, route)
-        if frozen.next_freeze <= min(live.labels, _LAST_FREEZE):
-            if self.evidence(scope, route) < _SUSPICIOUS_SHARE * self._lookout.threshold:
-                self._state.put(key, _Frozen(live, 2 * frozen.next_freeze))
+        if frozen.next_freeze <= min(live.labels, _LAST_FREEZE) and not any(
+            self._lookout.is_suspicious(_owner(scope, route, it), scope.family) for it in _SYMPTOMS
+        ):
+            self._state.put(key, _Frozen(live, 2 * frozen.next_freeze))
 
     def saw_result(self, scope: Scope, route: str, failed: bool, now: float) -> None:
-        if holds := self._holds.covering(scope, route):
+        if self._holds.covering(scope, route):
             recovery = shiryaev_roberts.log_likelihood_ratio(failed, _RECOVERED_FAILURE, _TOLERATED_FAILURE)
-            self._credit(scope, holds, _NO_RESULT, recovery, now)
-        elif failed or self._lookout.evidence((scope.agent, scope.model, route, _NO_RESULT)) > 1:
+            self._credit(scope, route, _NO_RESULT, recovery, now)
+        # With no evidence to wear down, a success would only cost a write.
+        elif (
+            failed
+            or self._lookout.greatest_evidence(_owner(scope, route, _NO_RESULT), scope.family)
+            > _RESTING_EVIDENCE
+        ):
             factors = [shiryaev_roberts.factor(failed, _TOLERATED_FAILURE, _FEARED_FAILURE)]
             self._observe(scope, route, _NO_RESULT, factors, failed, _TOLERATED_FAILURE, now)
 
     def evidence(self, scope: Scope, route: str) -> float:
         """On the scale of the drafts' threshold."""
-        owners = [(scope.agent, scope.model, route, it) for it in (_STILL_WRONG, _SPOILED, _NO_RESULT)]
-        return max(self._lookout.evidence(it, family) for it in owners for family in (None, scope.family)) / 2
+        return (
+            max(self._lookout.greatest_evidence(_owner(scope, route, it), scope.family) for it in _SYMPTOMS)
+            / 2
+        )
 
     def start_again(self, agent: str, model: str, route: str, family: str | None) -> None:
-        """Forget the route's record, so that neither a bad spell nor another model's drafts count against it."""
+        """Forget the route's record, so that a past bad spell does not count against it."""
         self._repairs.forget(agent, model, route, family)
-        for symptom in (_STILL_WRONG, _SPOILED, _NO_RESULT):
+        for symptom in _SYMPTOMS:
             self._lookout.reset((agent, model, route, symptom), family)
         keys = (
             [key_of(_FROZEN, agent, model, route, family)]
@@ -89,7 +100,7 @@ class RouteWatch:
         expected: float,
         now: float,
     ) -> None:
-        owner = (scope.agent, scope.model, route, symptom)
+        owner = _owner(scope, route, symptom)
         if alarm := self._lookout.observe(owner, scope.family, factors, bad, expected):
             self._lookout.reset(owner, alarm.family)
             evidence = {"symptom": symptom, **alarm.evidence}
@@ -97,8 +108,14 @@ class RouteWatch:
                 scope.agent, Hold(scope.model, alarm.family, route, "repair_failing", now, evidence)
             )
 
-    def _credit(self, scope: Scope, holds: list[Hold], symptom: str, recovery: float, now: float) -> None:
-        for hold in holds:
-            if hold.on_trial and hold.model == scope.model and hold.evidence.get("symptom") == symptom:
-                if self._holds.credit(scope.agent, hold, recovery, now) and hold.route:
-                    self._repairs.forget(scope.agent, scope.model, hold.route, hold.family)
+    def _credit(self, scope: Scope, route: str, symptom: str, recovery: float, now: float) -> None:
+        for hold in self._holds.covering(scope, route):
+            is_tested = (
+                hold.on_trial and hold.model == scope.model and hold.evidence.get("symptom") == symptom
+            )
+            if is_tested and self._holds.credit(scope.agent, hold, recovery, now):
+                self._repairs.forget(scope.agent, scope.model, route, hold.family)
+
+
+def _owner(scope: Scope, route: str, symptom: str) -> tuple[str, ...]:
+    return scope.agent, scope.model, route, symptom

@@ -6,6 +6,11 @@ from collections.abc import Iterable
 import msgspec
 
 from gate.learning.status import Quality
+from gate.learning.trace import Scope
+from gate.state import State
+
+_CARD, _TRAFFIC = "learn.card", "learn.traffic"
+KINDS = (_CARD, _TRAFFIC)
 
 # Tenths, cut finer towards 1, where most predictions lie and their order still matters.
 _EDGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.925, 0.95, 0.97, 0.98, 0.99, 0.995)
@@ -24,6 +29,8 @@ class Scorecard(msgspec.Struct, array_like=True):
     corrections: int = 0
     complaints: int = 0
     last_outcome_at: float | None = None
+    last_taught_at: float = 0.0
+    """By history."""
     counts: list[float] = msgspec.field(default_factory=_zeros)
     predicted: list[float] = msgspec.field(default_factory=_zeros)
     right: list[float] = msgspec.field(default_factory=_zeros)
@@ -41,8 +48,40 @@ class Scorecard(msgspec.Struct, array_like=True):
         self.right[at] = min(self.counts[at], max(0.0, self.right[at] + weight * right))
         self.squared_error = max(0.0, self.squared_error + weight * (p - right) ** 2)
 
-    def start_again(self) -> None:
-        self.counts, self.predicted, self.right, self.squared_error = _zeros(), _zeros(), _zeros(), 0.0
+
+class _Traffic(msgspec.Struct, array_like=True):
+    """Apart from the scorecard, because every proposal rewrites it."""
+
+    proposals: int = 0
+    last_at: float = 0.0
+
+
+class Scorecards:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def has(self, scope: Scope) -> bool:
+        return bool(self.proposals(scope) or self._state.get(scope.key(_CARD), Scorecard))
+
+    def card(self, scope: Scope) -> Scorecard:
+        return self._state.get(scope.key(_CARD), Scorecard) or Scorecard()
+
+    def save(self, scope: Scope, card: Scorecard) -> None:
+        self._state.put(scope.key(_CARD), card)
+
+    def proposals(self, scope: Scope) -> int:
+        traffic = self._state.get(scope.key(_TRAFFIC), _Traffic)
+        return traffic.proposals if traffic else 0
+
+    def count_proposal(self, scope: Scope, now: float) -> int:
+        count = self.proposals(scope) + 1
+        self._state.put(scope.key(_TRAFFIC), _Traffic(count, now))
+        return count
+
+    def last_used_at(self, agent: str, model: str) -> float:
+        traffic = [self._state.get(key, _Traffic) for key in self._state.keys(_TRAFFIC, agent, model)]
+        cards = [self._state.get(key, Scorecard) for key in self._state.keys(_CARD, agent, model)]
+        return max([0.0, *(it.last_at for it in traffic if it), *(it.last_taught_at for it in cards if it)])
 
 
 def quality(cards: Iterable[Scorecard]) -> Quality:

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from gate.state import key_of
+
 ReviewCause = Literal["chosen", "after_result", "withdrawn", "forced"]
 
 
@@ -13,6 +15,9 @@ class Scope(msgspec.Struct, frozen=True, array_like=True):
     agent: str
     model: str
     family: str
+
+    def key(self, kind: str, *more: str) -> str:
+        return key_of(kind, self.agent, self.model, self.family, *more)
 
 
 class Look(msgspec.Struct, array_like=True):

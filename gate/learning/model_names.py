@@ -1,0 +1,69 @@
+"""Bounds the model names of an agent, which the agent itself chooses."""
+
+import msgspec
+
+from gate.learning import calibrator, drafts, early_warning, lookout, repairs, route_watch, scorecard
+from gate.learning.holds import OTHER_MODELS, Holds
+from gate.learning.scorecard import Scorecards
+from gate.policy.model import Policy
+from gate.state import State, key_of
+
+UNNAMED_MODEL = "default"
+
+_SWEEP = "learn.sweep"
+_SWEEP_SECONDS = 3_600.0
+_KINDS_BY_MODEL = [
+    kind
+    for part in (calibrator, drafts, early_warning, lookout, repairs, route_watch, scorecard)
+    for kind in part.KINDS
+]
+
+
+class _Sweep(msgspec.Struct, array_like=True):
+    next_at: float
+
+
+class ModelNames:
+    def __init__(self, policy: Policy, state: State, holds: Holds, cards: Scorecards) -> None:
+        self._policy = policy
+        self._state = state
+        self._holds = holds
+        self._cards = cards
+
+    def admit(self, agent: str, model: str | None, now: float) -> str:
+        """The name that this model is learned under."""
+        model = model or UNNAMED_MODEL
+        if model in self._holds.models(agent):
+            return model
+        if not self._has_room_for(agent, model, now):
+            model = OTHER_MODELS
+        if model not in self._holds.models(agent):
+            self._holds.add_model(agent, model, now)
+        return model
+
+    def _has_room_for(self, agent: str, model: str, now: float) -> bool:
+        entry, most = self._policy.agents.get(agent), self._policy.learning.max_models
+        if model == UNNAMED_MODEL:
+            return True
+        if entry is not None and entry.models is not None:
+            return model in entry.models
+        if self._count(agent) >= most:
+            self._forget_retired(agent, now)
+        return self._count(agent) < most
+
+    def _count(self, agent: str) -> int:
+        return sum(name not in (UNNAMED_MODEL, OTHER_MODELS) for name in self._holds.models(agent))
+
+    def _forget_retired(self, agent: str, now: float) -> None:
+        """Those unused for the whole retention that no hold names. It scans, so hourly at most."""
+        sweep = self._state.get(key_of(_SWEEP, agent), _Sweep)
+        if sweep is not None and now < sweep.next_at:
+            return
+        self._state.put(key_of(_SWEEP, agent), _Sweep(now + _SWEEP_SECONDS))
+        kept = {UNNAMED_MODEL, OTHER_MODELS, *(hold.model for hold in self._holds.all(agent))}
+        for model in [name for name in self._holds.models(agent) if name not in kept]:
+            if now - self._cards.last_used_at(agent, model) > self._policy.retention:
+                self._holds.remove_model(agent, model)
+                for kind in _KINDS_BY_MODEL:
+                    for key in (key_of(kind, agent, model), *self._state.keys(kind, agent, model)):
+                        self._state.delete(key)

@@ -1,0 +1,92 @@
+"""Gathers an agent's status from the learning parts."""
+
+from dataclasses import dataclass
+
+from gate.learning.drafts import Drafts
+from gate.learning.early_warning import EarlyWarning
+from gate.learning.holds import Holds
+from gate.learning.repairs import ROUTES, Repairs
+from gate.learning.route_watch import RouteWatch
+from gate.learning.scorecard import Scorecards, quality
+from gate.learning.silence import SilenceWatch
+from gate.learning.status import AgentStatus, Cause, FamilyStatus, ModelStatus, RouteStatus
+from gate.learning.trace import Scope
+from gate.policy.model import DEFAULT_FAMILY, Policy
+
+
+@dataclass(frozen=True)
+class Reporter:
+    policy: Policy
+    threshold: float
+    holds: Holds
+    cards: Scorecards
+    drafts: Drafts
+    repairs: Repairs
+    routes: RouteWatch
+    warning: EarlyWarning
+    silence: SilenceWatch
+
+    def agent(self, agent: str) -> AgentStatus:
+        models = {model: self._model(agent, model) for model in self.holds.models(agent)}
+        quiet = self.silence.read(agent)
+        return {
+            "holds": self.holds.status(agent),
+            "drift_threshold": self.threshold,
+            "audit_rate": max((it["audit_rate"] for it in models.values()), default=self.policy.audit_rate),
+            "audit_reserve": self.warning.reserve(agent),
+            "warnings": self.warning.pulse(agent).warnings,
+            "unanswered_audits": quiet.unanswered,
+            "silent": quiet.warned_after is not None,
+            "last_outcome_at": quiet.last_outcome_at,
+            "models": models,
+        }
+
+    def _model(self, agent: str, model: str) -> ModelStatus:
+        listed = dict.fromkeys([*self.policy.families, DEFAULT_FAMILY])
+        scopes = [scope for family in listed if self.cards.has(scope := Scope(agent, model, family))]
+        families = {scope.family: self._family(scope) for scope in scopes}
+        evidence = [it["drift_evidence"] for it in families.values()]
+        raised = self.warning.pulse(agent).raised.get(model)
+        return {
+            **quality(map(self.cards.card, scopes)),
+            "withdrawn": self._withdrawn(agent, model, None),
+            "drift_evidence": max([self.drafts.evidence(agent, model), *evidence]),
+            "audit_rate": self.warning.audit_rate(agent, model),
+            "warning": raised.cause if raised else None,
+            "families": families,
+        }
+
+    def _family(self, scope: Scope) -> FamilyStatus:
+        card, proposals = self.cards.card(scope), self.cards.proposals(scope)
+        return {
+            **quality([card]),
+            "withdrawn": self._withdrawn(scope.agent, scope.model, scope.family),
+            "suspended": sorted(self.holds.standing(scope).suspended),
+            "proposals": proposals,
+            "labels": card.labels + card.history,
+            "ignored_labels": card.ignored,
+            "corrections": card.corrections,
+            "complaints": card.complaints,
+            "label_coverage": min(1.0, card.labels / proposals) if proposals else 0.0,
+            "last_outcome_at": card.last_outcome_at,
+            "drift_evidence": self.drafts.evidence(scope.agent, scope.model, scope.family),
+            "weights": self.drafts.weights(scope),
+            "routes": {it: self._route(scope, it) for it in ROUTES if self.policy.routes.repair(it)},
+        }
+
+    def _route(self, scope: Scope, route: str) -> RouteStatus:
+        fix, spoil = self.repairs.fix_and_spoil(scope, route)
+        return {
+            "fix": fix,
+            "spoil": spoil,
+            "failure": self.repairs.results(scope, route).failure,
+            "labels": self.repairs.counts(scope, route).labels,
+            "suspended": bool(self.holds.covering(scope, route)),
+            "drift_evidence": self.routes.evidence(scope, route),
+        }
+
+    def _withdrawn(self, agent: str, model: str, family: str | None) -> Cause | None:
+        holds = self.holds.all(agent)
+        return next(
+            (it.cause for it in holds if it.route is None and self.holds.covers(it, model, family)), None
+        )
