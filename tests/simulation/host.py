@@ -69,7 +69,9 @@ def simulate(seed, faults=None, proposals=100):
     for topic, value, now in world.deliveries():
         publish(host.core.tick(now), now)
         run.inputs.append((topic, value, now))
-        content = topic, value if value in GARBAGE else json.dumps(json.loads(value), sort_keys=True)
+        # Under another policy the sender may have left a roster, which is checked before the id.
+        fields = value if value in GARBAGE else json.dumps(json.loads(value), sort_keys=True)
+        content = topic, fields, host.core.policy.revision
         run.log.append((topic, value, now))
         records = host.core.handle(decode(topic, value), now)
         changes = publish(records, now)

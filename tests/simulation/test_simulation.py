@@ -18,7 +18,9 @@ from tests.support.checker import check
 
 EXAMPLES = int(os.environ.get("GATE_SIMULATIONS", "16"))
 SEEDS = st.integers(0, 2**32)
-FAULTS = st.builds(Faults, *[st.sampled_from([0.05, 0.0, 0.15, 0.4])] * 3)
+FAULTS = st.builds(
+    Faults, *[st.sampled_from([0.05, 0.0, 0.15, 0.4])] * 3, st.sampled_from([0.07, 0.0, 0.07, 0.3])
+)
 # A smaller seed is no simpler a story, so there is nothing to shrink.
 SEEDED = settings(
     derandomize=True,

@@ -27,6 +27,8 @@ class Faults(NamedTuple):
     lost: float = 0.05
     doubled: float = 0.1
     late: float = 0.08
+    interrupted: float = 0.07
+    """By a new policy or a withdrawal."""
 
 
 class World:
@@ -37,7 +39,7 @@ class World:
         for number in range(proposals):
             self.now += self.rng.choice([0, 0, 1, 3, 8, 20])
             self._propose(number)
-            if self.chance(0.07):
+            if self.chance(faults.interrupted):
                 self._operate()
 
     def deliveries(self):
