@@ -37,7 +37,7 @@ from gate.tables.text import TableError
 
 app = command()
 
-_ROUND_CASES = 2_000  # small enough that live proposals are not kept waiting behind them
+_ROUND_CASES = 500  # small enough that live proposals are not kept waiting behind them
 _MOST_NAMED = 10
 
 
@@ -79,7 +79,7 @@ def calibrate(
             warnings = fit_to(rules, history.cases)
             batches = batches_of(history.cases)
         except TableError as error:
-            fail(printable(f"{file}: {error}").replace("\n", "\n  ") + "\nNothing was sent.")
+            fail(printable(f"nothing was sent. {file}: {error}").replace("\n", "\n  "))
         if history.ignored_columns:
             warnings.insert(0, f"ignored the columns {_some(history.ignored_columns)}")
         if history.unlabelled_rows:
@@ -115,7 +115,7 @@ def _send(submit: Submit, batches: list[Batch], operator: str) -> Counter[str]:
                     refusals.append(_by_row(answer["error"], batch))
                 else:
                     tally["taken"] += len(batch.cases)
-                progress.advance(bar, len(batch.cases))
+            progress.update(bar, completed=tally.total())
             if refusals:
                 progress.stop()
                 fail(f"the gate refused: {printable(refusals[0])}\nIt took {tally['taken']:,} cases.", 1)
