@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gate.evaluation.cases import UNKNOWN, Array, Cases, groups_of, ratio
-from gate.evaluation.measures import Z, Estimate
+from gate.evaluation.measures import Estimate, Z
 from gate.evaluation.receipts import ANSWER, REPAIRS
 from gate.evaluation.sampling import Sample, sample_of
 

@@ -41,6 +41,7 @@ class Source:
     """A file, read once, so that a pipe will do. `-` is standard input."""
 
     def __init__(self, path: Path, stack: ExitStack) -> None:
+        self.path = path
         self.name = "standard input" if str(path) == "-" else str(path)
         self._raw: IO[bytes] = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
         self.bytes_read = 0

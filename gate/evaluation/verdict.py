@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gate.evaluation.measures import Z, Estimate
+from gate.evaluation.measures import Estimate, Z
 from gate.evaluation.operations import Fraction, Operations
 from gate.evaluation.questions import Answers, Contender, Score
 from gate.evaluation.rivals import ALWAYS, THRESHOLDS

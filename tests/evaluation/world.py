@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gate.controller.core import Core
+from gate.controller.losses import after_repair
 from gate.evaluation.lab import LEVELS, TASKS, draw_world
 from gate.evaluation.ledger import Ledger
 from gate.evaluation.receipts import entries_of
@@ -15,6 +16,7 @@ from gate.policy.load import policy_from
 from gate.store.sqlite import SqliteStore
 
 START = 1_800_000_000.0
+SPOIL = 0.02
 NAMES = ("low", "medium", "high")
 POLICY = {
     "version": 1,
@@ -41,6 +43,9 @@ class Run:
     retrieved: np.ndarray = None
     """Whether retrieval would leave each case right."""
     confidence: np.ndarray = None
+    p: np.ndarray = None
+    p_retrieved: np.ndarray = None
+    """The true chances behind `correct` and `retrieved`."""
 
     def cases(self):
         return cases_of(self.records)
@@ -65,7 +70,8 @@ def simulate(count, seed=0, *, state=lambda monitor, generator: monitor, label=N
     correct = generator.random(count) < world.p
     fix = np.array([task.fix for task in TASKS])[world.task]
     luck = generator.random(count)
-    run = Run([], correct, np.where(correct, luck > 0.02, luck < fix), state(world.monitor, generator))
+    run = Run([], correct, np.where(correct, luck > SPOIL, luck < fix), state(world.monitor, generator))
+    run.p, run.p_retrieved = world.p, after_repair(world.p, fix, SPOIL)
     store = SqliteStore(None)
     core = Core(policy_from(POLICY | {"audit_seed": str(seed)} | changes), store)
 

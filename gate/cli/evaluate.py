@@ -1,0 +1,226 @@
+"""`gate evaluate`: does this gate beat the cheap alternatives?"""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gate.cli.common import command, fail
+from gate.cli.receipt_input import (
+    FilesArgument,
+    JsonOption,
+    KafkaOption,
+    opened,
+    print_json,
+    progress_bar,
+    read_all,
+)
+from gate.cli.terminal import print_table, printable
+from gate.evaluation import summary
+from gate.evaluation.cases import Cases
+from gate.evaluation.ledger import Ledger
+from gate.evaluation.receipts import ROUTES, EvidenceError
+from gate.evaluation.rehearsal import rehearse
+from gate.evaluation.report import render
+from gate.evaluation.rivals import Thresholds
+from gate.evaluation.sources import Source
+from gate.evaluation.table import read_cases
+from gate.evaluation.table_policy import policy_for
+from gate.evaluation.wording import duration, figure, fraction, interval
+from gate.files import read_policy
+from gate.stream.options import PrefixOption
+from gate.tables.text import MOST_BYTES, TableError
+
+app = command()
+
+_TABLES = "For a table"
+
+
+@app.command()
+def evaluate(
+    context: typer.Context,
+    files: FilesArgument = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write the report here.")] = None,
+    as_json: JsonOption = False,
+    agent: Annotated[
+        str | None, typer.Option(help="Only this agent; in a table, also for rows that name none.")
+    ] = None,
+    thresholds: Annotated[
+        tuple[float, float], typer.Option(metavar="REPAIR ANSWER", help="Of the fixed-thresholds rival.")
+    ] = Thresholds(),
+    bootstrap: KafkaOption = None,
+    prefix: PrefixOption = None,
+    policy: Annotated[
+        Path | None,
+        typer.Option(envvar="GATE_POLICY", help="The policy to replay under.", rich_help_panel=_TABLES),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OURS=YOURS", help="Such as family=task. Repeatable.", rich_help_panel=_TABLES),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Leave it out. Repeatable.", rich_help_panel=_TABLES),
+    ] = None,
+    in_order: Annotated[
+        bool,
+        typer.Option(
+            "--in-order", help="The rows are in time order: do not shuffle.", rich_help_panel=_TABLES
+        ),
+    ] = False,
+) -> None:
+    """Judge a gate by its receipts and outcomes, or by replaying a table of past cases (CSV or JSON Lines).
+
+    Exits with 0 for release, 1 for do not release, 3 for inconclusive, and 2 if the input cannot be read.
+    """
+    if not 0 <= thresholds[0] <= thresholds[1] <= 1:
+        fail("--thresholds takes two probabilities, the lower first, such as 0.42 0.78")
+    if bad := [pair for pair in column or () if not re.fullmatch(".+=.+", pair)]:
+        fail(f"--column takes OURS=YOURS, such as family=task, not {bad[0]!r}")
+    with opened(files) as sources:
+        _check_report(report, files or [])
+        if tables := [it for it in sources if not it.holds_receipts()]:
+            if len(sources) > 1:
+                raise EvidenceError(
+                    f"{tables[0].name}: does not start with a receipt, and a table must come alone"
+                )
+            renames = dict(pair.split("=", 1) for pair in column or ())
+            cases = _replay_table(tables[0], policy, renames, ignore or [], agent, in_order)
+        else:
+            origin = context.get_parameter_source("policy")
+            if column or ignore or in_order or (origin and origin.name == "COMMANDLINE"):
+                fail(
+                    "--policy, --column, --ignore and --in-order are for tables; "
+                    "to try another policy on receipts, use `gate replay --policy`"
+                )
+            ledger = Ledger(agent)
+            read_all(sources, bootstrap, prefix, ledger.add, ("receipts", "alerts"))
+            cases = ledger.close()
+        evaluation = summary.evaluate(cases, Thresholds(*thresholds))
+        if report:
+            report.write_text(render(evaluation), encoding="utf-8")
+    if as_json:
+        print_json(evaluation)
+    else:
+        _print(evaluation)
+        typer.echo(f"\nThe report is {report}." if report else "\nFor charts, add --report report.html.")
+    raise typer.Exit(evaluation.verdict.exit_code)
+
+
+def _check_report(report: Path | None, files: list[Path]) -> None:
+    """Before the long part."""
+    if report and (report.is_dir() or not report.parent.is_dir()):
+        fail(f"--report: {report} must be a file in a folder that exists")
+    if report and report.exists() and any(it.exists() and it.samefile(report) for it in files):
+        fail(f"--report: {report} is an input, and would be overwritten")
+
+
+def _replay_table(
+    source: Source,
+    policy: Path | None,
+    renames: dict[str, str],
+    ignore: list[str],
+    agent: str | None,
+    in_order: bool,
+) -> Cases:
+    given = None if policy is None else read_policy(policy)
+    listed = list(given.policy.agents) if given else []
+    try:
+        with _on_disk(source) as path:
+            past = read_cases(path, renames, ignore, agent or (listed[0] if len(listed) == 1 else "agent"))
+        past.cases = [it for it in past.cases if agent in (None, it.agent)]
+        if not past.cases:
+            raise TableError(f"has no row of the agent {agent!r}")
+        if given and "agent" not in listed and past.cases[0].agent == "agent":
+            raise TableError(f"names no agent; say with --agent which of {', '.join(listed[:10])} it is")
+        edition = policy_for(past, given)
+        with progress_bar() as progress:
+            bar = progress.add_task(f"Replaying {len(past.cases):,} cases", total=len(past.cases))
+            return rehearse(past, edition, in_order=in_order, advance=lambda: progress.advance(bar))
+    except TableError as error:
+        raise EvidenceError(f"{source.name}: {error}") from None
+
+
+@contextmanager
+def _on_disk(source: Source) -> Iterator[Path]:
+    """A table is read more than once, which a pipe does not allow."""
+    if str(source.path) != "-" and source.path.is_file():
+        yield source.path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table")
+        with path.open("wb") as file:
+            for _, line in source.lines():
+                if file.write(line) and file.tell() > MOST_BYTES:
+                    break  # the reader says that it is too large
+        yield path
+
+
+def _print(evaluation: summary.Evaluation) -> None:
+    overall, work, evidence = evaluation.overall, evaluation.operations, evaluation.evidence
+    typer.echo(f"{overall.cases:,} cases, {overall.labels:,} with a fair label. Ranges are 95% intervals.")
+    typer.echo(f"Drafts that were right: {interval(overall.accuracy, '.1%')}\n")
+    scores = {
+        name: it for name, it in (("as stated", overall.stated), ("the gate's", overall.calibrated)) if it
+    }
+    measures = {"ECE": "ece", "Brier": "brier", "log loss": "log_loss", "AUROC": "auroc"}
+    measures["AUROC within a family"] = "auroc_within_family"
+    rows = [
+        [name, *(interval(getattr(it, field)) for it in scores.values())] for name, field in measures.items()
+    ]
+    print_table("Calibration and discrimination", [""], list(scores), rows if scores else [])
+    used = [route for route in ROUTES if any(it.routes[route] for it in overall.control)]
+    rows = [
+        [
+            it.name,
+            interval(it.loss),
+            interval(it.gain),
+            "/".join(f"{100 * it.routes[route]:.0f}" for route in used),
+        ]
+        for it in overall.control
+    ]
+    print_table(
+        f"Loss per proposal, and the mix of {'/'.join(used)}", [""], ["loss", "the gate saves", "%"], rows
+    )
+    rows = [
+        [
+            name,
+            f"{it.cases:,}",
+            f"{it.labels:,}",
+            figure(it.accuracy.value if it.accuracy else None, ".1%"),
+            figure(it.calibrated.ece.value if it.calibrated else None),
+            figure(it.calibrated.auroc.value if it.calibrated and it.calibrated.auroc else None),
+            interval(it.control[0].loss),
+        ]
+        for name, it in evaluation.families.items()
+    ]
+    print_table(
+        "Families", [""], ["cases", "labels", "right", "ECE", "AUROC", "loss"], rows if rows[1:] else []
+    )
+    rows = [
+        [it.name, f"{it.coverage:.0%}", interval(it.alone), interval(it.unique)] for it in evaluation.signals
+    ]
+    print_table("Log loss that each signal saves", [""], ["present", "alone", "beside the others"], rows)
+    lines = [
+        f"Cost per proposal: {work.repair_cost:,.3f} for repairs, {work.review_cost:,.3f} for reviews.",
+        f"Sent to a person: {fraction(work.reviewed)}.",
+    ]
+    if work.overturned.of:
+        lines.append(f"Reviews that rejected or edited: {fraction(work.overturned)}.")
+    if work.reviewers_disagree.of:
+        lines.append(f"Reviewers who split on one version: {fraction(work.reviewers_disagree)}.")
+    for route, ages in work.unresolved.items():
+        lines.append(
+            f"Still waiting on {route}: {ages.cases:,}, the oldest for {duration(ages.oldest_seconds)}."
+        )
+    if evidence.complaints or evidence.biased_labels:
+        lines.append(
+            f"Left out as biased: {evidence.complaints:,} complaints, {evidence.biased_labels:,} other labels."
+        )
+    lines += [*evidence.notes, "", f"Verdict: {evaluation.verdict.decision}"]
+    lines += [f"  {it.bearing:8}{it.text}" for it in evaluation.verdict.reasons]
+    typer.echo(printable("\n".join(lines)))

@@ -1,0 +1,70 @@
+"""Recomputes a decision from its own receipt, with the controller's arithmetic."""
+
+from collections.abc import Iterator
+from math import isclose, prod
+
+from gate.controller import losses
+from gate.evaluation.pricing import released_claims, risk_of
+from gate.evaluation.receipts import Decision
+from gate.messages.outputs import Route
+
+
+def losses_of(decision: Decision) -> dict[Route, float]:
+    stake, found = sum(it.stake for it in decision.claims), {}
+    for route, terms in decision.terms.items():
+        if route == "answer":
+            released = released_claims(decision)
+            found[route] = risk_of(released) + terms.gap_cost * (stake - sum(it.stake for it in released))
+        elif route == "human":
+            found[route] = terms.cost + terms.error * stake
+        elif route == "declined":
+            found[route] = terms.cost
+        else:
+            found[route] = losses.repair_loss(terms.cost + terms.further_cost, terms.branches, terms.fallback)
+    return found
+
+
+def differences(decision: Decision) -> Iterator[str]:
+    """Every way in which the receipt does not follow from its own terms."""
+    route, found = decision.route, losses_of(decision)
+    p = prod(it.p for it in decision.claims) if decision.claims else 0.0
+    if not _is_same(p, decision.p_correct):
+        yield f"p_correct is {decision.p_correct:.6g}, but its claims give {p:.6g}"
+    for name, loss in found.items():
+        if not _is_same(loss, decision.losses[name]):
+            yield f"the loss of {name} is {decision.losses[name]:.6g}, but its terms give {loss:.6g}"
+        if (branches := decision.terms[name].branches) and not _is_same(sum(it for it, _ in branches), 1):
+            yield f"the branches of {name} do not sum to 1"
+    if route not in decision.permitted or route in decision.barred:
+        yield f"{route} was taken, but not permitted"
+    if found and (unexplained := set(found) - {*decision.permitted, *decision.barred}):
+        yield f"{min(unexplained)} is neither permitted nor barred"
+    weighed = [it for it in decision.permitted if it in found]
+    if decision.reason == "exploration":
+        weighed = [it for it in weighed if it not in decision.exploration]
+    if decision.path != "rule" and weighed:
+        best = min(weighed, key=found.__getitem__)
+        if decision.intended not in found or not _is_same(found[decision.intended], found[best]):
+            yield f"{decision.intended} was chosen, but {best} has the least loss"
+    if route == "answer":
+        yield from _against_release(decision)
+
+
+def _against_release(decision: Decision) -> Iterator[str]:
+    ruling, approvals = decision.authority, len(decision.approved_by)
+    if ruling is None:
+        yield "it was released with no ruling of the authority"
+    elif ruling.verdict == "deny":
+        yield f"it was released against a denial ({ruling.reason})"
+    elif (ruling.verdict == "approval" or not decision.is_weighed) and approvals < ruling.approvals:
+        yield f"it was released with {approvals} of the {ruling.approvals} approvals that it needs"
+    if decision.is_weighed:
+        findings = decision.findings + [it for claim in released_claims(decision) for it in claim.findings]
+        if blocker := next((it for it in findings if it.blocks), None):
+            yield f"it was released automatically despite the blocking finding {blocker.code}"
+        if decision.failed_monitors:
+            yield f"it was released automatically although the monitor {decision.failed_monitors[0]} failed"
+
+
+def _is_same(one: float, other: float) -> bool:
+    return isclose(one, other, rel_tol=1e-9, abs_tol=1e-12)

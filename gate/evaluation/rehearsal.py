@@ -1,0 +1,134 @@
+"""Replays a table through the real core, playing its workers, reviewers and auditors.
+
+Each row is decided before the gate sees its label, so nothing is scored on what it was fitted to.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gate.controller import revision
+from gate.controller.choice import choose
+from gate.controller.core import Core
+from gate.controller.proposals import new_case
+from gate.controller.scoring import scope_of, score_draft, score_repair
+from gate.evaluation.cases import Cases
+from gate.evaluation.ledger import Ledger
+from gate.evaluation.pricing import harm_of
+from gate.evaluation.receipts import ROUTES, Decision, entries_of
+from gate.evaluation.table import NO_TEXT, PastCases, Repair
+from gate.messages.decode import Inbound, Refused, decode
+from gate.messages.inputs import Content, Proposal
+from gate.messages.jsontext import encode, read_trusted
+from gate.plugins import load_plugins
+from gate.policy.load import Edition
+from gate.store.sqlite import SqliteStore
+from gate.tables.history import PastCase
+from gate.tables.text import TableError
+
+_ROWS_PER_WRITE = 1_000
+
+
+class _RehearsalCore(Core):
+    def loss_under(self, inbound: Inbound, route: str, repair: Repair, targets: list[str]) -> float:
+        """What would be lost after this repair, its cost aside. Opens no case, and learns nothing."""
+        ctx, draft = self._ctx, inbound.message
+        assert isinstance(draft, Proposal)
+        result = Content.model_validate(repair.result)
+        revision.check_against_policy(ctx, draft.agent, result)
+        case = new_case(ctx, draft, inbound.canonical, "", None)
+        scope = scope_of(ctx, case)
+        score_draft(ctx, case, draft, scope, is_live=False)
+        repaired, _ = revision.revised(ctx, case, repair.result)
+        score_repair(ctx, case, repaired, result, route, targets or [it.id for it in case.claims])
+        case.round = 1
+        choice = choose(ctx, case, case.claims, repaired, ctx.authority.rule(draft, ctx.now), scope)
+        option = choice.options[choice.route]
+        if choice.route != "answer":
+            return option.loss
+        kept = [(it.id, ctx.stake(it.level), it.look.p) for it in case.claims if it.id not in option.claims]
+        return option.loss - sum(stake * (1 - p) for _, stake, p in kept) + harm_of(kept, repair.correct, {})
+
+
+def rehearse(past: PastCases, edition: Edition, *, in_order: bool, advance: Callable[[], None]) -> Cases:
+    """Shuffled unless `in_order`: a table sorted by its label would hand the learner the answers."""
+    count = len(past.cases)
+    order = range(count) if in_order else np.random.default_rng(0).permutation(count).tolist()
+    store = SqliteStore(None)
+    try:
+        stage = _Stage(_RehearsalCore(edition, store, load_plugins()), past)
+        for done, at in enumerate(order, 1):
+            try:
+                stage.play(past.cases[at], now=float(done))
+            except Refused as error:
+                raise TableError(f"row {past.cases[at].row}: {error}") from None
+            if done % _ROWS_PER_WRITE == 0:
+                store.write(stage.core.drain().changes)
+            advance()
+    finally:
+        store.close()
+    cases = stage.ledger.close()
+    cases.known_losses = {ROUTES.index(route): np.array(it) for route, it in stage.losses.items()}  # type: ignore[arg-type]
+    cases.is_table = True
+    how = "in the file's order" if in_order else "shuffled"
+    cases.notes = [
+        *past.notes,
+        f"The rows were replayed {how}, and the gate learned each label after deciding.",
+    ]
+    return cases
+
+
+class _Stage:
+    def __init__(self, core: _RehearsalCore, past: PastCases) -> None:
+        self.core, self.ledger, self._past = core, Ledger(), past
+        self.losses: dict[str, list[float]] = {route: [] for route in past.repairs}
+        self._now, self._sent = 0.0, 0
+
+    def play(self, case: PastCase, now: float) -> None:
+        self._now, example = now, case.example
+        fields = {name: example[name] for name in ("model", "family") if name in example} | example["draft"]
+        if not fields.keys() & {"text", "claims", "action"}:
+            fields["text"] = NO_TEXT
+        proposal = self._message("proposals", case, fields)
+        decision = self._send(proposal)
+        assert decision is not None
+        if not decision.is_weighed:
+            return
+        for route, repairs in self._past.repairs.items():
+            terms = decision.terms[route]  # type: ignore[index]
+            self.losses[route].append(
+                terms.cost + self.core.loss_under(proposal, route, repairs[case.row], terms.claims)
+            )
+        labels = {name: example[name] for name in ("correct", "claims") if name in example}
+        is_right = labels.get("correct", False not in labels.get("claims", {}).values())
+        if decision.route in self._past.repairs:
+            repair = self._past.repairs[decision.route][case.row]
+            is_right = labels["final_correct"] = repair.correct
+            result = {"decision_id": decision.decision_id, "status": "done", **repair.result}
+            decision = self._send(self._message("results", case, result)) or decision
+        while decision.route == "human":
+            review = {"decision_id": decision.decision_id, "digest": decision.digest}
+            review |= {"reviewer": f"reviewer {self._sent}", "verdict": "approve" if is_right else "reject"}
+            decision = self._send(self._message("reviews", case, review)) or decision
+        self._send(
+            self._message(
+                "outcomes", case, {"proposal_id": decision.proposal_id, "source": "audit", **labels}
+            )
+        )
+
+    def _message(self, topic: str, case: PastCase, fields: dict[str, Any]) -> Inbound:
+        self._sent += 1
+        return decode(topic, encode({"id": self._sent, "agent": case.agent, **fields}))
+
+    def _send(self, inbound: Inbound) -> Decision | None:
+        records, decision = self.core.handle(inbound, self._now, is_trusted=True), None
+        for record in records:
+            if record.topic == "dead-letter":
+                raise Refused(read_trusted(record.value)["error"])
+        for entry in entries_of(records):
+            if isinstance(entry, Decision):
+                decision = entry
+            if inbound.topic != "reviews" or isinstance(entry, Decision):  # no person gave these verdicts
+                self.ledger.add(entry)
+        return decision

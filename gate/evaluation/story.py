@@ -1,0 +1,124 @@
+"""Tells what happened to one proposal, from its receipts."""
+
+from collections.abc import Iterator
+
+from gate.evaluation.receipts import Claim, Decision, Effect, Finding, Outcome, Review
+from gate.evaluation.recompute import differences
+from gate.evaluation.wording import duration, moment
+
+Chapter = Decision | Review | Effect | Outcome
+
+_DONE = {
+    "release": "Released",
+    "partial": "Released in part",
+    "review": "Sent to a person for review",
+    "approve": "Sent to people for approval",
+    "resolve": "Sent to a person to resolve",
+    "deny": "Denied",
+    "reject": "Declined",
+    "expire": "Declined",
+    "abstain": "Declined",
+    "clarify": "Sent back with a question",
+}
+_BECAUSE = {
+    "low_risk": "the risk was below the price of any help",
+    "least_loss": "that had the least expected loss",
+    "exploration": "it was drawn to try a repair that was nearly the best",
+    "approved": "it had the approvals that it needed",
+    "edited": "a reviewer edited it",
+    "rejected": "a reviewer rejected it",
+    "expired": "its time ran out",
+    "withdrawn": "the automatic answer is withdrawn",
+}
+_LEARNED = {
+    "learned": "The gate learned from it.",
+    "corrected": "The gate corrected what it had learned.",
+    "complaint": "Complaints are a biased sample, so the gate only counted it.",
+    "not_sampled": "This case was no fair sample, so the gate did not learn from it.",
+    "repeated": "It added nothing new.",
+}
+
+
+def tell(chapters: list[Chapter]) -> Iterator[str]:
+    """The lines of the story. The receipts are one proposal's, in any order."""
+    end = max(it.time or 0.0 for it in chapters)
+    chapters = sorted(chapters, key=lambda it: end if it.time is None else it.time)
+    decisions = sorted((it for it in chapters if isinstance(it, Decision)), key=lambda it: it.step)
+    start = chapters[0].time or end
+    yield f"Proposal {chapters[0].proposal_id} of {chapters[0].agent}, at {moment(start)}"
+    if decisions:
+        first = decisions[0]
+        facts = {"model": first.model, "family": first.family, "level": first.level, "action": first.action}
+        yield ", ".join(f"{name} {value}" for name, value in facts.items() if value)
+        yield f"policy revision {first.policy.revision} ({first.policy.digest[:19]})"
+    if not decisions or decisions[0].step > 1:
+        yield "Its first decision is not among these receipts."
+    for chapter in chapters:
+        heading, *details = _lines(chapter)
+        yield ""
+        yield f"{'later' if chapter.time is None else '+' + duration(chapter.time - start):>10}  {heading}"
+        yield from (f"{'':12}{line}" for line in details)
+    if decisions and not any(it.route in ("answer", "declined") or it.shadow for it in decisions):
+        yield ""
+        yield f"It has not ended: it waits on {decisions[-1].route}."
+
+
+def _lines(chapter: Chapter) -> Iterator[str]:
+    if isinstance(chapter, Decision):
+        yield from _decision(chapter)
+    elif isinstance(chapter, Review):
+        verb = {"approve": "approved", "reject": "rejected", "edit": "edited"}[chapter.verdict]
+        count = f" ({chapter.approvals} of {chapter.approvals_needed} needed)" if chapter.approvals else ""
+        yield f"The reviewer {chapter.reviewer} {verb} it{count}."
+    elif isinstance(chapter, Effect):
+        yield f"The {chapter.reported_by} reported the action's effect as {chapter.status}."
+    else:
+        labels = {"the draft": chapter.correct, "the last version": chapter.final_correct}
+        if len(chapter.claims or ()) > 1 or chapter.correct is None:
+            labels |= {f"claim {name}": it for name, it in (chapter.claims or {}).items()}
+        said = [f"{what} was {'right' if it else 'wrong'}" for what, it in labels.items() if it is not None]
+        yield f"Outcome {chapter.id} ({chapter.source}): {', '.join(said)}."
+        if chapter.supersedes is not None:
+            yield f"It replaces outcome {chapter.supersedes}."
+        if chapter.status in _LEARNED:
+            yield _LEARNED[chapter.status]
+
+
+def _decision(decision: Decision) -> Iterator[str]:
+    done = _DONE.get(decision.operation, f"Sent to {decision.route} ({decision.operation})")
+    because = _BECAUSE.get(decision.reason)
+    why = f"because {because}" if because else f"for the reason {decision.reason}"
+    yield f"{'In shadow mode, so not carried out: ' if decision.shadow else ''}{done}, {why}."
+    if (ruling := decision.authority) and ruling.reason != "no_action":
+        rules = f", by {', '.join(ruling.rules)}" if ruling.rules else ""
+        yield f"authority: {ruling.verdict} ({ruling.reason}){rules}"
+    if decision.is_weighed:
+        for claim in decision.claims:
+            yield from _claim(claim)
+        yield from map(_finding, decision.findings)
+        yield from (f"the monitor {name} failed" for name in decision.failed_monitors)
+        if decision.operation == "partial":
+            yield f"left out: {', '.join(decision.terms['answer'].claims)}"
+        yield "expected loss of each route:"
+        for route, loss in sorted(decision.losses.items(), key=lambda it: it[1]):
+            barred = f"barred: {decision.barred[route]}" if route in decision.barred else ""
+            yield f"  {route:9}{loss:10,.3f}  {'<- taken' if route == decision.route else barred}".rstrip()
+    if decision.step == 1 and decision.audited:
+        yield f"drawn for an audit, with probability {decision.audit_probability:.3g}"
+    yield f"decision {decision.decision_id}"
+    yield from (f"THIS RECEIPT DOES NOT ADD UP: {problem}" for problem in differences(decision))
+
+
+def _claim(claim: Claim) -> Iterator[str]:
+    before = ""
+    if claim.p_before is not None:
+        effect = {True: "changed it", False: "left it as it was", None: "gave no text"}[claim.changed]
+        before = f" (was {claim.p_before:.1%}; the repair {effect})"
+    yield f"claim {claim.id}: {claim.p:.1%} likely to be right{before}, stake {claim.stake:g}, doubt {claim.doubt}"
+    if claim.signals:
+        yield "  " + ", ".join(f"{name} {value:.3g}" for name, value in claim.signals.items())
+    yield from (f"  {_finding(it)}" for it in claim.findings)
+
+
+def _finding(finding: Finding) -> str:
+    return f"{finding.monitor} found {finding.code}{', which blocks the answer' if finding.blocks else ''}"
