@@ -43,6 +43,11 @@ class Waiting(msgspec.Struct, array_like=True):
     claims: list[str] = []
 
 
+class Approval(msgspec.Struct, array_like=True):
+    at: float
+    lifetime: float
+
+
 class Report(msgspec.Struct, array_like=True):
     """One outcome, as it was sent."""
 
@@ -89,7 +94,7 @@ class Case(msgspec.Struct, array_like=True):
     futile: list[str] = []
     """Operations that failed or changed nothing."""
     spent: float = 0.0
-    approvals: dict[str, float] = {}
+    approvals: dict[str, Approval] = {}
     release_id: str | None = None
     needs_confirmation: bool = False
     counted_failure: bool = False

@@ -7,6 +7,7 @@ from gate.controller import losses, threads
 from gate.controller.case import Case, Scored
 from gate.controller.context import Context
 from gate.controller.options import Option, Pricing
+from gate.controller.scoring import scope_of
 from gate.learning.trace import Scope, Standing
 from gate.messages.inputs import Proposal
 from gate.policy.repairs import ROUTE_OF
@@ -59,8 +60,7 @@ def choose(
 
 def to_person(ctx: Context, case: Case, operation: str, reason: str, detail: str | None = None) -> Choice:
     """For work that only a person can move on, outside the weighing of a new version."""
-    assert case.trace is not None
-    human = Pricing(ctx, case, case.claims, case.trace.scope).human()
+    human = Pricing(ctx, case, case.claims, scope_of(ctx, case)).human()
     return _impose(Choice("human", operation, reason, detail=detail), {"human": human} if human else {})
 
 

@@ -59,6 +59,7 @@ def on_timeout(ctx: Context, case: Case) -> None:
     route, ruling = ctx.policy.routes.repair(waiting.route), ctx.rule(proposal)
     choice = expired()
     if route and route.on_timeout == "human" and case.trace:
+        follow_policy(ctx, case, proposal)
         choice = refusal(ctx, case, ruling) or to_person(ctx, case, "review", "expired")
         case.trace.review = "forced" if choice.route == "human" else None
     dispatch(ctx, case, proposal, choice, ruling)

@@ -4,14 +4,14 @@ import unicodedata
 from typing import Any
 
 from gate.controller import effects, revision, threads
-from gate.controller.case import Case
+from gate.controller.case import Approval, Case
 from gate.controller.choice import Choice, to_person
 from gate.controller.context import Context, current_version
 from gate.controller.deciding import refusal
 from gate.controller.dispatch import dispatch, expired
 from gate.controller.lifecycle import Phase
 from gate.controller.results import case_awaiting
-from gate.controller.scoring import scope_of, score_draft
+from gate.controller.scoring import follow_policy, scope_of, score_draft
 from gate.messages.decode import Refused
 from gate.messages.inputs import Review
 from gate.policy.fields import DAY
@@ -55,7 +55,7 @@ def on_timeout(ctx: Context, case: Case) -> None:
 def _approve(ctx: Context, case: Case, review: Review) -> None:
     proposal = current_version(case)
     ruling = ctx.rule(proposal)
-    case.approvals = _other_valid_approvals(ctx, case, review.reviewer) | {review.reviewer: ctx.now}
+    case.approvals = _other_valid_approvals(ctx, case, review.reviewer) | _approval(ctx, review)
     _record(ctx, case, review, approvals=len(case.approvals), approvals_needed=ruling.approvals)
     choice = refusal(ctx, case, ruling)
     if choice is None and len(case.approvals) < ruling.approvals:
@@ -81,9 +81,10 @@ def _edit(ctx: Context, case: Case, review: Review, sent: dict[str, Any]) -> Non
     ruling = ctx.rule(proposal)
     choice = refusal(ctx, case, ruling)
     if choice is None:
+        follow_policy(ctx, case, proposal)
         score_draft(ctx, case, proposal, scope_of(ctx, case), is_live=False)
         if ruling.verdict == "allow" and ruling.approvals == 1:
-            case.approvals = {review.reviewer: ctx.now}
+            case.approvals = _approval(ctx, review)
             choice = Choice("answer", "release", "edited")
         else:
             reason = "edited" if ruling.verdict == "allow" else ruling.reason
@@ -91,13 +92,24 @@ def _edit(ctx: Context, case: Case, review: Review, sent: dict[str, Any]) -> Non
     dispatch(ctx, case, proposal, choice, ruling)
 
 
-def _other_valid_approvals(ctx: Context, case: Case, reviewer: str) -> dict[str, float]:
-    human, roster = ctx.policy.routes.human, ctx.policy.reviewers
-    oldest = ctx.now - (human.approval_ttl if human else DAY)
+def _lifetime(ctx: Context) -> float:
+    human = ctx.policy.routes.human
+    return human.approval_ttl if human else DAY
+
+
+def _approval(ctx: Context, review: Review) -> dict[str, Approval]:
+    return {review.reviewer: Approval(ctx.now, _lifetime(ctx))}
+
+
+def _other_valid_approvals(ctx: Context, case: Case, reviewer: str) -> dict[str, Approval]:
+    """A later policy can shorten an approval's life, but not bring a lapsed one back."""
+    roster = ctx.policy.reviewers
     return {
-        name: at
-        for name, at in case.approvals.items()
-        if at > oldest and (roster is None or name in roster) and _person(name) != _person(reviewer)
+        name: approval
+        for name, approval in case.approvals.items()
+        if ctx.now < approval.at + min(approval.lifetime, _lifetime(ctx))
+        and (roster is None or name in roster)
+        and _person(name) != _person(reviewer)
     }
 
 
