@@ -127,7 +127,7 @@ def test_status_shows_standing_and_load_and_names_stay_text(desk):
     model = "[bold]m[/x]:smile:\u202e"
     repair = desk.propose(model=model, family="orders", confidence=0.5).decision
     desk.wait(4)
-    desk.result(repair, text="Three days.", cost=9)
+    desk.result(repair, text="Three days.", cost=desk.policy["routes"][repair["route"]]["cost"] + 0.25)
     desk.control("withdraw", agent="bot")
     lines = [" ".join(line.split()) for line in operate(desk, "status").stdout.splitlines()]
     for start in (
@@ -138,7 +138,7 @@ def test_status_shows_standing_and_load_and_names_stay_text(desk):
     ):
         assert any(line.startswith(start) for line in lines), (start, lines)
     assert any(
-        line.startswith(f"bot orders {repair['route']} ") and " 1 0 4.0 s +8." in line for line in lines
+        line.startswith(f"bot orders {repair['route']} ") and " 1 0 4.0 s +0.25" in line for line in lines
     )
     assert json.loads(operate(desk, "status", "--json").stdout) == desk.gate.status()
     assert "did you mean 'bot'" in operate(desk, "status", "--agent", "bott").stderr
