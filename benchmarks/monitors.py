@@ -271,10 +271,9 @@ def cost(data: Path) -> None:
         "a sum": {"text": "3 x $19.99 = $59.97"},
         "a report": {"text": "All tests pass.\n12 passed in 0.3s", "kind": "completion"},
     }
-    base = microseconds({"text": "Paris", "confidence": 0.9}, 3_000)
-    for name, fields in shapes.items():
-        took = microseconds({"confidence": 0.9, **fields}, 3_000)
-        print(f"{name:34} {took:7.1f} us {took / base:5.1f}x")
+    costs = {name: microseconds({"confidence": 0.9, **fields}, 3_000) for name, fields in shapes.items()}
+    for name, took in costs.items():
+        print(f"{name:34} {took:7.1f} us {took / costs['one word']:5.1f}x")
     small, large = hostile(64_000), hostile(256_000)
     times = sorted(((microseconds(fields, 1), name) for name, fields in large.items()), reverse=True)
     print(f"{len(times)} hostile shapes of 256 KB: median {times[len(times) // 2][0] / 1e3:.0f} ms")

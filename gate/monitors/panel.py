@@ -32,6 +32,8 @@ _DOUBT_OF_KIND: dict[str | None, Doubt] = {
 # No machine repair settles these, so they come before any other cause.
 _FOR_PEOPLE: tuple[Doubt, ...] = ("capability", "conflict", "ambiguous")
 _LONG_CHARACTERS = 500
+_FINDINGS_PER_CLAIM = 5
+_DETAIL_CHARACTERS_IN_ALL = 20_000
 _NO_FIELDS = ClaimFields()
 
 
@@ -79,13 +81,7 @@ class Panel:
             except Exception:
                 required = self._policy.monitors.plugins[name].required
                 (assessment.failed if required else assessment.skipped).append(name)
-        for reading in assessment.readings:
-            if reading.findings:
-                reading.findings.sort(key=_urgency)
-                first = reading.findings[0]
-                # A mere hint does not overrule the kind: a doubtful calculation is still recalculated.
-                if first.doubt != "uncertain" and (first.blocks or reading.doubt == "uncertain"):
-                    reading.doubt = first.doubt
+        _settle(assessment.readings)
         return assessment
 
     def _read_uncut(self, context: Context, assessment: Assessment) -> None:
@@ -124,6 +120,21 @@ class Panel:
             _DOUBT_OF_KIND.get(fields.kind, "uncertain"),
             _meaning(claim),
         )
+
+
+def _settle(readings: list[Reading]) -> None:
+    """Names each claim's doubt, and keeps the findings small enough for one Kafka record."""
+    room = _DETAIL_CHARACTERS_IN_ALL
+    for reading in readings:
+        if not reading.findings:
+            continue
+        findings = sorted(reading.findings, key=_urgency)[:_FINDINGS_PER_CLAIM]
+        reading.findings = findings if room > 0 else [it._replace(detail="") for it in findings]
+        room -= sum(len(it.detail) for it in findings)
+        first = findings[0]
+        # A mere hint does not overrule the kind: a doubtful calculation is still recalculated.
+        if first.doubt != "uncertain" and (first.blocks or reading.doubt == "uncertain"):
+            reading.doubt = first.doubt
 
 
 def _urgency(finding: Finding) -> tuple[bool, bool, bool]:

@@ -89,7 +89,7 @@ class SourceRule(Input):
 class EvidenceSettings(Input):
     max_age: Seconds | None = None
     """Older evidence is stale, unless its source has an age of its own."""
-    sources: Annotated[list[SourceRule], Field(max_length=1_000)] = []
+    sources: Annotated[list[SourceRule], Field(max_length=200)] = []
 
 
 class DeclaredSignal(Input):

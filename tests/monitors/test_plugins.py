@@ -77,6 +77,15 @@ def test_a_plugin_that_hangs_costs_a_bounded_number_of_threads_and_recovers(with
     assert desk.propose().decision["route"] == "answer"
 
 
+def test_a_flood_of_findings_keeps_the_blocking_one_and_fits_a_record(with_plugin):
+    findings = [Finding("judge", "odd", "code", at == 7, "x" * 9_000) for at in range(8)]
+    desk = with_plugin(monitor(lambda claim: Report(findings=findings)))
+    decision = desk.propose(claims=[{"text": "A"}] * 200).decision
+    assert decision["route"] != "answer"
+    assert sum(it["blocks"] for it in decision["findings"]) > 0
+    assert len(json.dumps(decision)) < 300_000
+
+
 def test_an_optional_plugin_that_fails_is_skipped(with_plugin):
     emitted = with_plugin(when_asked(lambda: None), required=False).propose(text="fault")
     assert (emitted.decision["route"], emitted.receipt["skipped_monitors"]) == ("answer", ["judge"])
