@@ -11,6 +11,8 @@ from gate.files import read_policy
 from gate.stream.options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
 from gate.stream.settings import WorkerSettings
 
+_REPEAT_SECONDS = 10.0
+
 app = command()
 
 
@@ -73,3 +75,15 @@ def _set_up_logging(settings: WorkerSettings) -> None:
     # The level is ours alone: at debug, the libraries would log records and SASL exchanges.
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("gate").setLevel(settings.log_level.upper())
+    shown_at: dict[tuple[str, int], float] = {}
+
+    def is_news(record: logging.LogRecord) -> bool:
+        """While Kafka is down, aiokafka logs each of a hundred attempts a second."""
+        line = record.pathname, record.lineno
+        if record.name.startswith("gate.") or record.created - shown_at.get(line, 0) > _REPEAT_SECONDS:
+            shown_at[line] = record.created
+            return True
+        return False
+
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(is_news)

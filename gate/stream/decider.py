@@ -33,7 +33,7 @@ class Work:
 
 
 class BrokenTimer(Exception):
-    """The earliest timer fails whenever it fires."""
+    """The earliest timer can be neither fired nor given up on."""
 
     def __init__(self, key: str) -> None:
         self.key = key
@@ -83,11 +83,14 @@ class Decider:
         return work
 
     def _fire_timers(self, work: Work, now: float, is_alone: bool) -> None:
-        if self._suspects.is_poison("timers"):
+        if not self._suspects.is_poison("timers"):
+            self._emit(work, self._core.tick(now, 1 if is_alone else _TIMERS_PER_STEP))
+        elif not self._suspects.quarantine_fails_too:
+            self._emit(work, self._core.quarantine_timer(now))
+        else:
             # The transaction is empty, so the store's earliest timer is the core's.
             [(_, key)] = self._store.timers((-inf, ""), inf, 1)
             raise BrokenTimer(key)
-        self._emit(work, self._core.tick(now, 1 if is_alone else _TIMERS_PER_STEP))
 
     def _handle(self, work: Work, event: Event, is_poison: bool) -> None:
         if is_poison:

@@ -48,16 +48,19 @@ def poison_records():
 
 
 def poison_timer():
-    """The core fails on the time-out of the proposal "cursed"."""
-    tick = Core.tick
+    """The core fails on the time-outs of "cursed" and "doomed", and cannot even give up on the latter."""
 
-    def faulty(self, *arguments):
-        records = tick(self, *arguments)
-        if any(b'"cursed"' in record.value for record in records):
-            raise ZeroDivisionError("planted")
-        return records
+    def failing_on(method, *names):
+        def faulty(self, *arguments):
+            records = method(self, *arguments)
+            if any(record.key in names for record in records):
+                raise ZeroDivisionError("planted")
+            return records
 
-    Core.tick = faulty
+        return faulty
+
+    Core.tick = failing_on(Core.tick, b"cursed", b"doomed")
+    Core.quarantine_timer = failing_on(Core.quarantine_timer, b"doomed")
 
 
 if __name__ == "__main__":

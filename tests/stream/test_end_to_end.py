@@ -115,7 +115,7 @@ def check_whole_loop(kafka, answers):
     assert {"answer", "human", "declined"} <= routes and routes & {"retrieve", "verify"}
     audits = kafka.read("audit")
     assert ids(kafka.wait_for("receipts", len(audits), kind="outcome")) == ids(audits)
-    assert worker.metric("gate_decisions_total") == len(decisions)
+    wait_until(lambda: worker.metric("gate_decisions_total") == len(decisions), "the decisions to be counted")
 
     # The later half, as the worker judged it and as a gate that has had no outcomes does.
     later = cases[COUNT // 2 :]

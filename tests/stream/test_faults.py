@@ -145,11 +145,14 @@ def test_a_poison_record_is_set_aside_by_offset_and_its_neighbours_are_decided(k
 
 def test_a_timer_that_fails_does_not_stall_the_others(kafka):
     kafka.create_topics(2)
-    kafka.send_all([("proposals", payment(name), {"partition": 0}) for name in ("before", "cursed", "then")])
+    kafka.send_all(
+        [("proposals", payment(name), {"partition": 0}) for name in ("before", "cursed", "doomed", "then")]
+    )
     kafka.worker(policy(review_timeout="1s"), launcher=faulty("poison-timer"), wait=False)
-    assert ids(kafka.wait_for("declined", 2)) == ["before", "then"]
+    reasons = {it["proposal_id"]: it["reason"] for it in kafka.wait_for("declined", 3)}
+    assert reasons == {"before": "expired", "cursed": "unprocessable", "then": "expired"}
     [letter] = kafka.wait_for("dead-letter")
-    assert "timer" in letter["error"]
+    assert f"case/{BOT}/" in letter["error"] and "tried again" in letter["error"]
     settle(kafka)
     assert released(kafka) == []
 

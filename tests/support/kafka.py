@@ -323,8 +323,12 @@ class Cluster:
             logs = [log for log, page in pages.items() if page.position < page.stable_end]
 
     async def _close(self):
+        from aiokafka.errors import KafkaError
+
         try:
             if names := [name for name in await self.admin.list_topics() if name.startswith(self.prefix)]:
                 await self.admin.delete_topics(names)
+        except KafkaError:
+            pass  # the test has stopped its own broker
         finally:
             await self._clients.aclose()
