@@ -62,7 +62,7 @@ def draw_policy(rng, revision=0):
             **sometimes(0.2, declined={"cost": 2.5}),
         },
         "families": {
-            **sometimes(0.9, chat={"consequence": "low"}),
+            **sometimes(0.9, chat={"consequence": "low", "breaker": 1}),
             **sometimes(0.2, default={"consequence": "medium"}),
             "legal": {"consequence": rng.choice(["low", "low", "low", "high"])},
             "orders": {"consequence": "medium", "partial": True, "gap_cost": 0.05, "breaker": 2},
