@@ -1,0 +1,46 @@
+"""The open reviews of a stored state, for a reader that did not see them being emitted."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from gate.controller.case import CASE, Case
+from gate.controller.choice import Choice, choose
+from gate.controller.context import Context, current_version
+from gate.controller.control import policy_in_force
+from gate.controller.dispatch import _decision
+from gate.controller.lifecycle import Phase
+from gate.controller.receipts import write_receipt
+from gate.messages.record import Record
+from gate.policy.load import Edition
+from gate.state import State, Store, key_of
+
+_read_case = msgspec.msgpack.Decoder(Case).decode
+
+
+def open_reviews(edition: Edition, store: Store, plugins: Mapping[str, Any], now: float) -> Iterator[Record]:
+    """Each open review's `human` record and receipt. It scans every case, and writes nothing.
+
+    A case does not store its reason or its losses, so they are worked out again under the policy in force,
+    and the receipt's `trigger` is `listing`.
+    """
+    state = State(store)  # never drained
+    ctx = Context(policy_in_force(state, edition), state, plugins, lambda agent: True)
+    ctx.now, ctx.wall, ctx.trigger = now, now, "listing"
+    for key in store.keys(key_of(CASE, "")):
+        case = _read_case(store.read(key) or b"")  # not through `state`, which would cache them all
+        if case.waiting is None or case.waiting.route != "human":
+            continue
+        proposal, ruling = current_version(case), None
+        choice = Choice("human", case.waiting.operation, "effect_unknown")
+        if case.phase is Phase.REVIEWING and case.trace:
+            ruling = ctx.rule(proposal)
+            fresh = choose(ctx, case, case.claims, proposal, ruling, case.trace.scope)
+            choice.options = fresh.options
+            choice.reason, choice.detail = (
+                (fresh.reason, fresh.detail) if fresh.route == "human" else ("asked_earlier", None)
+            )
+        ctx.out.about(case, "human", _decision(case, choice, ruling))
+        write_receipt(ctx, case, proposal, choice, ruling)
+        yield from ctx.out.take_records()
