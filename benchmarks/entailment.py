@@ -1,6 +1,6 @@
 """AUROC of an entailment score on the XSum hallucination annotations (Maynez et al., 2020).
 
-    python tests/scorers/measure_entailment.py FOLDER
+    python benchmarks/entailment.py FOLDER
 
 FOLDER holds claims.csv. Its `entailment` column comes from the authors' model, which read the articles. The
 articles are not in the file, so the shipped model cannot be run on it.
