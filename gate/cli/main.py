@@ -13,6 +13,7 @@ COMMANDS = (
     "policy",
     "keys",
     "topics",
+    "acls",
     "worker",
     "monitors",
     "console",
@@ -20,10 +21,12 @@ COMMANDS = (
     "withdraw",
     "reinstate",
     "calibrate",
+    "dead-letters",
     "evaluate",
     "explain",
     "replay",
     "lab",
+    "traffic",
 )
 
 

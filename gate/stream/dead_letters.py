@@ -1,0 +1,96 @@
+"""Finds dead letters, and the input records that they refused."""
+
+import base64
+import binascii
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from aiokafka import ConsumerRecord, TopicPartition
+from pydantic import ValidationError
+
+from gate.messages.outputs import DeadLetter
+from gate.messages.record import Headers
+from gate.stream.errors import StreamError, explained
+from gate.stream.manifest import INPUTS
+from gate.stream.reader import LogReader
+from gate.stream.settings import Settings
+from gate.stream.topics import admin_client, partition_counts
+
+_TOPIC = "dead-letter"
+
+
+class Place(NamedTuple):
+    """Where a letter is on the dead-letter topic."""
+
+    partition: int
+    offset: int
+
+    def __str__(self) -> str:
+        return f"{self.partition}:{self.offset}"
+
+
+class Original(NamedTuple):
+    value: bytes
+    headers: Headers | None
+    """None where only the letter's copy of the bytes is left."""
+
+
+class DeadLetters:
+    def __init__(self, settings: Settings, reader: LogReader, partitions: int) -> None:
+        self._settings, self._reader, self._partitions = settings, reader, partitions
+
+    async def all(self) -> AsyncIterator[tuple[Place, DeadLetter]]:
+        for partition in range(self._partitions):
+            async for page in self._reader.scan(TopicPartition(self._settings.topic(_TOPIC), partition)):
+                for record in page.records:
+                    yield Place(partition, record.offset), _letter_of(record)
+
+    async def at(self, place: Place) -> DeadLetter:
+        record = await self._record(_TOPIC, *place) if place.partition < self._partitions else None
+        if record is None:
+            raise StreamError(f"there is no dead letter {place}; `gate dead-letters list` names them")
+        return _letter_of(record)
+
+    async def original(self, place: Place, letter: DeadLetter) -> Original:
+        if letter.topic not in INPUTS:
+            raise StreamError(f"{place} is not about an input record")
+        try:
+            copy = None if letter.value_base64 is None else base64.b64decode(letter.value_base64)
+        except (binascii.Error, ValueError):
+            copy = None
+        if letter.partition is not None and letter.offset is not None:
+            record = await self._record(letter.topic, letter.partition, letter.offset)
+            # In a topic that was recreated, the offset belongs to a later record.
+            if record and record.timestamp <= round(letter.time * 1000) and copy in (None, record.value):
+                return Original(record.value or b"", record.headers)
+        if copy is None:
+            raise StreamError(
+                f"{place} has no copy of the record, and {self._settings.topic(letter.topic)} no longer holds it"
+            )
+        return Original(copy, None)
+
+    async def _record(self, topic: str, partition: int, offset: int) -> ConsumerRecord | None:
+        log = TopicPartition(self._settings.topic(topic), partition)
+        page = (await self._reader.read({log: offset}, 1))[log]
+        return next((record for record in page.records if record.offset == offset), None)
+
+
+@asynccontextmanager
+async def open_dead_letters(settings: Settings) -> AsyncIterator[DeadLetters]:
+    name = settings.topic(_TOPIC)
+    with explained(settings.bootstrap):
+        async with admin_client(settings) as admin:
+            counts = await partition_counts(admin, [name])
+        if name not in counts:
+            raise StreamError(f"the topic {name} does not exist; check --prefix, or run `gate topics create`")
+        async with LogReader(settings) as reader:
+            yield DeadLetters(settings, reader, counts[name])
+
+
+def _letter_of(record: ConsumerRecord) -> DeadLetter:
+    try:
+        return DeadLetter.model_validate_json(record.value or b"", extra="ignore")
+    except ValidationError:
+        error = "(this record is not a dead letter)"
+        return DeadLetter.model_construct(error=error, topic=_TOPIC, time=record.timestamp / 1000)

@@ -1,0 +1,67 @@
+"""Why a broker turned us away. aiokafka only logs the cause, and raises the same error for all of them."""
+
+import logging
+import socket
+import ssl
+
+from aiokafka import errors
+
+from gate.stream.errors import StreamError
+
+_FORBIDDEN = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+)
+
+
+class Refusals(logging.Handler):
+    """Add it to aiokafka's logger. Connecting again to find the cause would count as a second bad login."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._cause: str | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        match record.args:
+            case (str(host), int(port), BaseException() as error):
+                was_connected = str(record.msg).startswith("Unable to request metadata")
+                if cause := _cause_of(error, was_connected):
+                    self._cause = f"cannot reach Kafka at {host}:{port}: {cause}"
+
+    def explain(self, error: StreamError) -> str:
+        if isinstance(error.__cause__, errors.KafkaConnectionError) and self._cause:
+            return self._cause
+        if isinstance(error.__cause__, _FORBIDDEN):
+            return f"{error}; these credentials lack an ACL, and `gate acls roles` lists each role's"
+        return str(error)
+
+
+def _cause_of(error: BaseException, was_connected: bool) -> str | None:
+    """A broker's own words are left out where they could quote a credential."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        is_name = "mismatch" in error.verify_message.lower()
+        remedy = "connect by a name that it lists" if is_name else "check GATE_TLS_CA_FILE"
+        return f"its TLS certificate is not trusted ({error.verify_message.rstrip('.')}); {remedy}"
+    if isinstance(error, errors.SaslAuthenticationFailed):
+        return "it refused the login; check GATE_SASL_USERNAME and GATE_SASL_PASSWORD, or the token"
+    if isinstance(error, errors.UnsupportedSaslMechanismError):
+        return "it does not offer this SASL mechanism; check GATE_SASL_MECHANISM"
+    if isinstance(error, errors.IllegalSaslStateError):
+        return "this port takes no SASL login; check GATE_SECURITY_PROTOCOL"
+    if isinstance(error, socket.gaierror):
+        return "the name is not known; check --bootstrap"
+    if isinstance(error, ssl.SSLError | ConnectionResetError):
+        return "the TLS handshake failed; check that this port speaks TLS, and GATE_SECURITY_PROTOCOL"
+    if not isinstance(error, errors.KafkaConnectionError):
+        return None
+    if was_connected:  # aiokafka takes the challenge that refuses a token for a success
+        return (
+            "it closed the connection for want of a valid login; check that GATE_SECURITY_PROTOCOL has SASL, "
+            "and that the token in GATE_SASL_TOKEN_FILE is valid and has not expired"
+        )
+    return (
+        "it closed the connection at once; it may want TLS (GATE_SECURITY_PROTOCOL), "
+        "or a client certificate that it trusts (GATE_TLS_CERT_FILE)"
+    )
