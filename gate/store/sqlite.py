@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 from gate.state import FORMAT, Change, Timer
@@ -16,6 +17,8 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _UPSERT = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = ?2, due = ?3"
+_DELETE = "DELETE FROM entries WHERE key = ?"
+_MOST_HELD = 500
 
 
 class StoreError(RuntimeError):
@@ -28,6 +31,9 @@ class SqliteStore:
     def __init__(self, path: Path | None, *, durable: bool = True) -> None:
         """Without a path the state lives in memory. With `durable`, a write survives a power cut."""
         self._name = str(path or "memory")
+        # Nothing in memory outlives the process, so there writes may wait here and go in together.
+        self._holds_writes = path is None
+        self._held: dict[str, Change] = {}
         try:
             if path is not None:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -62,14 +68,18 @@ class SqliteStore:
             raise StoreError(f"{self._name}: cannot open the state: {cause}") from error
 
     def read(self, key: str) -> bytes | None:
+        if key in self._held:
+            return self._held[key].value
         row = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
         return None if row is None else row[0]
 
     def keys(self, prefix: str) -> Iterator[str]:
+        self._write_held()
         query = "SELECT key FROM entries WHERE key >= ? AND key < ? ORDER BY key"
         return (key for (key,) in self._db.execute(query, (prefix, prefix + "\U0010ffff" * 2)))
 
     def timers(self, after: Timer, until: float, limit: int) -> list[Timer]:
+        self._write_held()
         query = (
             "SELECT due, key FROM entries WHERE due IS NOT NULL AND (due, key) > (?, ?) AND due < ? "
             "ORDER BY due, key LIMIT ?"
@@ -78,13 +88,26 @@ class SqliteStore:
 
     def write(self, changes: Iterable[Change]) -> None:
         """Apply the changes in order, all or none."""
+        if not self._holds_writes:
+            self._apply(changes)
+            return
+        if len(self._held) >= _MOST_HELD:
+            self._write_held()
+        self._held.update({change.key: change for change in changes})
+
+    def _write_held(self) -> None:
+        if self._held:
+            self._apply(self._held.values())
+            self._held.clear()
+
+    def _apply(self, changes: Iterable[Change]) -> None:
         try:
             with self._db:
-                for change in changes:
-                    if change.value is None:
-                        self._db.execute("DELETE FROM entries WHERE key = ?", (change.key,))
+                for is_deletion, run in groupby(changes, lambda change: change.value is None):
+                    if is_deletion:
+                        self._db.executemany(_DELETE, [(change.key,) for change in run])
                     else:
-                        self._db.execute(_UPSERT, change)
+                        self._db.executemany(_UPSERT, run)
         except sqlite3.Error as error:
             raise StoreError(f"{self._name}: cannot write the state: {error}") from error
 
