@@ -219,7 +219,7 @@ def _print(evaluation: summary.Evaluation) -> None:
         )
     if evidence.complaints or evidence.biased_labels:
         lines.append(
-            f"Left out as biased: {evidence.complaints:,} complaints, {evidence.biased_labels:,} other labels."
+            f"Left out as biased: {evidence.complaints:,} complaints, {evidence.biased_labels:,} labels."
         )
     lines += [*evidence.notes, "", f"Verdict: {evaluation.verdict.decision}"]
     lines += [f"  {it.bearing:8}{it.text}" for it in evaluation.verdict.reasons]

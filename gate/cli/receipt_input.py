@@ -1,4 +1,4 @@
-"""What the three commands over receipts share: their options, and reading with progress and one-line errors."""
+"""What the commands over receipts share: their options, and reading with progress and one-line errors."""
 
 import asyncio
 import logging

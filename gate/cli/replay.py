@@ -62,14 +62,12 @@ def _print_changes(change: WhatIf) -> None:
     )
     lines = [
         f"Under the new policy, {change.changed:,} of {change.decisions:,} first decisions change.",
-        f"Expected loss per proposal at its prices: {change.old_routes_loss:,.3f} -> {change.new_loss:,.3f} "
-        f"({figure(change.new_loss - change.old_routes_loss, '+,.3f')}). As logged: {change.logged_loss:,.3f}.",
+        f"Expected loss per proposal at its prices: {change.old_routes_loss:,.3f} -> "
+        f"{change.new_loss:,.3f} ({figure(change.new_loss - change.old_routes_loss, '+,.3f')}).",
+        f"Expected loss per proposal as logged: {change.logged_loss:,.3f}.",
         f"Sent straight to a person: {change.old_reviews:,} -> {change.new_reviews:,} "
         f"({change.new_reviews - change.old_reviews:+,}).",
-        *(
-            f"The receipts know nothing of {route}, so it is never chosen here."
-            for route in change.unpriced_routes
-        ),
+        *(f"No receipt prices {route}, so it is never chosen here." for route in change.unpriced_routes),
         "Monitors, grants and denials stay as logged; `gate policy test` checks those.",
     ]
     typer.echo(printable("\n".join(lines)))

@@ -123,4 +123,4 @@ def groups_of(*columns: Array) -> Array:
 
 def ratio(above: Array, below: Array) -> Array:
     """0 where `below` is not positive."""
-    return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below > 0)  # type: ignore[no-any-return]
+    return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below > 0)

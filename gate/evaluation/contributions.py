@@ -86,7 +86,7 @@ def _held_out_losses(features: Array, correct: Array, weight: Array) -> Array:
     for held in range(_FOLDS):
         rest = fold != held
         logits[~rest] = features[~rest] @ _fit(features[rest], correct[rest], weight[rest] / weight.mean())
-    return np.logaddexp(0, np.where(correct, -logits, logits))  # type: ignore[no-any-return]
+    return np.logaddexp(0, np.where(correct, -logits, logits))
 
 
 def _fit(features: Array, correct: Array, weight: Array) -> Array:

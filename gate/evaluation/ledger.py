@@ -1,4 +1,4 @@
-"""Folds a stream of receipts into one row a proposal. Repeats change nothing, and files may come in any order."""
+"""Folds receipts into one row a proposal. Repeats change nothing, and files may come in any order."""
 
 from array import array
 from collections import Counter, defaultdict
@@ -224,7 +224,8 @@ class Ledger:
         if route in decision.losses and decision.claims:
             price = pricing.price_of(decision, route, sum(it.stake for it in decision.claims))
         else:  # denied or expired: the work is lost as if it had been declined at once
-            price = pricing.Price(*[float(case["loss"][-1])] * 2, 0.0)
+            lost = float(case["loss"][_PLACE["declined"]])
+            price = pricing.Price(lost, lost, 0.0)
         if route == "answer" and decision.is_weighed:
             claims = pricing.released_claims(decision)
             case["exit_risk"], case["exit_p"] = pricing.risk_of(claims), prod(it.p for it in claims)

@@ -107,7 +107,7 @@ def auroc(score: Array, correct: Array, weight: Array, group: Array | None = Non
     tie = np.cumsum(is_first) - 1
 
     def beaten(flags: Array) -> tuple[Array, Array]:
-        """For each case, the share of its group's flagged weight below it; and each group's flagged weight."""
+        """For each case, the share of its group's flagged weight below it; and each group's total."""
         tied, totals = np.bincount(tie, weight * flags), np.bincount(group, weight * flags)
         below = (np.cumsum(tied) - tied / 2)[tie] - (np.cumsum(totals) - totals)[group]
         return ratio(below, totals[group]), totals

@@ -10,7 +10,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from gate.messages import inputs, outputs
 from gate.messages.outputs import FORMAT, Route
+from gate.messages.problems import suggest
 from gate.messages.record import Record
 
 ROUTES: tuple[Route, ...] = ("answer", "retrieve", "verify", "human", "declined")
@@ -185,6 +187,7 @@ class Alert(Struct, gc=False):
 
 Entry = Decision | Review | Effect | Outcome | Control | Alert
 
+_TOPICS = {**inputs.MODELS, **outputs.MODELS}
 _DECODERS: dict[str, msgspec.json.Decoder[Entry]] = {
     "receipts": msgspec.json.Decoder(Decision | Review | Effect | Outcome | Control),
     "outcomes": msgspec.json.Decoder(Outcome),
@@ -194,8 +197,10 @@ _DECODERS: dict[str, msgspec.json.Decoder[Entry]] = {
 
 def entry_of(topic: str, value: bytes | msgspec.Raw) -> Entry | None:
     """None for a topic that evaluation has no use for. Raises ValueError."""
-    decoder = _DECODERS.get(topic) or _DECODERS.get(topic.rpartition(".")[2])
-    if decoder is None:
+    name = topic.rpartition(".")[2]  # a dump from Kafka has the prefix
+    if (decoder := _DECODERS.get(name)) is None:
+        if name not in _TOPICS:
+            raise ValueError(f"has the unknown topic {topic[:60]!r}{suggest(name, _TOPICS)}")
         return None
     try:
         entry = decoder.decode(value)

@@ -10,7 +10,8 @@ from gate.messages.outputs import Route
 
 
 def losses_of(decision: Decision) -> dict[Route, float]:
-    stake, found = sum(it.stake for it in decision.claims), {}
+    stake = sum(it.stake for it in decision.claims)
+    found: dict[Route, float] = {}
     for route, terms in decision.terms.items():
         if route == "answer":
             released = released_claims(decision)

@@ -36,7 +36,10 @@ class _RehearsalCore(Core):
         ctx, draft = self._ctx, inbound.message
         assert isinstance(draft, Proposal)
         result = Content.model_validate(repair.result)
-        revision.check_against_policy(ctx, draft.agent, result)
+        try:
+            revision.check_against_policy(ctx, draft.agent, result)
+        except Refused as error:
+            raise Refused(f"{route}_{error}") from None
         case = new_case(ctx, draft, inbound.canonical, "", None)
         scope = scope_of(ctx, case)
         score_draft(ctx, case, draft, scope, is_live=False)
@@ -69,7 +72,7 @@ def rehearse(past: PastCases, edition: Edition, *, in_order: bool, advance: Call
     finally:
         store.close()
     cases = stage.ledger.close()
-    cases.known_losses = {ROUTES.index(route): np.array(it) for route, it in stage.losses.items()}  # type: ignore[arg-type]
+    cases.known_losses = {ROUTES.index(route): np.array(it) for route, it in stage.losses.items()}
     cases.is_table = True
     how = "in the file's order" if in_order else "shuffled"
     cases.notes = [
@@ -100,7 +103,7 @@ class _Stage:
             self.losses[route].append(
                 terms.cost + self.core.loss_under(proposal, route, repairs[case.row], terms.claims)
             )
-        labels = {name: example[name] for name in ("correct", "claims") if name in example}
+        labels: dict[str, Any] = {name: example[name] for name in ("correct", "claims") if name in example}
         is_right = labels.get("correct", False not in labels.get("claims", {}).values())
         if decision.route in self._past.repairs:
             repair = self._past.repairs[decision.route][case.row]

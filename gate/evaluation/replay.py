@@ -80,9 +80,7 @@ class Replay:
                     Difference(entry.agent, entry.proposal_id, entry.decision_id, problems)
                 )
         elif self._policy and entry.step == 1 and entry.is_weighed:
-            if (key := hash((entry.decision_id, entry.time))) not in self._seen:
-                self._seen.add(key)
-                self._reprice(entry, self._policy)
+            self._reprice(entry, self._policy)
 
     def result(self) -> Replayed:
         moves, count = self._moves, max(self._moves.total(), 1)
@@ -103,6 +101,9 @@ class Replay:
         return self._result
 
     def _reprice(self, decision: Decision, policy: Policy) -> None:
+        if (key := hash((decision.decision_id, decision.time))) in self._seen:
+            return
+        self._seen.add(key)
         old, new = decision.intended, reprice(decision, policy)
         self._logged_loss += decision.losses[old]
         self._old_routes_loss += new.loss_of_old_route

@@ -1,6 +1,6 @@
 """Decides a receipt's first decision again under another policy's stakes, prices and routes.
 
-Probabilities, findings, queues and the authority's ruling stay as logged: a receipt holds no content to score.
+Probabilities, findings, queues and the authority's ruling stay as logged: a receipt holds no content.
 """
 
 from typing import NamedTuple

@@ -54,7 +54,7 @@ def _by_thresholds(cases: Cases, permitted: Array, thresholds: Thresholds) -> Ar
 
 
 def _by_difficulty(table: RouteLosses, permitted: Array, strata: Array) -> Array:
-    """The best single route for each stratum, fitted on the other folds so that no case sees its own label."""
+    """The best single route for each stratum, fitted on the other folds: no case sees its own label."""
     fold = np.random.default_rng(0).integers(_FOLDS, size=len(strata))
     cell, size = strata * _FOLDS + fold, (int(strata.max()) + 1) * _FOLDS
 
@@ -78,4 +78,4 @@ def _by_difficulty(table: RouteLosses, permitted: Array, strata: Array) -> Array
 def _shuffled(cases: Cases, strata: Array) -> Array:
     """The mean over every shuffle within the strata: each case gets its stratum's mix of routes."""
     rates = np.column_stack([np.bincount(strata, column) for column in cases["chance"].T])
-    return (rates / np.bincount(strata)[:, None]).astype("f4")[strata]  # type: ignore[no-any-return]
+    return (rates / np.bincount(strata)[:, None]).astype("f4")[strata]

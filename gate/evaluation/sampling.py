@@ -11,6 +11,7 @@ import numpy as np
 from gate.evaluation.cases import UNKNOWN, Array, Cases, groups_of, ratio
 
 CENSUS_SHARE = 0.95
+_LEAST_GROUP = 20  # a smaller one may be all labelled, or all unanswered, by luck
 
 
 class Sample(NamedTuple):
@@ -29,11 +30,11 @@ def sample_of(is_labelled: Array, is_drawn: Array, draw_chance: Array, group: Ar
     def count(flags: Array) -> Array:
         return np.bincount(group, flags)
 
-    coverage = ratio(count(is_labelled), np.bincount(group))
-    is_census = (coverage >= CENSUS_SHARE)[group]
-    answered = is_labelled & is_drawn
-    # That a small group drew no audit is luck, which the chance allows for; only silence makes it unseen.
-    response = np.where(count(is_drawn) > 0, ratio(count(answered), count(is_drawn)), float(answered.any()))
+    size, drawn, answered = np.bincount(group), count(is_drawn), is_labelled & is_drawn
+    coverage = ratio(count(is_labelled), size)
+    is_census = ((coverage >= CENSUS_SHARE) & (size >= _LEAST_GROUP))[group]
+    usual_response = answered.sum() / max(is_drawn.sum(), 1)
+    response = np.where(drawn >= _LEAST_GROUP, ratio(count(answered), drawn), usual_response)
     chance = np.where(is_census, coverage[group], draw_chance * response[group])
     return Sample(chance, np.where(is_census, is_labelled, answered))
 

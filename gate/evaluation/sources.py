@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, aclosing
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 
@@ -74,7 +74,7 @@ class Source:
 
     def _numbered_lines(self) -> Iterator[tuple[int, bytes]]:
         try:
-            stream = io.BufferedReader(_Counted(self._raw, self))
+            stream: io.BufferedReader[Any] = io.BufferedReader(_Counted(self._raw, self))
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
             lines = iter(lambda: stream.readline(MOST_LINE_BYTES), b"")

@@ -114,7 +114,8 @@ def _claim(claim: Claim) -> Iterator[str]:
     if claim.p_before is not None:
         effect = {True: "changed it", False: "left it as it was", None: "gave no text"}[claim.changed]
         before = f" (was {claim.p_before:.1%}; the repair {effect})"
-    yield f"claim {claim.id}: {claim.p:.1%} likely to be right{before}, stake {claim.stake:g}, doubt {claim.doubt}"
+    chance = f"{claim.p:.1%} likely to be right{before}"
+    yield f"claim {claim.id}: {chance}, stake {claim.stake:g}, doubt {claim.doubt}"
     if claim.signals:
         yield "  " + ", ".join(f"{name} {value:.3g}" for name, value in claim.signals.items())
     yield from (f"  {_finding(it)}" for it in claim.findings)

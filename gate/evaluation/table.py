@@ -1,9 +1,11 @@
 """Reads a table of past cases: labelled history, and beside it the result under each repair."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from pydantic import ValidationError
 
@@ -58,12 +60,18 @@ def read_cases(
     past = PastCases([it for it in history.cases if "correct" in it.example or it.example.get("claims")])
     if not past.cases:
         raise TableError("has no row that says whether the draft was correct")
-    if skipped := len(history.unlabelled_rows) + len(history.cases) - len(past.cases):
-        past.notes.append(f"Rows without a label are left out ({skipped:,}); they may differ from the rest.")
-    if history.ignored_columns:
+    labelled = {it.row for it in past.cases}
+    skipped = sorted([*history.unlabelled_rows, *(it.row for it in history.cases if it.row not in labelled)])
+    if skipped:
         past.notes.append(
-            f"Ignored the columns {', '.join(it[:60] for it in history.ignored_columns[:_MOST_NAMED])}."
+            f"Rows without a label are left out, and may differ from the rest: {_some(skipped)}."
         )
+    unstated = [it.row for it in past.cases if not it.example["draft"].keys() & {"confidence", "claims"}]
+    if 0 < len(unstated) < len(past.cases):
+        past.notes.append(f"Rows without a confidence are decided without one: {_some(unstated)}.")
+    _unify_names(past)
+    if history.ignored_columns:
+        past.notes.append(f"Ignored the columns {_some(history.ignored_columns)}.")
     known = {*columns, *map(plain, COLUMNS), *unwanted}
     table = read_table(path, lambda column: plain(column) in known)
     for name, theirs in renames.items():
@@ -71,6 +79,26 @@ def read_cases(
             raise TableError(f"has no column {theirs!r}")
     _read_repairs(past, {it: columns[plain(it)] for it in table.columns if plain(it) in columns}, table.rows)
     return past
+
+
+def _some(items: list[int] | list[str]) -> str:
+    rest = len(items) - _MOST_NAMED
+    return ", ".join(str(it)[:60] for it in items[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _unify_names(past: PastCases) -> None:
+    """A family typed in two ways would be judged as two, each on part of the evidence."""
+    for column in ("family", "model"):
+        named = [case for case in past.cases if column in case.example]
+        usual: dict[str, str] = {}
+        spelt: dict[str, str] = {}
+        for name, _ in Counter(case.example[column] for case in named).most_common():
+            composed = normalize("NFC", name)
+            spelt[name] = usual.setdefault(normalize("NFKC", name).casefold().rstrip("."), composed)
+            if spelt[name] != composed:
+                past.notes.append(f"The {column} {name!r} is read as {spelt[name]!r}.")
+        for case in named:
+            case.example[column] = spelt[case.example[column]]
 
 
 def _read_repairs(past: PastCases, columns: dict[str, tuple[str, str]], rows: list[Row]) -> None:
@@ -88,8 +116,8 @@ def _read_repairs(past: PastCases, columns: dict[str, tuple[str, str]], rows: li
     for route, repairs in sorted(found.items()):
         if missing := [case.row for case in past.cases if case.row not in repairs]:
             past.notes.append(
-                f"The route {route} is left out: {route}_correct is missing in {len(missing):,} rows, first in "
-                f"row {missing[0]}, and the cases that were repaired may not be typical."
+                f"The route {route} is left out: {route}_correct is missing in {len(missing):,} rows, "
+                f"first in row {missing[0]}, and the repaired cases may not be typical."
             )
         else:
             past.repairs[route] = repairs

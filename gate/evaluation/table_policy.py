@@ -1,4 +1,4 @@
-"""The policy under which a table is replayed: the user's or a stated default, cut down to what a table can show."""
+"""The policy for replaying a table: the user's or a stated default, cut down to what a table can show."""
 
 from typing import Any, get_args
 
@@ -61,7 +61,8 @@ def policy_for(past: PastCases, given: Edition | None) -> Edition:
         past.notes.append(
             "Without --policy, a wrong release costs "
             + ", ".join(f"{stake:g} at {name}" for name, stake in STAKES.items())
-            + f" ({DEFAULT_LEVEL} unless the row says), and the routes cost: {prices}. The verdict depends on these."
+            + f" ({DEFAULT_LEVEL} unless the row says), and the routes cost: {prices}."
+            + " The verdict depends on these."
         )
     return edition
 

@@ -37,7 +37,7 @@ class Timeline(Struct):
 
 def timeline(cases: Cases, weight: Array) -> Timeline:
     order = np.argsort(cases["time"], kind="stable")
-    count = min(max(np.count_nonzero(weight) // _LABELS_PER_PERIOD, 4), _MOST_PERIODS, len(cases))
+    count = min(max(int(np.count_nonzero(weight)) // _LABELS_PER_PERIOD, 4), _MOST_PERIODS, len(cases))
     before = np.searchsorted(cases["time"][order], [it.time for it in cases.alerts]) / len(cases)
     return Timeline(
         [_period(cases, weight, rows) for rows in np.array_split(order, count)],

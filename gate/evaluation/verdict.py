@@ -53,8 +53,8 @@ def judge(overall: Answers, families: dict[str, Answers], work: Operations, audi
         ]
     else:
         text = (
-            f"There are {overall.labels:,} fair labels, {overall.wrong:,} of them on wrong drafts. A verdict needs "
-            f"{LEAST_LABELS}, with at least {LEAST_OF_EACH_KIND} right and {LEAST_OF_EACH_KIND} wrong."
+            f"There are {overall.labels:,} fair labels, {overall.wrong:,} of them on wrong drafts. "
+            f"A verdict needs {LEAST_LABELS}, with at least {LEAST_OF_EACH_KIND} right and {LEAST_OF_EACH_KIND} wrong."
         )
         reasons.append(Reason("open", "too_few_labels", text))
     if audits.of and audits.share < LEAST_ANSWERED:
@@ -129,8 +129,8 @@ def _of_confidence(score: Score | None) -> Iterator[Reason]:
         )
     elif score.calibration == "miscalibrated":
         text = (
-            f"The stated confidence ranks cases but is miscalibrated: {figure}, yet ECE is {interval(score.ece)}."
-            " Use it only after calibration, as the gate does."
+            f"The stated confidence ranks cases but is miscalibrated: {figure}, "
+            f"yet ECE is {interval(score.ece)}. Use it only after calibration, as the gate does."
         )
         yield Reason("note", "confidence_ranks_but_miscalibrated", text)
 

@@ -12,6 +12,7 @@ from gate.evaluation.ledger import Ledger
 from gate.evaluation.receipts import entries_of
 from gate.evaluation.summary import evaluate
 from gate.messages.decode import decode
+from gate.messages.record import Record
 from gate.policy.load import policy_from
 from gate.store.sqlite import SqliteStore
 
@@ -64,7 +65,7 @@ def cases_of(records):
 
 
 def simulate(count, seed=0, *, state=lambda monitor, generator: monitor, label=None, **changes):
-    """`state` turns the monitor into the stated confidence. `label(correct, routes)` may name one more source."""
+    """`state` makes the stated confidence. `label(correct, routes)` names a source for unaudited cases."""
     generator = np.random.default_rng(seed)
     world = draw_world(generator, count)
     correct = generator.random(count) < world.p
@@ -100,3 +101,12 @@ def simulate(count, seed=0, *, state=lambda monitor, generator: monitor, label=N
             store.write(core.drain().changes)
     store.close()
     return run
+
+
+def records_of(desk):
+    return [Record(topic, b"", json.dumps(value).encode()) for topic, value in desk.log]
+
+
+def save(desk, path):
+    path.write_text("".join(json.dumps({"topic": topic, "value": value}) + "\n" for topic, value in desk.log))
+    return path

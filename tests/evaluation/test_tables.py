@@ -1,0 +1,126 @@
+import csv
+import gzip
+import json
+
+import numpy as np
+import pytest
+
+from gate.evaluation.receipts import RETRIEVE
+from gate.evaluation.rehearsal import rehearse
+from gate.evaluation.table import read_cases
+from gate.evaluation.table_policy import policy_for
+from tests.evaluation.world import POLICY
+
+CLEAN = """family,consequence,confidence,correct,retrieve_correct,retrieve_confidence
+café,low,0.9,true,true,0.8
+café,high,0.55,false,true,0.75
+tax,medium,0.6,false,false,0.5
+"""
+SAVED = {
+    "semicolons": CLEAN.replace(",", ";").replace(".", ",").encode("utf-8-sig"),
+    "utf-16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "title": ("Export of March\n\n" + CLEAN + ",,,,,\n").encode("cp1252"),
+    "spelling": """Family,CONSEQUENCE,Confidence,Correct,Retrieve correct,Retrieve confidence (%)
+café,Low,90%,YES,1,80
+café,20,55%,0,TRUE,75
+tax,,60%,no,No,50
+""".encode(),
+    "json lines": "\n".join(json.dumps(row) for row in csv.DictReader(CLEAN.splitlines())).encode(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_table_reads_like_the_clean_one(gate, tmp_path, name):
+    (tmp_path / "cases").write_bytes(SAVED[name])
+    expected = gate("evaluate", "-", "--json", stdin=CLEAN).stdout
+    assert json.loads(expected)["overall"]["cases"] == 3
+    assert gate("evaluate", tmp_path / "cases", "--json").stdout == expected
+    assert gate("evaluate", "-", "--json", stdin=SAVED[name]).stdout == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.55", "55", "row 3: confidence: 55 is not between 0 and 1"),
+        ("false,true", "false,maybe", "row 3: retrieve_correct: 'maybe' is neither true nor false"),
+        ("0.75", "75", "row 3: retrieve_confidence: 75 is not between 0 and 1"),
+        ("high", "grave", "row 3: consequence: 'grave' is neither one of low, medium, high"),
+        (",correct,", ",ok,", "no column 'correct'"),
+        ("retrieve_confidence", "retrieve_text", "row 2: retrieve_text needs the draft's text"),
+    ],
+)
+def test_a_bad_table_names_row_and_cause(gate, old, new, message):
+    result = gate("evaluate", "-", stdin=CLEAN.replace(old, new))
+    assert result.exit_code == 2 and message in result.stderr
+
+
+def test_a_family_typed_in_several_ways_is_one(gate):
+    table = CLEAN + "cafe\u0301,low,0.9,true,true,0.8\nCafé.,low,0.9,true,true,0.8\n"
+    found = json.loads(gate("evaluate", "-", "--json", stdin=table).stdout)
+    assert {name: it["cases"] for name, it in found["families"].items()} == {"café": 4, "tax": 1}
+    assert found["evidence"]["notes"][0] == "The family 'Café.' is read as 'café'."
+
+
+def test_a_repair_that_only_some_rows_had_is_left_out(gate):
+    found = json.loads(gate("evaluate", "-", "--json", stdin=CLEAN.replace("true,true", "true,")).stdout)
+    assert "retrieve_correct is missing in 1 rows, first in row 2" in found["evidence"]["notes"][0]
+    assert not any(it["routes"]["retrieve"] for it in found["overall"]["control"])
+
+
+def test_columns_can_be_renamed_and_a_policy_sets_the_stakes(gate, tmp_path):
+    (tmp_path / "policy.json").write_text(
+        json.dumps(POLICY | {"consequences": {"low": 1, "medium": 6, "high": 9}})
+    )
+    table = "task,p,ok,with search\nroutine,0.5,no,yes\nunlisted,0.5,no,yes\n"
+    columns = ["family=task", "confidence=p", "correct=ok", "retrieve_correct=with search"]
+    options = [f"--column={it}" for it in columns]
+    found = json.loads(
+        gate("evaluate", "-", "--json", "--policy", tmp_path / "policy.json", *options, stdin=table).stdout
+    )
+    losses = {it["name"]: it for it in found["overall"]["control"]}
+    assert losses["always answer"]["loss"]["value"] == pytest.approx((1 + 9) / 2)
+    assert losses["fixed thresholds"]["routes"]["retrieve"] == 1
+
+
+def test_the_rehearsed_loss_of_a_repair_is_what_the_core_then_loses(tmp_path):
+    generator = np.random.default_rng(0)
+    p = generator.beta(3, 2, 400)
+    correct = generator.random(400) < p
+    after = generator.random(400) < np.where(correct, 0.95, 0.5)
+    rows = [",".join(map(str, row)) for row in zip(p, correct, after, correct != after, strict=True)]
+    (tmp_path / "t.csv").write_text(
+        "\n".join(["confidence,correct,retrieve_correct,retrieve_changed", *rows])
+    )
+    past = read_cases(tmp_path / "t.csv", {})
+    cases = rehearse(past, policy_for(past, None), in_order=True, advance=lambda: None)
+    taken = cases["route"] == RETRIEVE
+    happened = cases["exit_cost"] + (cases["exit_risk"] > 0) * cases["stake"] * ~after
+    assert cases["reviewed"][taken].any() and not cases["reviewed"][taken].all()
+    assert cases.known_losses[RETRIEVE][taken] == pytest.approx(happened[taken], abs=1e-4)
+
+
+def test_real_confidences_give_the_published_figures_through_the_command(gate, shared_data):
+    folder, model = shared_data / "stated-confidence-11-models", "gpt-4o"
+    header, *lines = gzip.decompress((folder / "answers.csv.gz").read_bytes()).decode().splitlines()
+    lines = [it for it in lines if it.startswith(("lsat_ar,", "sat_en,")) and f",{model}," in it]
+    options = ["--column", "family=task", "--column", "confidence=stated_confidence", "--ignore", "item_id"]
+    families = json.loads(
+        gate("evaluate", "-", "--json", *options, stdin="\n".join([header, *lines])).stdout
+    )["families"]
+    published = {
+        it["task"]: it
+        for it in csv.DictReader((folder / "metrics.csv").read_text().splitlines())
+        if it["model"] == model
+    }
+    assert len(families) == 2
+    for task, found in families.items():
+        stated = found["stated"]
+        ours = [
+            found["cases"],
+            stated["accuracy"],
+            stated["mean"],
+            stated["ece"]["value"],
+            stated["auroc"]["value"],
+        ]
+        theirs = [float(published[task][name]) for name in ("rows", "acc", "mean_conf", "ece", "auroc")]
+        assert ours == pytest.approx(theirs, abs=5.1e-5)
