@@ -1,24 +1,41 @@
 """`gate demo`: the whole loop, embedded, with no set-up."""
 
 from importlib import resources
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import track
 
-from gate.cli.common import command
+from gate.cli.common import clear_errors, command
 from gate.demo.story import PROPOSALS, Story
 from gate.demo.summary import print_summary
 from gate.embedded import Gate
+from gate.evaluation.report import write_report
 from gate.files import read_policy
 
 app = command()
 
 
 @app.command()
-def demo(seed: Annotated[int, typer.Option(help="Varies the simulated traffic.")] = 1) -> None:
+def demo(
+    seed: Annotated[int, typer.Option(help="Varies the simulated traffic.")] = 1,
+    report: Annotated[Path, typer.Option(help="Where to write the report.")] = Path("gate-demo-report.html"),
+    serve: Annotated[bool, typer.Option("--serve", help="Open the console on live traffic instead.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="The console's port, on loopback.")] = 8080,
+) -> None:
     """Watch the gate learn, catch a model swap, withdraw itself and earn its way back."""
+    with clear_errors():
+        if serve:
+            from gate.console.demo import serve_demo
+
+            serve_demo(port, seed)
+        else:
+            _tell(seed, report)
+
+
+def _tell(seed: int, report: Path) -> None:
     console = Console(highlight=False)
     console.print(
         f"A shop's assistant makes {PROPOSALS:,} proposals. [bold]The traffic is simulated[/], and so are "
@@ -29,3 +46,6 @@ def demo(seed: Annotated[int, typer.Option(help="Varies the simulated traffic.")
         for _ in track(range(PROPOSALS), "Deciding", console=Console(stderr=True), transient=True):
             story.play_next()
     print_summary(console, story)
+    verdict = write_report(story.records, report)
+    console.print(f"\nJudged only by its receipts and labels, the verdict is [bold]{verdict.decision}[/].")
+    console.print(f"{verdict.reasons[0].text}\nThe report is in {report}", markup=False)

@@ -55,7 +55,7 @@ class Story:
         if self._at == SWAP_AT:
             self._is_swapped = True
             self.events.append(Event(self._at, "swapped"))
-            self.chapters.append(Chapter("swapped, unnoticed"))
+            self.chapters.append(Chapter("unnoticed"))
         if self._at == self._rollback_at:
             self._is_swapped, self._rollback_at = False, None
             self.events.append(Event(self._at, "restored"))

@@ -1,0 +1,17 @@
+import re
+
+from typer.testing import CliRunner
+
+from gate.cli.main import app
+
+
+def test_the_demo_tells_the_whole_story_and_writes_a_report(tmp_path):
+    report = tmp_path / "report.html"
+    result = CliRunner().invoke(app, ["demo", "--report", str(report)], env={"COLUMNS": "160"})
+    assert result.exit_code == 0, result.exception
+    told = result.stdout
+    beats = ["traffic is simulated", "no_grant", "swapped in", "Warning", "Withdrawn", "Reinstated"]
+    assert sorted(beats, key=told.index) == beats
+    loss, always_answering = map(float, re.search(r"^all .* (\S+) +(\S+)$", told, re.MULTILINE).groups())
+    assert loss < 0.7 * always_answering
+    assert "<svg" in report.read_text()
