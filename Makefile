@@ -46,3 +46,7 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 $(VENV)/.installed-models: $(VENV)/.installed-dev
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[entailment]'
 	@touch $@
+
+.PHONY: stack
+stack: install ## Kafka, a worker, simulated traffic and the monitoring, without Docker; ARGS=--help lists the options
+	@$(BIN)/python deploy/stack.py $(ARGS)

@@ -1,7 +1,6 @@
 # The whole service on one machine, for trying it out: docker compose up --build
 # Nothing here has authentication, so every port is published on loopback only.
-name: metagate
-
+# deploy/stack.py reads this file, and runs the same services without Docker.
 x-gate: &gate
   build: {context: ., dockerfile: deploy/Dockerfile}
   read_only: true
@@ -51,13 +50,14 @@ services:
     stop_grace_period: 30s
     ports: ["127.0.0.1:6066:6066"]
     volumes:
-      - ${GATE_POLICY_FILE:-./examples/policy.yaml}:/etc/gate/policy.yaml:ro
+      - ${GATE_POLICY_FILE:-./gate/demo/policy.yaml}:/etc/gate/policy.yaml:ro
       - worker:/var/lib/gate
     environment:
       GATE_BOOTSTRAP: kafka:19092
       GATE_POLICY: /etc/gate/policy.yaml
       GATE_STATE: /var/lib/gate/state
       GATE_HOST: 0.0.0.0
+      GATE_LOG_FORMAT: json
       GATE_WORKERS: 127.0.0.1:6066 # for `docker compose exec worker gate status`
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:6066/readyz')"]
@@ -66,6 +66,16 @@ services:
       start_period: 60s
     depends_on:
       topics: {condition: service_completed_successfully}
+
+  # The gate learns from this. With a policy of your own, leave it out: --scale traffic=0
+  traffic:
+    <<: *gate
+    command: [traffic, --rate, "10", --seconds, "86400"]
+    environment:
+      GATE_BOOTSTRAP: kafka:19092
+      GATE_LOG_FORMAT: json
+    depends_on:
+      worker: {condition: service_healthy}
 
   prometheus:
     image: prom/prometheus:v3.5.0

@@ -65,9 +65,8 @@ class DeadLetters:
             if record and record.timestamp <= round(letter.time * 1000) and copy in (None, record.value):
                 return Original(record.value or b"", record.headers)
         if copy is None:
-            raise StreamError(
-                f"{place} has no copy of the record, and {self._settings.topic(letter.topic)} no longer holds it"
-            )
+            topic = self._settings.topic(letter.topic)
+            raise StreamError(f"{place} has no copy of the record, and {topic} no longer holds it")
         return Original(copy, None)
 
     async def _record(self, topic: str, partition: int, offset: int) -> ConsumerRecord | None:
@@ -90,7 +89,7 @@ async def open_dead_letters(settings: Settings) -> AsyncIterator[DeadLetters]:
 
 def _letter_of(record: ConsumerRecord) -> DeadLetter:
     try:
-        return DeadLetter.model_validate_json(record.value or b"", extra="ignore")
+        return DeadLetter.model_validate_json(record.value or b"")
     except ValidationError:
         error = "(this record is not a dead letter)"
         return DeadLetter.model_construct(error=error, topic=_TOPIC, time=record.timestamp / 1000)
