@@ -25,7 +25,8 @@ def explore(ctx: Context, choice: Choice, coin: float) -> None:
         name
         for name in REPAIR_ROUTES
         if name != choice.route and name in options and options[name].barred in (None, ON_TRIAL)
-        if options[name].loss <= ceiling
+        # A useless route loses its whole price, so a dear one on trial could otherwise never be tried.
+        if options[name].loss - (options[name].terms["cost"] if options[name].barred else 0) <= ceiling
     ]
     choice.exploration = {name: settings.rate / len(near) for name in near}
     if near and coin < settings.rate:

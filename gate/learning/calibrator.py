@@ -81,6 +81,16 @@ class _Family(msgspec.Struct, array_like=True):
     message: bytes = b""
 
 
+class _Layout(NamedTuple):
+    """The priors of one list of features, as matrices."""
+
+    index: dict[str, int]
+    rising: list[int]
+    identity: Matrix
+    shared_prior: Matrix
+    family_covariance: Matrix
+
+
 _UNTAUGHT = Posterior({}, [], [])
 
 
@@ -91,6 +101,7 @@ class Calibrator:
         self._state = state
         self.priors = priors
         self._cache: dict[tuple[str, str], tuple[_Pool, int, Posterior]] = {}
+        self._layouts: dict[tuple[str, ...], _Layout] = {}
 
     def posterior(self, owner: tuple[str, ...], family: str) -> Posterior:
         key = key_of(_POOL, *owner)
@@ -178,26 +189,44 @@ class Calibrator:
 
     def _message(self, features: list[str], likelihood: Matrix) -> Matrix:
         """What a family's labels say about the shared weights."""
-        spread = np.array([self.priors[name].family_sd ** 2 for name in features])
-        message: Matrix = np.linalg.solve(np.eye(len(features)) + likelihood[:, 1:] * spread, likelihood)
+        layout = self._layout(features)
+        message: Matrix = np.linalg.solve(
+            layout.identity + likelihood[:, 1:] @ layout.family_covariance, likelihood
+        )
         return message
 
+    def _layout(self, features: list[str]) -> _Layout:
+        names = tuple(features)
+        if names not in self._layouts:
+            if len(self._layouts) >= _MOST_CACHED:
+                self._layouts.clear()
+            priors = [self.priors[name] for name in names]
+            mean, sd, family_sd = np.array([prior[:3] for prior in priors]).T
+            self._layouts[names] = _Layout(
+                index={name: i for i, name in enumerate(names)},
+                rising=[i for i, prior in enumerate(priors) if prior.rising],
+                identity=np.eye(len(names)),
+                shared_prior=np.column_stack([mean / sd**2, np.diag(sd**-2)]),
+                family_covariance=np.diag(family_sd**2),
+            )
+        return self._layouts[names]
+
     def _solve(self, features: list[str], likelihood: Matrix, others: Matrix) -> Posterior:
-        priors = [self.priors[name] for name in features]
-        prior_mean, sd, family_sd = np.array([prior[:3] for prior in priors]).T
-        shared = np.linalg.inv(np.diag(sd**-2) + others[:, 1:])
-        centre = shared @ (prior_mean / sd**2 + others[:, 0])
-        precision = np.linalg.inv(shared + np.diag(family_sd**2))
-        covariance = np.linalg.inv(precision + likelihood[:, 1:])
-        mean = covariance @ (precision @ centre + likelihood[:, 0])
-        rising = [i for i, prior in enumerate(priors) if prior.rising]
+        """The other families give this one its prior, and its own labels update that."""
+        layout = self._layout(features)
+        shared = layout.shared_prior + others
+        shared_covariance = np.linalg.inv(shared[:, 1:])
+        prior_covariance = shared_covariance + layout.family_covariance
+        pull = prior_covariance @ likelihood
+        gain = np.linalg.inv(layout.identity + pull[:, 1:])
+        mean, covariance = gain @ (shared_covariance @ shared[:, 0] + pull[:, 0]), gain @ prior_covariance
         pinned: list[int] = []
         free = mean
-        while falling := [i for i in rising if mean[i] < 0 and i not in pinned]:
+        while falling := [i for i in layout.rising if mean[i] < 0 and i not in pinned]:
             pinned += falling
             mean = free - covariance[:, pinned] @ np.linalg.solve(covariance[pinned][:, pinned], free[pinned])
             mean[pinned] = 0.0
-        return Posterior({name: i for i, name in enumerate(features)}, mean.tolist(), covariance.tolist())
+        return Posterior(layout.index, mean.tolist(), covariance.tolist())
 
     def _as_declared(
         self, owner: tuple[str, ...], pool: _Pool, family: str
@@ -248,6 +277,8 @@ def _unpack(stored: bytes, size: int) -> Matrix:
     """Features that came after it was stored get zeros."""
     values = np.frombuffer(stored, "<f8")
     known = int(sqrt(len(values)))
+    if known == size:
+        return values.reshape(size, size + 1).copy()
     matrix = np.zeros((size, size + 1))
     matrix[:known, : known + 1] = values.reshape(known, known + 1)
     return matrix

@@ -21,7 +21,7 @@ KINDS = (_EPOCHS, _BASELINE, _SNAPSHOT)
 
 _FIRST_SNAPSHOT, _LAST_SNAPSHOT = 25, 3_200
 _SETTLING_OUTCOMES = 50
-_FEARED_SHIFT = 0.5
+_FEARED_SHIFT, _FEARED_SHARE = 0.5, 0.03
 
 
 class _Epochs(msgspec.Struct, array_like=True):
@@ -102,7 +102,7 @@ class Drafts:
         is_due = baseline.next_snapshot <= min(baseline.outcomes, _LAST_SNAPSHOT)
         is_missing = baseline.outcomes >= _FIRST_SNAPSHOT and self._snapshot(scope) is None
         # A snapshot taken while evidence is building up would take the change for normal.
-        if is_missing or (is_due and not self.is_suspicious(scope)):
+        if is_missing or (is_due and not self._lookout.is_suspicious(_owner(scope), scope.family)):
             posterior = self._calibrator.posterior(_owner(scope), scope.family)
             units = [self._encoder.priors[name].unit for name in posterior.index]
             self._state.put(scope.key(_SNAPSHOT), _Snapshot(baseline.epoch, posterior, units, baseline.error))
@@ -122,8 +122,8 @@ class Drafts:
         self._calibrator.forget(_owner(scope), family)
         self._lookout.reset(_owner(scope), family)
 
-    def is_suspicious(self, scope: Scope) -> bool:
-        return self._lookout.is_suspicious(_owner(scope), scope.family)
+    def greatest_evidence(self, scope: Scope) -> float:
+        return self._lookout.greatest_evidence(_owner(scope), scope.family)
 
     def evidence(self, agent: str, model: str, family: str | None = None) -> float:
         return self._lookout.evidence((agent, model, "draft"), family)
@@ -150,8 +150,7 @@ class Drafts:
     def _credit(self, agent: str, hold: Hold, wrong: bool, error: float, now: float) -> None:
         recovery = 0.0
         if hold.outcomes >= _SETTLING_OUTCOMES:
-            u = logit(error)
-            recovery = shiryaev_roberts.log_likelihood_ratio(wrong, sigmoid(u), sigmoid(u + _FEARED_SHIFT))
+            recovery = shiryaev_roberts.recovery(wrong, error, _FEARED_SHIFT, _FEARED_SHARE)
         self._holds.credit(agent, hold, recovery, now)
 
     def _epochs(self, scope: Scope) -> _Epochs:

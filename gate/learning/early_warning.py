@@ -21,7 +21,8 @@ from gate.state import State, key_of
 _STREAM, _PULSE = "learn.stream", "learn.pulse"
 KINDS = (_STREAM,)
 
-_THRESHOLD = 1e6
+_WARNING_SHARE, _PROLONGING_SHARE = 0.03, 0.003  # of the threshold for a withdrawal
+_THRESHOLD = 1e7
 _LEAST_REFERENCE = 100
 _MOST_REFERENCE = 4_000
 _RECENT = 40
@@ -128,10 +129,16 @@ class EarlyWarning:
             }
             self._warn(trace.scope, "repairs_disagree", {"route": route, **shares, **shifted.evidence})
 
-    def saw_suspicion(self, scope: Scope, evidence: Evidence) -> None:
-        """Labels hint at drift. More of them settle it sooner, where no signal shows the change."""
-        if self._extra_rate:
-            self._warn(scope, "drift_suspected", evidence)
+    def saw_evidence(self, scope: Scope, before: float, after: float, threshold: float) -> None:
+        """Where labels hint at drift, more of them settle it sooner, whether or not a signal shows it."""
+        pulse = self.pulse(scope.agent)
+        if raised := pulse.raised.get(scope.model):
+            least = self._settings.proposals // 4
+            if after >= _PROLONGING_SHARE * threshold and raised.proposals_left < least:
+                raised.proposals_left = least
+                self._state.put(key_of(_PULSE, scope.agent), pulse)
+        elif self._extra_rate and before < _WARNING_SHARE * threshold <= after:
+            self._warn(scope, "drift_suspected", {"statistic": round(after, 1), "threshold": threshold})
 
     def stand_down(self, agent: str, model: str) -> None:
         pulse = self.pulse(agent)

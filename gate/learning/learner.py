@@ -210,16 +210,13 @@ class Learner:
 
     def _watch(self, trace: Trace, looks: list[Look], wrong: bool, now: float) -> None:
         scope = trace.scope
-        was_suspicious = self._drafts.is_suspicious(scope)
+        before = self._drafts.greatest_evidence(scope)
         hold = self._drafts.watch(trace, looks, wrong, now)
         self._drafts.count(scope, wrong)
         if hold is not None:
             self._withdraw_for_drift(scope, hold)
-        elif not was_suspicious and self._drafts.is_suspicious(scope):
-            evidence = max(self._drafts.evidence(scope.agent, scope.model, it) for it in (None, scope.family))
-            self._warning.saw_suspicion(
-                scope, {"statistic": round(evidence, 1), "threshold": self._threshold}
-            )
+        else:
+            self._warning.saw_evidence(scope, before, self._drafts.greatest_evidence(scope), self._threshold)
 
     def _withdraw_for_drift(self, scope: Scope, hold: Hold) -> None:
         self._holds.place(scope.agent, hold)

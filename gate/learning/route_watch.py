@@ -5,7 +5,7 @@ import msgspec
 from gate.learning import shiryaev_roberts
 from gate.learning.holds import Hold, Holds
 from gate.learning.lookout import Lookout
-from gate.learning.odds import logit, sigmoid
+from gate.learning.odds import logit
 from gate.learning.repair_rates import Counts
 from gate.learning.repairs import Repairs
 from gate.learning.trace import Scope
@@ -15,7 +15,7 @@ _FROZEN = "learn.frozen"
 KINDS = (_FROZEN,)
 
 _FIRST_FREEZE, _LAST_FREEZE = 25, 800
-_FEARED_SHIFT = 1.2
+_FEARED_SHIFT, _FEARED_SHARE = 1.2, 0.1
 _RESTING_EVIDENCE = 0.3  # successes alone bring it down to a quarter
 _TOLERATED_FAILURE, _FEARED_FAILURE, _RECOVERED_FAILURE = 0.5, 0.9, 0.1
 _STILL_WRONG, _SPOILED, _NO_RESULT = "still_wrong", "spoiled", "no_result"
@@ -43,10 +43,8 @@ class RouteWatch:
         error = (wrong + 0.5) / (wrong + right + 1)
         symptom = _SPOILED if before else _STILL_WRONG
         if self._holds.covering(scope, route):
-            feared = sigmoid(logit(error) + _FEARED_SHIFT)
-            self._credit(
-                scope, route, symptom, shiryaev_roberts.log_likelihood_ratio(not after, error, feared), now
-            )
+            recovery = shiryaev_roberts.recovery(not after, error, _FEARED_SHIFT, _FEARED_SHARE)
+            self._credit(scope, route, symptom, recovery, now)
             return
         if frozen.counts.labels:
             factors = shiryaev_roberts.bets(not after, logit(error), frozen.counts.error_logit_sd(before))

@@ -9,7 +9,7 @@ from math import log
 
 import msgspec
 
-from gate.learning.odds import sigmoid
+from gate.learning.odds import logit, sigmoid
 
 _SHIFTS = (0.4, 0.8, 1.6)
 _BLIND_SHARE = 0.15
@@ -61,3 +61,16 @@ class Detector(msgspec.Struct, array_like=True):
 def log_likelihood_ratio(wrong: bool, claimed: float, feared: float) -> float:
     """In favour of the `claimed` error rate: one step of Wald's sequential test."""
     return log(claimed / feared) if wrong else log((1 - claimed) / (1 - feared))
+
+
+def recovery(wrong: bool, claimed: float, shift: float, least_share: float) -> float:
+    """Evidence that errors are as rare as claimed, not `shift` log-odds more common.
+
+    Where errors are very rare that difference would never show, so the feared rate also has at least
+    `least_share` of the right answers go wrong.
+    """
+    u = logit(claimed)
+    claimed = sigmoid(u)
+    return log_likelihood_ratio(
+        wrong, claimed, max(sigmoid(u + shift), claimed + least_share * (1 - claimed))
+    )

@@ -18,13 +18,13 @@ class Exploration(Input):
 class RaisedAudits(Input):
     """After a warning. Over any n proposals, the extra audits number at most `reserve` + `budget` * n."""
 
-    rate: Probability = 0.8
+    rate: Probability = 1.0
     """The audit rate while a warning lasts."""
     proposals: Annotated[int, Field(ge=0, le=10**9)] = 400
-    """How many of the model's proposals a warning lasts."""
-    budget: Probability = 0.015
+    """How many of the model's proposals a warning lasts, unless evidence of drift prolongs it."""
+    budget: Probability = 0.0075
     """The extra audits that each proposal earns."""
-    reserve: Annotated[int, Field(ge=0, le=10**9)] = 400
+    reserve: Annotated[int, Field(ge=0, le=10**9)] = 600
     """The most extra audits that an agent can save up. It starts with as many."""
 
 
