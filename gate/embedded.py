@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 from gate.controller.core import Core
+from gate.controller.listing import open_reviews
 from gate.files import read_policy
 from gate.messages.decode import Inbound, decode
 from gate.messages.fields import read_instant
@@ -34,6 +35,7 @@ class Gate:
         self._lock = threading.Lock()
         self._is_closed = False
         self._core: Core | None = None
+        self._watchers: list[Callable[[list[Record]], None]] = []
         try:
             self._commit(lambda core: [])
             # Now, so that loading a model uses up no request's time.
@@ -101,6 +103,19 @@ class Gate:
         """The dead letter for input that `gate run` could not assign to a topic."""
         return self._commit(lambda core: core.handle(Inbound("", value, (), error=error), _time(now)))
 
+    def _watch(
+        self, on_listing: Callable[[Iterator[Record]], None], watcher: Callable[[list[Record]], None]
+    ) -> None:
+        """For the console: the open reviews now, then every record in order. `watcher` must not raise."""
+        with self._lock:
+            now = self._live_core().status()["time"]
+            on_listing(open_reviews(self._edition, self._store, self._plugins, now))
+            self._watchers.append(watcher)
+
+    def _unwatch(self, watcher: Callable[[list[Record]], None]) -> None:
+        with self._lock:
+            self._watchers.remove(watcher)
+
     def _live_core(self) -> Core:
         if self._is_closed:
             raise StoreError("the gate is closed")
@@ -116,6 +131,8 @@ class Gate:
             if changes := core.drain().changes:
                 self._store.write(changes)
             self._core = core
+            for watcher in self._watchers:
+                watcher(records)
             return records
 
     def _attempt(self, event: Callable[[Core], list[Record]]) -> list[Record] | Exception:

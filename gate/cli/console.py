@@ -1,0 +1,126 @@
+"""`gate console`: the web page for reviewers and operators."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gate.cli.channel import BrokersOption, OptionalPolicy, PrefixOption, destination_of, open_existing
+from gate.cli.common import StateOption, clear_errors, command, fail
+from gate.cli.run import _line_of
+from gate.cli.status import _ask_workers
+from gate.cli.terminal import printable
+from gate.console import ConsoleError, Site, serve
+from gate.console.link import Status
+from gate.console.people import People, add_person
+from gate.messages.record import Record
+
+app = command()
+
+INDEX_FILE = "console.sqlite"
+
+PeopleOption = Annotated[Path, typer.Option(envvar="GATE_PEOPLE", help="The file of those who may sign in.")]
+
+
+@app.callback(invoke_without_command=True)
+def console(
+    context: typer.Context,
+    policy: OptionalPolicy = None,
+    state: StateOption = None,
+    bootstrap: BrokersOption = None,
+    prefix: PrefixOption = None,
+    worker: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", envvar="GATE_WORKERS", help="Each Kafka worker, for agents' standing."),
+    ] = None,
+    people: PeopleOption = Path("people.yaml"),
+    index: Annotated[
+        Path | None,
+        typer.Option(help="The file that keeps what was read, so that a restart reads only news."),
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = Site.host,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="The port to listen on.")] = Site.port,
+    url: Annotated[str | None, typer.Option(help="The address that people type, if not loopback.")] = None,
+    proxy_header: Annotated[str | None, typer.Option(help="Where a proxy puts the person's name.")] = None,
+    proxy_address: Annotated[
+        list[str] | None, typer.Option(metavar="CIDR", help="Believe that header only from here.")
+    ] = None,
+) -> None:
+    """Serve the review console, for Kafka (--bootstrap) or an embedded gate (--policy and --state)."""
+    if context.invoked_subcommand:
+        return
+    to = destination_of(context, policy, state, bootstrap, prefix)
+    with _clear_errors():
+        site = Site(host, port, url, proxy_header, proxy_address or ())
+        if to.policy and to.state:
+            _serve_embedded(to.policy, to.state, people, site, index or to.state / INDEX_FILE)
+            return
+        from gate.console.kafka import serve_kafka  # the Kafka client is slow to import
+        from gate.stream.options import run_or_exit, settings_or_exit
+        from gate.stream.settings import Settings
+
+        settings = settings_or_exit(Settings, bootstrap=to.bootstrap, prefix=to.prefix)
+        run_or_exit(serve_kafka(settings, People(people), site, index, lambda: _status(worker), _announce))
+
+
+@app.command()
+def add(
+    name: Annotated[str, typer.Argument(help="As the policy's rosters spell it.")],
+    people: PeopleOption = Path("people.yaml"),
+    operator: Annotated[bool, typer.Option("--operator", help="May also withdraw and reinstate.")] = False,
+    key: Annotated[Path | None, typer.Option(help="The private key that signs their messages.")] = None,
+) -> None:
+    """Let someone sign in, and print their token."""
+    with _clear_errors():
+        typer.echo(add_person(people, name, is_operator=operator, key=key))
+    typer.echo(printable(f"gate: added {name} to {people}; the token cannot be shown again"), err=True)
+
+
+@contextmanager
+def _clear_errors() -> Iterator[None]:
+    try:
+        with clear_errors():
+            yield
+    except ConsoleError as error:
+        fail(printable(str(error)))
+
+
+def _announce(url: str) -> None:
+    typer.echo(f"gate: the console is at {url}", err=True)
+
+
+def _status(workers: list[str] | None) -> Status:
+    if not workers:
+        return {}, ["start the console with --worker URL for each worker"]
+    problems: list[str] = []
+    return _ask_workers(workers, problems), problems
+
+
+def _serve_embedded(policy: Path, state: Path, people: Path, site: Site, index: Path) -> None:
+    stopped, output_lost = threading.Event(), threading.Event()
+
+    def print_records(records: list[Record]) -> None:
+        try:
+            sys.stdout.buffer.write(b"".join(map(_line_of, records)))
+            sys.stdout.buffer.flush()
+        except OSError:  # more verdicts would release work to nobody
+            output_lost.set()
+            stopped.set()
+            raise
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    with (
+        open_existing(policy, state) as gate,
+        serve(gate, people, print_records, site=site, index=index) as url,
+    ):
+        _announce(url)
+        while not stopped.wait(1):
+            print_records(gate.tick())
+    if output_lost.is_set():
+        fail("stopped, as standard output is closed", 1)

@@ -1,0 +1,134 @@
+"""The web server, and the checks that stand before every page."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from importlib import resources
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from yarl import URL
+
+from gate.console import pages
+from gate.console.access import Access, Site
+from gate.console.errors import ConsoleError
+from gate.console.link import Link
+from gate.console.people import People
+from gate.console.visit import Console, Notice, Visit
+
+Page = Callable[[Visit], Awaitable[web.Response]]
+
+_FORM_BYTES = 8 * 2**20  # the largest proposal, indented and percent-encoded
+_SIGN_IN_BYTES = 4_096
+_ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'; require-trusted-types-for 'script'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "Server": "gate",
+    "X-Content-Type-Options": "nosniff",
+}
+
+_log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def listening(link: Link, people: People, site: Site) -> AsyncIterator[str]:
+    """Serve until the block ends, and give the address to open."""
+    runner = web.AppRunner(_application(Console(link, Access(site, people))), access_log=None)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, site.host, site.port).start()
+        yield site.url or str(URL.build(scheme="http", host=site.host, port=runner.addresses[0][1]))
+    finally:
+        await runner.cleanup()
+
+
+def _application(console: Console) -> web.Application:
+    app = web.Application(client_max_size=_FORM_BYTES)
+    app.on_response_prepare.append(_add_headers)
+    for name, content_type in _ASSETS.items():
+        app.router.add_get(f"/static/{name}", _asset(name, content_type))
+    for method, path, page in (("GET", "/sign-in", _sign_in_page), ("POST", "/sign-in", _sign_in)):
+        app.router.add_route(method, path, _guarded(console, page, is_public=True))
+    for method, path, view in (("POST", "/sign-out", _sign_out), *pages.ROUTES):
+        app.router.add_route(method, path, _guarded(console, view))
+    return app
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
+def _asset(name: str, content_type: str) -> Handler:
+    body = (resources.files("gate.console") / "static" / name).read_bytes()
+
+    async def handler(request: web.Request) -> web.Response:
+        return web.Response(body=body, content_type=content_type, charset="utf-8")
+
+    return handler
+
+
+def _guarded(console: Console, page: Page, *, is_public: bool = False) -> Handler:
+    access = console.access
+
+    async def handler(request: web.Request) -> web.Response:
+        if not access.knows_host(request):
+            return web.Response(status=421, text="The console is not served under this name: see --url.")
+        known = access.visit_of(request)
+        visit = Visit(console, request, known or access.new_visit())
+        try:
+            visit.person = access.person(request, visit.id)
+            response = await _refusal(visit, is_public)
+            if response is None:
+                response = await page(visit)
+        except ConsoleError as error:
+            _log.error("%s", error)
+            response = visit.refuse(503, "The people file cannot be used. The console's log says why.")
+        if visit.id != known:
+            access.remember(response, visit.id)
+        return response
+
+    return handler
+
+
+async def _refusal(visit: Visit, is_public: bool) -> web.Response | None:
+    """Reads the form, too."""
+    request, is_post = visit.request, visit.request.method == "POST"
+    if visit.person is None and not is_public:
+        if is_post:
+            return visit.page("sign_in", Notice("bad", "Nothing was sent: sign in first."), code=401)
+        return visit.redirect("/sign-in")
+    if not is_post:
+        return None
+    if request.content_type != "application/x-www-form-urlencoded" or request.charset not in (None, "utf-8"):
+        return visit.refuse(415, "Nothing was sent: that is not one of the console's forms.")
+    try:
+        sent = await (request.clone(client_max_size=_SIGN_IN_BYTES) if is_public else request).post()
+    except ValueError:
+        return visit.refuse(400, "Nothing was sent: the form cannot be read.")
+    form = {name: str(value) for name, value in sent.items()}
+    if not visit.console.access.is_own_form(request, form.get("form_token", ""), visit.form_token):
+        return visit.refuse(403, "Nothing was sent: the form is out of date, or came from another site.")
+    visit.form = form
+    return None
+
+
+async def _sign_in_page(visit: Visit) -> web.Response:
+    return visit.redirect("/") if visit.person else visit.page("sign_in")
+
+
+async def _sign_in(visit: Visit) -> web.Response:
+    session = visit.console.access.sign_in(visit.form.get("token", ""))
+    if session is None:
+        return visit.page("sign_in", Notice("bad", "That token is not known."), code=401)
+    visit.id = session
+    return visit.redirect("/")
+
+
+async def _sign_out(visit: Visit) -> web.Response:
+    visit.console.access.sign_out(visit.id)
+    return visit.redirect("/sign-in")

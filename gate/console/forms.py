@@ -1,0 +1,105 @@
+"""From what a person entered to the fields of a review, an outcome or a command."""
+
+from collections.abc import Mapping
+
+from gate.console.claims import is_first_draft
+from gate.console.errors import BadForm
+from gate.console.index import Json
+from gate.console.text import pretty_json
+from gate.messages.jsontext import read_json
+
+Form = Mapping[str, str]
+
+_LABELS = {"right": True, "wrong": False}
+
+
+def editable(proposal: Json) -> dict[str, str]:
+    """What the edit boxes start with."""
+    boxes = {name: pretty_json(proposal[name]) for name in ("action", "claims") if name in proposal}
+    return ({"text": proposal["text"]} if "text" in proposal else {}) | boxes
+
+
+def review_of(form: Form, decision: Json) -> Json:
+    """The digest is the form's, so the gate holds the verdict to what was on the page."""
+    verdict = form.get("verdict")
+    if verdict not in ("approve", "reject", "edit"):
+        raise BadForm("Choose a verdict.")
+    review = {"agent": decision["agent"], "decision_id": decision["decision_id"], "verdict": verdict}
+    review["digest"] = form.get("digest", "")
+    if note := form.get("note", "").strip():
+        review["note"] = note
+    changed = {
+        name: _as_typed(form[name])
+        for name, original in editable(decision["proposal"]).items()
+        if name in form and _as_typed(form[name]) != _as_typed(original)
+    }
+    if verdict == "approve" and changed:
+        raise BadForm(
+            f"You changed the {' and the '.join(changed)}, and approving would release the original. "
+            "Choose Edit, or open the case afresh."
+        )
+    if verdict == "edit" and not changed:
+        raise BadForm("The edit changes nothing. Approve or reject instead.")
+    if verdict == "edit":
+        review |= {name: text if name == "text" else _parsed(name, text) for name, text in changed.items()}
+    return review
+
+
+def label_of(form: Form, decision: Json) -> Json | None:
+    """An outcome about the version that was on the page, if the reviewer gave a label."""
+    if is_first_draft(decision):
+        judgement = _judgement(form, [claim["id"] for claim in decision["claims"]])
+    elif form.get("label") not in _LABELS:
+        judgement = {}
+    elif form.get("verdict") == "edit":
+        raise BadForm("A revised version cannot be labelled and edited: the label would judge your edit.")
+    else:
+        judgement = {"final_correct": _LABELS[form["label"]]}
+    return _outcome(decision, "review", judgement) if judgement else None
+
+
+def audit_of(form: Form, request: Json) -> Json:
+    judgement = _judgement(form, request["claims"])
+    if not judgement:
+        raise BadForm("Say whether the draft was right.")
+    if "draft" in request:
+        if form.get("final") not in _LABELS:
+            raise BadForm("Say whether the last version was right.")
+        judgement["final_correct"] = _LABELS[form["final"]]
+    return _outcome(request, "audit", judgement)
+
+
+def command_of(form: Form) -> Json:
+    if form.get("command") not in ("withdraw", "reinstate") or not form.get("agent"):
+        raise BadForm("Name an agent, and choose to withdraw or to reinstate it.")
+    names = ("command", "agent", "model", "family", "route", "note")
+    return {name: form[name] for name in names if form.get(name)}
+
+
+def _judgement(form: Form, claims: list[str]) -> Json:
+    right = {name: f"wrong-{at}" not in form for at, name in enumerate(claims)}
+    label = _LABELS.get(form.get("label", ""))
+    if all(right.values()):
+        return {} if label is None else {"correct": label}
+    if label:
+        raise BadForm("The draft is labelled right, but one of its claims is ticked as wrong.")
+    return {"correct": False, "claims": right}
+
+
+def _outcome(about: Json, source: str, judgement: Json) -> Json:
+    return {"agent": about["agent"], "proposal_id": about["proposal_id"], "source": source, **judgement}
+
+
+def _as_typed(text: str) -> str:
+    """Undo what a browser does to a text box on its own."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
+
+
+def _parsed(name: str, text: str) -> object:
+    try:
+        value = read_json(text.encode())[0]
+    except ValueError as error:
+        raise BadForm(f"The {name} cannot be read as JSON: {error}") from None
+    if value is None:  # the gate would read it as "unchanged"
+        raise BadForm(f"An edit cannot remove the {name}. Reject the proposal instead.")
+    return value

@@ -1,0 +1,133 @@
+"""The console of a gate on Kafka: it follows the output topics into its index, and writes to the inputs."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from aiokafka import TopicPartition
+
+from gate.console.access import Site
+from gate.console.app import listening
+from gate.console.index import TOPICS, Index, Json
+from gate.console.link import Status
+from gate.console.people import People
+from gate.messages.record import Record
+from gate.stream.clients import send
+from gate.stream.errors import StreamError, explained
+from gate.stream.reader import LogReader, Page
+from gate.stream.settings import Settings
+from gate.stream.topics import admin_client, partition_counts
+
+ANSWER_SECONDS = 15.0
+_RETRY_SECONDS = 2.0
+_CATCHING_UP = "The console is still reading the topics, so this page is incomplete."
+
+_log = logging.getLogger(__name__)
+
+
+class _LogReplaced(Exception):
+    """A log is shorter than what the index has read of it."""
+
+
+class KafkaLink:
+    def __init__(self, settings: Settings, index: Index, ask_status: Callable[[], Status]) -> None:
+        self.index = index
+        self.problem: str | None = _CATCHING_UP
+        self._settings, self._ask_status = settings, ask_status
+        self._positions: dict[TopicPartition, int] = {}
+
+    async def submit(self, record: Record, message_id: str) -> Json | None:
+        try:
+            await send(self._settings, [record])
+        except StreamError as error:
+            return {"kind": "unsent", "error": str(error)}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(ANSWER_SECONDS):
+                while (answer := self.index.answer(message_id)) is None:  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
+                return answer
+        return None
+
+    async def status(self) -> Status:
+        return await asyncio.to_thread(self._ask_status)
+
+    async def find_logs(self) -> None:
+        names = [self._settings.topic(topic) for topic in TOPICS]
+        with explained(self._settings.bootstrap):
+            async with admin_client(self._settings) as admin:
+                counts = await partition_counts(admin, names)
+        if missing := [name for name in names if name not in counts]:
+            raise StreamError(
+                f"the topic {missing[0]} does not exist; check --prefix, or run `gate topics create`"
+            )
+        logs = [TopicPartition(name, partition) for name in names for partition in range(counts[name])]
+        stored = self.index.positions()
+        if not stored.keys() <= set(logs):  # it was built from other topics
+            self.index.clear()
+            stored = {}
+        self._positions = {log: stored.get(log, 0) for log in logs}
+
+    async def follow(self) -> None:
+        while True:
+            try:
+                await self.find_logs()
+                with explained(self._settings.bootstrap):
+                    await self._read()
+            except _LogReplaced:
+                self.problem = _CATCHING_UP
+                self.index.clear()
+            except Exception as error:
+                self.problem = f"This page may be out of date: {error}"
+                _log.warning("cannot follow the topics: %s", error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _read(self) -> None:
+        async with LogReader(self._settings) as reader:
+            for log in self._positions:
+                async for page in reader.scan(log, self._positions[log]):
+                    await self._take(log, page)
+            self.problem = None
+            while True:
+                # `wait` is quiet about a broker that is gone, and `read` is not.
+                await reader.wait(dict(self._positions), 1.0)
+                pages = await reader.read(self._positions)
+                for log in self._positions:
+                    await self._take(log, pages[log])
+
+    async def _take(self, log: TopicPartition, page: Page) -> None:
+        if page.start < self._positions[log]:
+            raise _LogReplaced
+        if page.position > self._positions[log]:
+            topic = log.topic.removeprefix(self._settings.prefix)
+            records = [Record(topic, b"", record.value or b"") for record in page.records]
+            await asyncio.to_thread(self.index.add, records, (log.topic, log.partition, page.position))
+            self._positions[log] = page.position
+
+
+async def serve_kafka(
+    settings: Settings,
+    people: People,
+    site: Site,
+    index: Path | None,
+    ask_status: Callable[[], Status],
+    on_ready: Callable[[str], None],
+) -> None:
+    """Serve until SIGINT or SIGTERM."""
+    stopped = asyncio.Event()
+    with closing(Index(index)) as known:
+        link = KafkaLink(settings, known, ask_status)
+        await link.find_logs()
+        with suppress(NotImplementedError):  # on Windows
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+        following = asyncio.create_task(link.follow())
+        try:
+            async with listening(link, people, site) as url:
+                on_ready(url)
+                await stopped.wait()
+        finally:
+            following.cancel()
+            await asyncio.wait([following])
