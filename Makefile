@@ -50,3 +50,12 @@ $(VENV)/.installed-models: $(VENV)/.installed-dev
 .PHONY: stack
 stack: install ## Kafka, a worker, simulated traffic and the monitoring, without Docker; ARGS=--help lists the options
 	@$(BIN)/python deploy/stack.py $(ARGS)
+
+.PHONY: bench
+bench: $(VENV)/bench/.installed ## Speed, against Quix Streams and Faust; ARGS=--help lists the parts
+	OPENBLAS_NUM_THREADS=1 $(VENV)/bench/bin/python -m benchmarks.speed $(ARGS)
+
+$(VENV)/bench/.installed: pyproject.toml benchmarks/requirements.txt | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/bench
+	$(VENV)/bench/bin/pip install --quiet --requirement benchmarks/requirements.txt --editable .
+	@touch $@
