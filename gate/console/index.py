@@ -128,6 +128,10 @@ class Index:
                 decision = value["decision_id"]
                 listed.add(decision)
                 if record.topic == "human":
+                    # A state that was started afresh gives the same ids to other decisions.
+                    query = "DELETE FROM contents WHERE decision = ? AND expires != ?"
+                    if db.execute(query, (decision, read_instant(value["expires_at"]))).rowcount:
+                        db.execute("DELETE FROM waiting WHERE decision = ?", [decision])
                     self._keep_content(value, record.value)
                 elif not db.execute(
                     "UPDATE waiting SET approved = ? WHERE decision = ?",

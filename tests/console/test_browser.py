@@ -1,0 +1,112 @@
+import os
+import shutil
+
+import pytest
+
+from tests.console.office import path_of
+from tests.support.kafka import wait_until
+
+pytestmark = pytest.mark.browser
+
+MARKUP = (
+    '</textarea><img src=x onerror="document.title=1"><script>document.title=1</script><b id=bold>{{7*7}}'
+)
+FLAGS = (
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--window-size=1280,900",
+)
+ENTER, ESCAPE = "\ue007", "\ue00c"
+
+
+class Browser:
+    def __init__(self, driver):
+        self.driver = driver
+
+    def find(self, selector):
+        return self.driver.find_elements("css selector", selector)
+
+    def press(self, *keys):
+        from selenium.webdriver import ActionChains
+
+        ActionChains(self.driver).send_keys(*keys).perform()
+
+    def shows(self, text):
+        script = "return document.readyState === 'complete' ? document.body.innerText : ''"
+        read = lambda: self.driver.execute_script(script)  # noqa: E731
+        return wait_until(lambda: text in read(), lambda: f"{text!r} in {read()!r}", 45)
+
+
+def start_chromium(profile):
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    for flag in (*FLAGS, f"--user-data-dir={profile}", *["--no-sandbox"] * is_root):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
+
+
+@pytest.fixture
+def browser(tmp_path):
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        reason = "needs chromium and chromedriver (Debian: apt install chromium chromium-driver)"
+        (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(reason)
+    with start_chromium(tmp_path / "profile") as driver:
+        yield Browser(driver)
+
+
+def test_a_reviewer_works_through_the_queue_by_keyboard(office, browser):
+    desk, driver = office.desk, browser.driver
+    good = desk.credit(500, id="good", text="\nTwo\r\nlines.", consequence="high", confidence=0.5).decision
+    evidence = [{"source": MARKUP, "text": MARKUP, "stance": "supports"}]
+    claims = [{"id": "<i>", "text": MARKUP, "evidence": evidence}]
+    desk.credit(500, id="marked-up", text=MARKUP, claims=claims)
+    desk.credit(500, id="reworded", text="Done.")
+
+    driver.get(office.url + path_of(good))
+    browser.shows("Sign in to review")
+    browser.find("#token")[0].send_keys(office.tokens["first"], ENTER)
+    browser.shows("Review queue")
+
+    # The form is on the screen, but its session is gone.
+    driver.get(office.url + path_of(good))
+    driver.delete_all_cookies()
+    browser.press("a", ENTER)
+    browser.shows("Nothing was sent: sign in first.")
+    assert office.caused == [] and "401" in driver.get_log("browser")[0]["message"]
+
+    driver.get(f"{office.url}/sign-in#{office.tokens['first']}")
+    browser.find("#token")[0].send_keys(ENTER)
+    browser.shows("Review queue")
+    browser.press("j", "k", ENTER)
+    browser.shows("good by bot")
+    browser.press(ENTER)  # no verdict is chosen for the reviewer
+    browser.press("a", "1", ENTER)
+    browser.shows("Released good.")
+    assert office.caused.one("answer")["digest"] == good["digest"]
+
+    browser.press("k", ENTER)
+    browser.shows("marked-up by bot")
+    assert browser.find(".claim .prose")[0].text == MARKUP and driver.title == "marked-up · gate"
+    assert browser.find("main img, main script, main i, #bold") == []
+    browser.press("r", "2", ENTER)
+    browser.shows("Rejected marked-up.")
+    assert office.caused.one("declined")["proposal_id"] == "marked-up"
+
+    browser.press("k", ENTER)
+    browser.shows("reworded by bot")
+    browser.press("e", "are 12 ", ESCAPE, ENTER)  # shortcuts are off while typing
+    browser.shows("The new version of reworded is in the queue")
+    assert "are 12" in office.caused.one("human")["proposal"]["text"]
+
+    labels = [it["correct"] for it in office.caused.on("receipts") if it["kind"] == "outcome"]
+    assert labels == [True, False]
+    assert driver.get_log("browser") == []  # nothing broke the content security policy

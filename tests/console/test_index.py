@@ -1,0 +1,76 @@
+import json
+import random
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from gate.console import ConsoleError, index
+from gate.console.index import Index
+from gate.messages.record import Record
+
+
+def records_of(log):
+    return [Record(topic, b"", json.dumps(value).encode()) for topic, value in log]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_order_in_which_topics_are_read_changes_nothing(open_desk, seed):
+    desk, rng = open_desk(audit_rate=1), random.Random(seed)
+    desk.now = time.time()
+    approved, edited, waiting, rejected = (desk.credit(500).decision for _ in range(4))
+    desk.review(approved)
+    desk.outcome(approved["proposal_id"], True)
+    audit = desk.review(rejected, "reject").one("audit")
+    again = desk.review(edited, "edit", text="Reworded.").decision
+    records = records_of(desk.log)
+    logs = {topic: [it for it in records if it.topic == topic] for topic in index.TOPICS}
+    with closing(Index(None)) as known:
+        while topics := [topic for topic, log in logs.items() if log]:
+            log, count = logs[rng.choice(topics)], rng.randint(1, 12)
+            known.add(log[:count])
+            del log[:count]
+        queued = {it.receipt["decision_id"] for it in known.queue(desk.now)}
+        assert queued == {waiting["decision_id"], again["decision_id"]}
+        assert [row[2] for row in known.audits()] == [audit["decision_id"]]
+
+
+def test_old_receipts_are_dropped_but_no_open_case_is(desk, monkeypatch):
+    monkeypatch.setitem(index.MOST_ROWS, "receipts", 3)
+    monkeypatch.setattr(index, "_PRUNE_SECONDS", -1)
+    waiting = desk.credit(500).decision
+    for _ in range(5):
+        desk.propose()
+    with closing(Index(None)) as known:
+        known.add(records_of(desk.log))
+        assert len(known.latest_receipts()) == 3
+        assert known.case(waiting["decision_id"]).decision == waiting
+
+
+def test_records_that_are_not_the_gate_s_are_skipped(desk):
+    desk.credit(500)
+    junk = [Record(topic, b"", value) for topic in index.TOPICS for value in (b"", b"[]", b"{}", b"\xff")]
+    with closing(Index(None)) as known:
+        known.add(junk + records_of(desk.log))
+        assert len(known.queue(desk.now)) == 1
+
+
+def test_a_file_in_use_or_of_another_kind_is_refused(tmp_path):
+    with closing(Index(tmp_path / "index")), pytest.raises(ConsoleError, match="has it open"):
+        Index(tmp_path / "index")
+    with closing(sqlite3.connect(tmp_path / "other")) as other:
+        other.execute("CREATE TABLE orders (id)")
+    with pytest.raises(ConsoleError, match="some other database"):
+        Index(tmp_path / "other")
+
+
+def test_an_index_that_outlived_its_state_takes_the_new_state_s_cases(open_desk):
+    old, new = open_desk(), open_desk()
+    new.now += 86_400
+    assert old.credit(500).decision["decision_id"] == new.credit(500).decision["decision_id"]
+    with closing(Index(None)) as known:
+        known.add(records_of(old.log))
+        known.reconcile(records_of(new.log))
+        [queued] = known.queue(new.now)
+        assert queued.receipt["time"] == new.now
