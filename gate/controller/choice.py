@@ -10,6 +10,7 @@ from gate.controller.options import Option, Pricing
 from gate.controller.scoring import scope_of
 from gate.learning.trace import Scope, Standing
 from gate.messages.inputs import Proposal
+from gate.monitors.splitting import uncovered
 from gate.policy.repairs import ROUTE_OF
 
 REPAIR_ROUTES = ("retrieve", "verify")
@@ -40,7 +41,7 @@ def choose(
 ) -> Choice:
     pricing = Pricing(ctx, case, claims, scope)
     standing = ctx.learner.standing(scope)
-    options = {"answer": pricing.answer(proposal), "declined": pricing.declined()}
+    options = {"answer": _answer(pricing, claims, proposal), "declined": pricing.declined()}
     if human := pricing.human():
         options["human"] = human
     forced = _forced(ctx, case, ruling, pricing, standing.withdrawn)
@@ -62,6 +63,16 @@ def to_person(ctx: Context, case: Case, operation: str, reason: str, detail: str
     """For work that only a person can move on, outside the weighing of a new version."""
     human = Pricing(ctx, case, case.claims, scope_of(ctx, case)).human()
     return _impose(Choice("human", operation, reason, detail=detail), {"human": human} if human else {})
+
+
+def _answer(pricing: Pricing, claims: list[Scored], proposal: Proposal) -> Option:
+    """A claim that stands for the whole text cannot be left out: all its words would still be released."""
+    option, listed = pricing.answer(proposal), proposal.claims
+    if option.operation != "partial" or not listed or len(claims) == len(listed):
+        return option
+    if uncovered(proposal.text or "", [it.text for it in listed if it.text]):
+        return option
+    return Option("release", pricing.risk, {}, pricing.blockers[0].code if pricing.blockers else None)
 
 
 def _forced(

@@ -12,6 +12,10 @@ from gate.messages.decode import Refused
 from gate.messages.inputs import REVISABLE, Content, Proposal
 from gate.messages.jsontext import canonical, digest_of, read_trusted
 from gate.messages.problems import problems_of, suggest
+from gate.monitors.meaning import normalise
+from gate.monitors.splitting import uncovered
+
+Fields = dict[str, Any]
 
 _SCORES = ("confidence", "logprobs", "samples", "interpretations", "evidence", "signals")
 _KINDS_THAT_NEED_PROOF = ("completion", "effect")
@@ -34,7 +38,7 @@ def check_against_policy(ctx: Context, agent: str, content: Content) -> None:
             raise Refused(f"claims[{at}].{field}: {error}" if at >= 0 else f"{field}: {error}") from None
 
 
-def revised(ctx: Context, case: Case, sent: dict[str, Any]) -> tuple[Proposal, bytes]:
+def revised(ctx: Context, case: Case, sent: Fields) -> tuple[Proposal, bytes]:
     """The current version with the revisable fields of `sent`. Changes nothing; may refuse."""
     fields = read_trusted(case.proposal)
     changes = {name: value for name, value in sent.items() if name in REVISABLE}
@@ -47,12 +51,12 @@ def revised(ctx: Context, case: Case, sent: dict[str, Any]) -> tuple[Proposal, b
             fields.pop(name, None)
     if "claims" in changes:
         changes["claims"] = _with_old_kinds(changes["claims"], old_claims)
+        _make_way(ctx, fields, changes, old_claims)
     elif "text" in is_new:
         fields.pop("claims", None)
-        # Rewording a report that work is done must not shed its need for proof.
-        kinds = [claim["kind"] for claim in old_claims if claim.get("kind") in _KINDS_THAT_NEED_PROOF]
-        if kinds:
-            fields["kind"] = kinds[0]
+        _inherit(ctx, fields, old_claims)
+    if "text" not in is_new and fields.get("kind") in _KINDS_THAT_NEED_PROOF:
+        changes.pop("kind", None)
     if "consequence" in changes and "consequence" in fields:
         changes["consequence"] = ctx.higher(fields["consequence"], changes["consequence"])
     fields.update(changes)
@@ -92,7 +96,7 @@ def replace_version(ctx: Context, case: Case, form: bytes) -> None:
     case.proposal, case.digest, case.approvals = form, digest_of(form), {}
 
 
-def _with_old_key(action: dict[str, Any], old_action: dict[str, Any]) -> dict[str, Any]:
+def _with_old_key(action: Fields, old_action: Fields) -> Fields:
     """A revision that shed the key would let the agent's retry be released as well."""
     key = old_action.get("idempotency_key")
     if key is None:
@@ -102,9 +106,35 @@ def _with_old_key(action: dict[str, Any], old_action: dict[str, Any]) -> dict[st
     return action | {"idempotency_key": key}
 
 
-def _with_old_kinds(claims: list[dict[str, Any]], old_claims: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    kinds = {str(it.get("id", at)): it["kind"] for at, it in enumerate(old_claims, 1) if "kind" in it}
-    return [
-        {"kind": kinds[name], **claim} if (name := str(claim.get("id", at))) in kinds else claim
-        for at, claim in enumerate(claims, 1)
-    ]
+def _with_old_kinds(claims: list[Fields], old_claims: list[Fields]) -> list[Fields]:
+    """A claim is known by its wording, or else by its id. A report in the same words is still a report."""
+    by_id = {str(it.get("id", at)): it for at, it in enumerate(old_claims, 1)}
+    by_wording = {normalise(it["text"]): it for it in old_claims if it.get("text")}
+    kept = []
+    for at, claim in enumerate(claims, 1):
+        same = by_wording.get(normalise(claim["text"])) if claim.get("text") else None
+        kind = (same or by_id.get(str(claim.get("id", at)), {})).get("kind")
+        is_binding = "kind" not in claim or (same is not None and kind in _KINDS_THAT_NEED_PROOF)
+        kept.append(claim | {"kind": kind} if kind and is_binding else claim)
+    return kept
+
+
+def _make_way(ctx: Context, fields: Fields, changes: Fields, old_claims: list[Fields]) -> None:
+    """Fit the top-level fields to a new list of claims."""
+    claims, text = changes["claims"], changes.get("text", fields.get("text", ""))
+    if rest := uncovered(text, [it["text"] for it in claims if it.get("text")]):
+        words = f" {normalise(rest)} "
+        _inherit(ctx, fields, [it for it in old_claims if f" {normalise(it.get('text', ''))} " in words])
+    elif claims and "action" not in fields:
+        # Else the draft's failed run or obsolete source would go on blocking what has replaced it.
+        for name in _SCORES:
+            if all(name in claim for claim in claims):
+                fields.pop(name, None)
+
+
+def _inherit(ctx: Context, fields: Fields, claims: list[Fields]) -> None:
+    """Claims that live on only in the text must not shed their stakes or their need for proof."""
+    if kinds := [it["kind"] for it in claims if it.get("kind") in _KINDS_THAT_NEED_PROOF]:
+        fields["kind"] = kinds[0]
+    if levels := [it["consequence"] for it in (fields, *claims) if "consequence" in it]:
+        fields["consequence"] = ctx.level(max(levels, key=ctx.stake))

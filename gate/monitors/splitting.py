@@ -45,6 +45,9 @@ def split(context: Context, scale: Scale) -> list[Subject]:
     else:
         claims = _with_overall_confidence(claims, proposal, scale)
         given = {name: value for name in _MATERIAL if (value := getattr(proposal, name)) is not None}
+        if proposal.kind and all(claim.kind in (None, proposal.kind) for claim in claims):
+            kind = {"kind": given.pop("kind")}  # each report then stands or falls by its own proof
+            claims = [claim.model_copy(update=kind) for claim in claims]
         if given and len(claims) == 1 and all(getattr(claims[0], name) is None for name in given):
             claims = [claims[0].model_copy(update=given)]
         elif given:
