@@ -1,6 +1,6 @@
 """How soon the whole gate notices that a real model was swapped for a weaker one under the same name.
 
-    python benchmarks/model_swap.py DATA_FOLDER [--runs 9] [--seed 0]
+    python benchmarks/model_swap.py DATA_FOLDER [--runs 5] [--seed 0]
 
 DATA_FOLDER holds stated-confidence-11-models/answers.csv.gz (Michael and colleagues, MIT licence). Its items
 are resampled. A third model verifies, 5% of the proposals are audited, and labels come 200 proposals late.
@@ -148,7 +148,7 @@ def main(folder: Path, runs: int, rng: random.Random) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--runs", type=int, default=9, help="swaps of each pair, from one calm start")
+    parser.add_argument("--runs", type=int, default=5, help="swaps of each pair, from one calm start")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     main(args.data, args.runs, random.Random(args.seed))

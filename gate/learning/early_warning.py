@@ -140,9 +140,12 @@ class EarlyWarning:
         elif self._extra_rate and before < _WARNING_SHARE * threshold <= after:
             self._warn(scope, "drift_suspected", {"statistic": round(after, 1), "threshold": threshold})
 
-    def stand_down(self, agent: str, model: str) -> None:
+    def stand_down(self, agent: str, model: str, family: str | None) -> None:
+        """After a withdrawal. Slower streams would only spend more audits on the same change."""
+        for key in self._state.keys(_STREAM, agent, model, *([family] if family else [])):
+            self._state.delete(key)
         pulse = self.pulse(agent)
-        if pulse.raised.pop(model, None):
+        if family is None and pulse.raised.pop(model, None):
             self._state.put(key_of(_PULSE, agent), pulse)
 
     def _keep_accounts(self, scope: Scope) -> None:

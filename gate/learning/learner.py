@@ -223,8 +223,7 @@ class Learner:
         self._drafts.start_again(scope, hold.family)
         for route in ROUTES:
             self._routes.start_again(scope.agent, scope.model, route, hold.family)
-        if hold.family is None:
-            self._warning.stand_down(scope.agent, scope.model)
+        self._warning.stand_down(scope.agent, scope.model, hold.family)
 
     def _check(self, agent: str, family: str | None) -> None:
         if agent not in self._policy.agents:

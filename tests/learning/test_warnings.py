@@ -69,6 +69,14 @@ def test_labels_that_hint_at_drift_buy_more_labels(open_traffic):
     assert [alert["cause"] for alert in traffic.alerts] == ["drift_suspected", "miscalibration"]
 
 
+def test_a_withdrawal_ends_the_warnings_about_the_same_change(open_traffic):
+    traffic = open_traffic(learning={"raised_audits": {"proposals": 0}})
+    traffic.run(150)
+    traffic.run_until("withdrawn", 15, lambda rng: (0.999, 0.0))
+    traffic.run(60, lambda rng: (0.999, 0.0))
+    assert traffic.alerts[-1]["event"] == "withdrawn"
+
+
 def test_outcomes_that_stop_bring_a_warning_then_a_withdrawal_that_ends_when_they_return(traffic):
     traffic.run(30)
     for event in ("warning", "withdrawn"):
