@@ -1,0 +1,179 @@
+"""One contender on its own topics: its processes, a producer in front, a `read_committed` reader behind."""
+
+import asyncio
+import os
+import sys
+import time
+import uuid
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from aiokafka import AIOKafkaProducer, TopicPartition
+
+from benchmarks.speed import workload
+from benchmarks.speed.broker import ROOT, free_port
+from gate.stream.reader import LogReader
+from gate.stream.settings import Settings
+from gate.stream.topics import admin_client, create_topics
+
+ROUTES = ("answer", "retrieve", "verify", "human", "declined")
+_PATIENCE_SECONDS = 300
+_SETTLE_SECONDS = 0.3
+
+Messages = Sequence[tuple[str, bytes]]
+
+
+class Site(NamedTuple):
+    """Where a run takes place."""
+
+    bootstrap: str
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    program: tuple[str, ...]
+    variables: Mapping[str, object] = field(default_factory=dict)
+    partitions: int = 1
+
+
+class Usage(NamedTuple):
+    """For each message, in microseconds."""
+
+    cpu: float
+    wall: float
+
+
+def host(module: str, *arguments: str) -> tuple[str, ...]:
+    return (f"benchmarks.speed.hosts.{module}", *arguments)
+
+
+WORKER = ("gate", "worker")
+
+
+class Rig:
+    def __init__(self, contender: Contender, settings: Settings, folder: Path) -> None:
+        self.name, self.settings, self.folder = contender.name, settings, folder
+        self.producer = AIOKafkaProducer(max_batch_size=512 * 1024, **settings.client_arguments())
+        self.processes: list[psutil.Popen] = []
+        self.routes: Counter[str] = Counter()
+        self.arrivals: list[tuple[float, bytes]] | None = None
+        """Where it is a list, it collects each decision with the time at which the reader had it."""
+        self._contender = contender
+        self._sent = 0
+        self._last_arrival = 0.0
+
+    def launch(self, state: str = "state") -> None:
+        variables = {
+            "GATE_BOOTSTRAP": self.settings.bootstrap,
+            "GATE_PREFIX": self.settings.prefix,
+            "GATE_POLICY": workload.write_policy(self.folder),
+            "GATE_STATE": self.folder / state,
+            "GATE_PORT": free_port(),
+            "GATE_SLOW_MONITORS": "false",
+            "OPENBLAS_NUM_THREADS": 1,
+            **self._contender.variables,
+        }
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("GATE_")}
+        environment |= {name: str(value) for name, value in variables.items()}
+        with (self.folder / "log").open("a") as log:
+            command = [sys.executable, "-m", *self._contender.program]
+            self.processes.append(psutil.Popen(command, env=environment, cwd=ROOT, stdout=log, stderr=log))
+
+    def stop(self, *, kill: bool = False) -> None:
+        while self.processes:
+            process = self.processes.pop()
+            if process.poll() is None:
+                process.kill() if kill else process.terminate()
+            process.wait()
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "log").read_text()
+
+    def cpu_seconds(self) -> float:
+        """Of all threads, in user and kernel mode. The broker's is not in it."""
+        return float(sum(sum(process.cpu_times()[:2]) for process in self.processes))
+
+    async def send(self, agent: str, value: bytes, topic: str = "proposals") -> None:
+        self._sent += 1
+        await self.producer.send(self.settings.topic(topic), value, agent.encode())
+
+    async def decided(self) -> float:
+        """Wait until all that was sent has its decision, and return when the last one came."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self.routes.total() < self._sent:
+            if time.monotonic() > deadline or any(it.poll() is not None for it in self.processes):
+                raise RuntimeError(f"{self.name} made {self.routes.total()} of {self._sent}:\n{self.log}")
+            await asyncio.sleep(0.02)
+        return self._last_arrival
+
+    async def drive(self, messages: Messages, topic: str = "proposals") -> Usage:
+        """Work off a backlog. The contender is paused while it builds up, so the sender sets no pace."""
+        for process in self.processes:
+            process.suspend()
+        try:
+            for agent, value in messages:
+                await self.send(agent, value, topic)
+            await self.producer.flush()
+            cpu, began = self.cpu_seconds(), time.perf_counter()
+        finally:
+            for process in self.processes:
+                process.resume()
+        wall = await self.decided() - began
+        await self._settle()
+        return Usage((self.cpu_seconds() - cpu) / len(messages) * 1e6, wall / len(messages) * 1e6)
+
+    async def _settle(self) -> None:
+        """Each host goes on storing state after its decisions can be read."""
+        while True:
+            before = self.cpu_seconds()
+            await asyncio.sleep(_SETTLE_SECONDS)
+            if self.cpu_seconds() - before < 0.015:
+                return
+
+    async def read(self, reader: LogReader) -> None:
+        numbers = range(self._contender.partitions)
+        positions = {TopicPartition(self.settings.topic(route), n): 0 for route in ROUTES for n in numbers}
+        await reader.read(positions)  # finds the leaders
+        while True:
+            for log, page in (await reader.wait(positions, 1.0)).items():
+                if page.start == positions[log] and page.position > page.start:
+                    positions[log] = page.position
+                    if page.records:
+                        self._last_arrival = time.perf_counter()
+                        self.routes[log.topic.removeprefix(self.settings.prefix)] += len(page.records)
+                    if self.arrivals is not None:
+                        self.arrivals += [(self._last_arrival, record.value) for record in page.records]
+
+
+@asynccontextmanager
+async def rigs_for(site: Site, *contenders: Contender) -> AsyncIterator[list[Rig]]:
+    """Each is launched once. Their topics are deleted at the end."""
+    async with AsyncExitStack() as stack:
+        rigs = []
+        for contender in contenders:
+            name = f"bench-{uuid.uuid4().hex[:8]}"
+            settings = Settings(bootstrap=site.bootstrap, prefix=f"{name}.")
+            (site.folder / name).mkdir()
+            await create_topics(settings, contender.partitions)
+            stack.push_async_callback(_delete_topics, settings)
+            rig = Rig(contender, settings, site.folder / name)
+            await stack.enter_async_context(rig.producer)
+            reader = await stack.enter_async_context(LogReader(settings))
+            stack.callback(asyncio.create_task(rig.read(reader)).cancel)
+            stack.callback(rig.stop, kill=True)
+            rig.launch()
+            rigs.append(rig)
+        yield rigs
+
+
+async def _delete_topics(settings: Settings) -> None:
+    async with admin_client(settings) as admin:
+        await admin.delete_topics([name for name in await admin.list_topics() if settings.prefix in name])
