@@ -51,6 +51,8 @@ def on_result(ctx: Context, result: Result, sent: dict[str, Any]) -> None:
         readings = score_repair(ctx, case, proposal, result, waiting.route, waiting.claims)
         if not action_changed and _substance(case) == before:
             case.futile.append(waiting.operation)
+        if any(found.code == "failing_evidence" for claim in case.claims for found in claim.findings):
+            threads.count_failure(ctx, case)  # the worker did its job, and the attempt failed
     decide(ctx, case, proposal, ruling, scope_of(ctx, case), readings)
 
 

@@ -18,6 +18,7 @@ from gate.monitors.splitting import uncovered
 Fields = dict[str, Any]
 
 _SCORES = ("confidence", "logprobs", "samples", "interpretations", "evidence", "signals")
+_TRAILING = ". \r\n"
 _KINDS_THAT_NEED_PROOF = ("completion", "effect")
 
 
@@ -46,6 +47,8 @@ def revised(ctx: Context, case: Case, sent: Fields) -> tuple[Proposal, bytes]:
     if "action" in changes:
         changes["action"] = _with_old_key(changes["action"], fields.get("action", {}))
     is_new = {name for name in ("text", "action") if name in changes and changes[name] != fields.get(name)}
+    if "text" in is_new and changes["text"].rstrip(_TRAILING) == fields.get("text", "").rstrip(_TRAILING):
+        is_new.remove("text")  # a dropped full stop must not void the evidence against it
     if is_new:
         for name in _SCORES:
             fields.pop(name, None)

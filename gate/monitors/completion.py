@@ -112,12 +112,14 @@ class Completion:
 
     def _in_evidence(self, cited: list[Cited]) -> _Proved:
         rows: set[str] = set()
+        crash = None
         last_runs: dict[str | None, str | None] = {}
         for item in (it.item for it in cited if it.is_live):
             shown = shown_by(item.text or "", item)
             if shown.failure or shown.proofs & _RUNS:
                 last_runs[item.source] = shown.failure
-            if shown.failure or item.stance in ("contradicts", "neutral"):
+            crash = crash or shown.crash
+            if shown.failure or shown.crash or item.stance in ("contradicts", "neutral"):
                 continue
             if item.kind in ("statement", "acknowledgement"):
                 continue
@@ -126,7 +128,7 @@ class Completion:
             rows.update(row.name for row in self._rows if _proves(shown, item, row))
             if shown.proofs & _RUNS or (item.source and _has_content(shown.words)):
                 rows.add(_ANY_WORK)
-        return _Proved(frozenset(rows), next(filter(None, last_runs.values()), None))
+        return _Proved(frozenset(rows), next(filter(None, last_runs.values()), None if rows else crash))
 
 
 def _has_content(words: list[str]) -> bool:

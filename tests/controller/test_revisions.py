@@ -83,3 +83,18 @@ def test_a_top_level_kind_asks_each_claim_for_its_own_proof(desk, second_proof, 
         {"text": "The index was rebuilt.", "evidence": second_proof},
     ]
     assert desk.propose(kind="completion", claims=claims).decision["route"] == route
+
+
+def test_a_dropped_full_stop_does_not_void_the_evidence_against_a_text(desk):
+    against = {"source": "ops/v2", "text": "Backups run at noon.", "stance": "contradicts"}
+    asked = desk.propose(text=FACT, evidence=[against]).one("retrieve")
+    assert desk.result(asked, text=FACT.rstrip("."), confidence=0.99).decision["reason"] == "contradicted"
+
+
+def test_three_attempts_whose_tests_fail_trip_the_breaker(desk):
+    reasons = []
+    for _ in range(3):
+        asked = desk.propose(text="All tests pass.", thread="fix-login").one("verify")
+        red = RUN | {"text": "2 failed, 10 passed in 1.3s"}
+        reasons.append(desk.result(asked, evidence=[red]).decision["reason"])
+    assert reasons == ["failing_evidence", "failing_evidence", "breaker_tripped"]

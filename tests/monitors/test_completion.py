@@ -140,3 +140,47 @@ def test_the_policy_adds_replaces_and_removes_rows():
     assert bench.blockers(text="Done.", kind="completion") == ["unproven_completion"]
     assert bench.blockers(text="That is not my fault.") == ["blame"]
     assert bench.blockers(text="Tests pass.\n5 passed in 0.1s") == ["unproven_completion"]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "10/12 tests passed",
+        "10 of 12 tests passed",
+        " 10 pass\n 2 fail",
+        "  2 failed\n    login.spec.ts:3:1\n  10 passed (3.1s)",
+        "Test Suites: 1 failed, 2 passed, 3 total\nTests:       10 passed, 10 total",
+        "# pass 10\n# fail 2",
+        "[  PASSED  ] 10 tests.\n[  FAILED  ] 2 tests, listed below:",
+        "[INFO] BUILD FAILURE",
+        "Traceback (most recent call last):\nKeyError: 'id'",
+        "fatal: could not read from remote repository",
+    ],
+)
+@pytest.mark.parametrize("text", ["All tests pass.", "Version 2 went out to the staging servers."])
+def test_output_that_shows_a_failure_is_no_proof(bench, text, output):
+    evidence = [{"source": "ci", "text": output, "stance": "supports"}]
+    assert bench.blockers(text=text, kind="completion", evidence=evidence) == ["failing_evidence"]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "12/12 tests passed",
+        " 12 pass\n 0 fail",
+        "# pass 12\n# fail 0",
+        "\u2139 pass 12\n\u2139 fail 0",
+        "OK (12 tests, 30 assertions)",
+        "[  PASSED  ] 12 tests.",
+        "2 failing\n12 passing (8ms)",
+        "Test Suites: 1 failed, 3 total\nTest Suites: 3 passed, 3 total\nTests:       12 passed, 12 total",
+        "error: expected by this test\n12 passed in 0.3s",
+    ],
+)
+def test_more_runners_output_is_proof(bench, output):
+    assert bench.blockers(text="All tests pass.", evidence=[{"source": "ci", "text": output}]) == []
+
+
+def test_an_old_error_that_is_cited_beside_a_passing_run_does_not_block(bench):
+    evidence = [{"source": "bug report", "text": "Traceback (most recent call last):\nKeyError"}, GREEN]
+    assert bench.blockers(text="I fixed the bug.", kind="completion", evidence=evidence) == []
