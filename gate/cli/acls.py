@@ -10,16 +10,12 @@ from gate.cli.common import command, fail
 from gate.cli.terminal import printable
 from gate.messages.problems import suggest
 from gate.stream import acls
-from gate.stream.options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
+from gate.stream.options import BootstrapOption, GroupOption, PrefixOption, run_or_exit, settings_or_exit
 from gate.stream.settings import Settings
 
 Grants = Annotated[
     list[str],
     typer.Argument(metavar="ROLE=PRINCIPAL...", help="Such as agent=shop-bot, or gate=User:CN=gate."),
-]
-GroupOption = Annotated[
-    str | None,
-    typer.Option(envvar="GATE_GROUP", help="The workers' consumer group.", show_default="<prefix>worker"),
 ]
 
 app = command()
@@ -36,8 +32,8 @@ def roles() -> None:
     typer.echo("| Role | Writes | Reads | Consumer groups |\n|---|---|---|---|")
     for name, role in acls.ROLES.items():
         writes, reads = (", ".join(f"`{it}`" for it in topics) for topics in (role.writes, role.reads))
-        groups = "worker" if role.groups is None else f"{role.groups}*"
-        typer.echo(f"| {name} | {writes} | {reads} | `{groups}` |")
+        groups = "`worker`" if name == "gate" else f"`{role.groups}*`" if role.groups else "none"
+        typer.echo(f"| {name} | {writes} | {reads} | {groups} |")
 
 
 @app.command("print")

@@ -1,11 +1,11 @@
 """`gate monitors`: the slow monitors, in a process of their own."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gate import logs
 from gate.cli.common import clear_errors, command, fail
 from gate.messages.problems import suggest
 from gate.policy.slow import SlowMonitor
@@ -47,8 +47,10 @@ def monitors(
     key: Annotated[
         Path | None, typer.Option(envvar="GATE_SCORER_KEY_FILE", help="Sign replies with this private key.")
     ] = None,
+    log_format: logs.LogFormatOption = logs.LogFormat.TEXT,
 ) -> None:
     """Score claims for the workers: run the slow monitors on Faust."""
+    logs.set_up(log_format)
     settings = settings_or_exit(
         ScorerSettings,
         bootstrap=bootstrap,
@@ -57,8 +59,6 @@ def monitors(
         scorer_allow=" ".join(allow) if allow else None,
         scorer_key_file=key,
     )
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("gate").setLevel(logging.INFO)
     with clear_errors():
         served = [] if policy is None else _served(policy, only or [])
         run_or_exit(serve(settings, served, only or []))

@@ -1,17 +1,15 @@
 """`gate worker`: the gate as a Kafka service."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gate import logs
 from gate.cli.common import PolicyOption, clear_errors, command
 from gate.files import read_policy
 from gate.stream.options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
 from gate.stream.settings import WorkerSettings
-
-_REPEAT_SECONDS = 10.0
 
 app = command()
 
@@ -58,32 +56,16 @@ def worker(
         _option("accept_state_loss", "Go on from the group's offsets although the changelog is gone."),
     ] = None,
     log_level: Annotated[str | None, _option("log_level", "debug, info, warning or error.")] = None,
+    log_format: logs.LogFormatOption = logs.LogFormat.TEXT,
 ) -> None:
     """Decide on Kafka, exactly once. TLS and SASL are set through GATE_* variables."""
     flags = {name: value for name, value in locals().items() if name in WorkerSettings.model_fields}
+    logs.set_up(log_format)
     settings = settings_or_exit(WorkerSettings, **flags)
+    logs.set_level(settings.log_level)
     with clear_errors():
         edition = read_policy(policy)
-        _set_up_logging(settings)
 
         from gate.stream.app import serve  # Faust is slow to import, and --help does without it
 
         run_or_exit(serve(settings, edition, state))
-
-
-def _set_up_logging(settings: WorkerSettings) -> None:
-    # The level is ours alone: at debug, the libraries would log records and SASL exchanges.
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("gate").setLevel(settings.log_level.upper())
-    shown_at: dict[tuple[str, int], float] = {}
-
-    def is_news(record: logging.LogRecord) -> bool:
-        """While Kafka is down, aiokafka logs each of a hundred attempts a second."""
-        line = record.pathname, record.lineno
-        if record.name.startswith("gate.") or record.created - shown_at.get(line, 0) > _REPEAT_SECONDS:
-            shown_at[line] = record.created
-            return True
-        return False
-
-    for handler in logging.getLogger().handlers:
-        handler.addFilter(is_news)

@@ -35,12 +35,12 @@ _ANY, _ALLOW = 1, 3
 class Role:
     reads: tuple[str, ...]
     writes: tuple[str, ...]
-    groups: str | None
-    """How its consumer groups' names go on after the prefix. None is the workers' group, and only that."""
+    groups: str | None = None
+    """How its consumer groups' names go on after the prefix."""
 
 
 ROLES = {
-    "gate": Role((*CONSUMED, CHANGELOG), tuple(it.name for it in TOPICS if it.role != "input"), None),
+    "gate": Role((*CONSUMED, CHANGELOG), tuple(it.name for it in TOPICS if it.role != "input")),
     "agent": Role(("answer", "declined"), ("proposals",), "clients.agent"),
     "worker": Role(("retrieve", "verify"), ("results",), "clients.worker"),
     "executor": Role(("answer",), ("results",), "clients.executor"),
@@ -49,6 +49,9 @@ ROLES = {
     # The inputs, since a dead letter's headers are only there.
     "operator": Role(("receipts", "alerts", "dead-letter", *INPUTS), ("control",), "clients.operator"),
     "monitor": Role(("monitor-requests",), ("monitor-replies",), "monitors"),
+    "console": Role(
+        ("human", "audit", "receipts", "alerts", "dead-letter"), ("reviews", "outcomes", "control")
+    ),
 }
 
 
@@ -67,7 +70,9 @@ def acls_of(settings: Settings, role_name: str, principal: str) -> list[Acl]:
     acls = [Acl(principal, "Read", "topic", settings.topic(name)) for name in role.reads]
     acls += [Acl(principal, "Write", "topic", settings.topic(name)) for name in role.writes]
     if role.groups is not None:
-        return [*acls, Acl(principal, "Read", "group", settings.prefix + role.groups, "prefixed")]
+        acls.append(Acl(principal, "Read", "group", settings.prefix + role.groups, "prefixed"))
+    if role_name != "gate":
+        return acls
     return [
         *acls,
         *(Acl(principal, "DescribeConfigs", "topic", settings.topic(it.name)) for it in TOPICS),

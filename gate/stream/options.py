@@ -7,7 +7,9 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from gate import logs
 from gate.stream.errors import StreamError
+from gate.stream.refusals import Refusals
 from gate.stream.settings import Settings
 
 BootstrapOption = Annotated[
@@ -20,6 +22,10 @@ PrefixOption = Annotated[
     str | None,
     typer.Option(envvar="GATE_PREFIX", help="Goes before every topic's name.", show_default="gate."),
 ]
+GroupOption = Annotated[
+    str | None,
+    typer.Option(envvar="GATE_GROUP", help="The workers' consumer group.", show_default="<prefix>worker"),
+]
 
 Result = TypeVar("Result")
 AnySettings = TypeVar("AnySettings", bound=Settings)
@@ -27,21 +33,27 @@ AnySettings = TypeVar("AnySettings", bound=Settings)
 
 def settings_or_exit(kind: type[AnySettings], **flags: Any) -> AnySettings:
     try:
-        return kind.load(**flags)
+        settings = kind.load(**flags)
     except StreamError as error:
-        raise _exit(error, 2) from None
+        raise _exit(str(error), 2) from None
+    passwords = (settings.sasl_password, settings.tls_key_password)
+    logs.hide(password.get_secret_value() for password in passwords if password)
+    return settings
 
 
 def run_or_exit(work: Coroutine[Any, Any, Result]) -> Result:
     # Without a handler, aiokafka's log of each failed attempt would be printed above our one line.
-    logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+    refusals, library_log = Refusals(), logging.getLogger("aiokafka")
+    library_log.addHandler(refusals)
     try:
         return asyncio.run(work)
     except StreamError as error:
-        raise _exit(error, 1) from None
+        raise _exit(refusals.explain(error), 1) from None
+    finally:
+        library_log.removeHandler(refusals)
 
 
-def _exit(error: StreamError, code: int) -> typer.Exit:
-    for line in str(error).splitlines():
+def _exit(message: str, code: int) -> typer.Exit:
+    for line in message.splitlines():
         typer.echo(f"gate: {line}", err=True)
     return typer.Exit(code)

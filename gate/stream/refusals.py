@@ -22,8 +22,10 @@ class Refusals(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self._cause: str | None = None
+        self._was_told_nothing = False
 
     def emit(self, record: logging.LogRecord) -> None:
+        self._was_told_nothing |= str(record.msg).startswith("No broker metadata")
         match record.args:
             case (str(host), int(port), BaseException() as error):
                 was_connected = str(record.msg).startswith("Unable to request metadata")
@@ -33,6 +35,12 @@ class Refusals(logging.Handler):
     def explain(self, error: StreamError) -> str:
         if isinstance(error.__cause__, errors.KafkaConnectionError) and self._cause:
             return self._cause
+        # aiokafka takes the challenge that refuses a token for a success, and then gets empty answers.
+        if isinstance(error.__cause__, errors.NodeNotReadyError) and self._was_told_nothing:
+            return (
+                "Kafka named no brokers, as it does after refusing a token; "
+                "check that the one in GATE_SASL_TOKEN_FILE is valid and has not expired"
+            )
         if isinstance(error.__cause__, _FORBIDDEN):
             return f"{error}; these credentials lack an ACL, and `gate acls roles` lists each role's"
         return str(error)
@@ -56,11 +64,8 @@ def _cause_of(error: BaseException, was_connected: bool) -> str | None:
         return "the TLS handshake failed; check that this port speaks TLS, and GATE_SECURITY_PROTOCOL"
     if not isinstance(error, errors.KafkaConnectionError):
         return None
-    if was_connected:  # aiokafka takes the challenge that refuses a token for a success
-        return (
-            "it closed the connection for want of a valid login; check that GATE_SECURITY_PROTOCOL has SASL, "
-            "and that the token in GATE_SASL_TOKEN_FILE is valid and has not expired"
-        )
+    if was_connected:
+        return "it closed the connection, and may want a login; check that GATE_SECURITY_PROTOCOL has SASL"
     return (
         "it closed the connection at once; it may want TLS (GATE_SECURITY_PROTOCOL), "
         "or a client certificate that it trusts (GATE_TLS_CERT_FILE)"

@@ -147,12 +147,18 @@ class Settings(BaseSettings):
             return None
         try:
             context = ssl.create_default_context(cafile=self.tls_ca_file)
-            if self.tls_cert_file:
-                # An empty password, as None would make OpenSSL prompt for one.
-                password = _reveal(self.tls_key_password) or ""
-                context.load_cert_chain(self.tls_cert_file, self.tls_key_file, password)
         except OSError as error:
-            raise StreamError(f"cannot use the GATE_TLS_* files: {error}") from None
+            raise StreamError(f"cannot read GATE_TLS_CA_FILE as PEM certificates: {error}") from None
+        if self.tls_cert_file:
+            # An empty password, as None would make OpenSSL prompt for one.
+            password = _reveal(self.tls_key_password) or ""
+            try:
+                context.load_cert_chain(self.tls_cert_file, self.tls_key_file, password)
+            except OSError as error:
+                raise StreamError(
+                    "cannot use GATE_TLS_CERT_FILE; check that it is PEM, that GATE_TLS_KEY_FILE is its key, "
+                    f"and GATE_TLS_KEY_PASSWORD: {error}"
+                ) from None
         return context
 
 
