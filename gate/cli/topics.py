@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from gate.cli.common import clear_errors, command
+from gate.stream.growth import grow_partitions
 from gate.stream.manifest import DEFAULT_PARTITIONS, TOPICS
-from gate.stream.options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
+from gate.stream.options import BootstrapOption, GroupOption, PrefixOption, run_or_exit, settings_or_exit
 from gate.stream.settings import Settings
 from gate.stream.topics import create_topics
 
@@ -16,7 +17,7 @@ app = command()
 
 @app.callback()
 def _topics() -> None:
-    """Create the Kafka topics, or export their manifest and schemas."""
+    """Create the Kafka topics, add partitions, or export their manifest and schemas."""
 
 
 @app.command()
@@ -29,7 +30,7 @@ def create(
             envvar="GATE_PARTITIONS",
             min=1,
             max=1024,
-            help="The most workers that can share the load. It cannot change later.",
+            help="The most workers that can share the load. Only `gate topics grow` may change it.",
             show_default=f"that of the existing topics, else {DEFAULT_PARTITIONS}",
         ),
     ] = None,
@@ -50,6 +51,19 @@ def create(
     for topic in TOPICS:
         state = "created" if topic.name in created else "checked"
         typer.echo(f"{state} {settings.topic(topic.name)} (partitions: {layout.counts[topic.name]})")
+
+
+@app.command()
+def grow(
+    partitions: Annotated[int, typer.Option(min=1, max=1024, help="The new number. It can never go down.")],
+    bootstrap: BootstrapOption = None,
+    prefix: PrefixOption = None,
+    group: GroupOption = None,
+) -> None:
+    """Add partitions, and move each agent's state to its new one. Stop every worker first."""
+    settings = settings_or_exit(Settings, bootstrap=bootstrap, prefix=prefix, group=group)
+    moved = run_or_exit(grow_partitions(settings, partitions))
+    typer.echo(f"{settings.prefix}* has {partitions} partitions; agents moved: {moved}. Start the workers")
 
 
 @app.command()
