@@ -2,8 +2,8 @@
 
     python -m benchmarks.evaluation_scale [--receipts 1000000] [--only-decisions]
 
-The receipts of one real run are repeated under new ids, and piped in. `--only-decisions` is the worst case for
-memory: every receipt opens a case.
+The receipts of one real run are repeated under new ids, and piped in. `--only-decisions` is the worst case
+for memory: every receipt opens a case.
 """
 
 import argparse

@@ -32,7 +32,8 @@ def sample_of(is_labelled: Array, is_drawn: Array, draw_chance: Array, group: Ar
 
     size, drawn, answered = np.bincount(group), count(is_drawn), is_labelled & is_drawn
     coverage = ratio(count(is_labelled), size)
-    is_census = ((coverage >= CENSUS_SHARE) & (size >= _LEAST_GROUP))[group]
+    is_all_labelled = is_labelled.sum() >= max(CENSUS_SHARE * len(group), _LEAST_GROUP)
+    is_census = ((coverage >= CENSUS_SHARE) & ((size >= _LEAST_GROUP) | is_all_labelled))[group]
     usual_response = answered.sum() / max(is_drawn.sum(), 1)
     response = np.where(drawn >= _LEAST_GROUP, ratio(count(answered), drawn), usual_response)
     chance = np.where(is_census, coverage[group], draw_chance * response[group])

@@ -54,7 +54,7 @@ def judge(overall: Answers, families: dict[str, Answers], work: Operations, audi
     else:
         text = (
             f"There are {overall.labels:,} fair labels, {overall.wrong:,} of them on wrong drafts. "
-            f"A verdict needs {LEAST_LABELS}, with at least {LEAST_OF_EACH_KIND} right and {LEAST_OF_EACH_KIND} wrong."
+            f"A verdict needs {LEAST_LABELS}, with at least {LEAST_OF_EACH_KIND} of each kind."
         )
         reasons.append(Reason("open", "too_few_labels", text))
     if audits.of and audits.share < LEAST_ANSWERED:
@@ -83,10 +83,11 @@ def _against_rival(rival: Contender) -> Reason:
     if gain.high <= WORTHWHILE_GAIN * rival.loss.value:
         return Reason("against", "rival_matches", f"The gate does no better than {name}: it saves {figure}.")
     text = f"The gate is not shown to beat {name}: it saves {figure}."
-    if gain.least <= 0 < gain.value:
+    if gain.least <= 0 < gain.most and rival.unseen >= 0.005:
         text += (
             f" The result of {rival.unseen:.0%} of that rival's choices is never seen, so more of the same"
-            " receipts will not settle it: audit or explore more widely, or evaluate a table."
+            " receipts may not settle it: raise audit_rate or learning.exploration.max_extra_loss, or"
+            " evaluate a table."
         )
         return Reason("open", "rival_unseen", text)
     if gain.least > 0 and (times := ceil((Z * gain.error / gain.least) ** 2)) <= 100:
