@@ -1,0 +1,26 @@
+"""Propose, serve a route and review, on Kafka or embedded. Only the names in `__all__` are public."""
+
+from gate.client.adapters import from_anthropic, from_mcp, from_openai
+from gate.client.asynchronous import AsyncClient
+from gate.client.blocking import Client
+from gate.client.errors import ClientError, Declined, Failed, Refused, Undecided
+from gate.client.messages import Decision, Proposal
+from gate.self_model import SelfModel, self_assessment_schema, self_model_prompt
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "ClientError",
+    "Decision",
+    "Declined",
+    "Failed",
+    "Proposal",
+    "Refused",
+    "SelfModel",
+    "Undecided",
+    "from_anthropic",
+    "from_mcp",
+    "from_openai",
+    "self_assessment_schema",
+    "self_model_prompt",
+]

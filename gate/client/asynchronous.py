@@ -1,0 +1,218 @@
+"""The client for asyncio. The blocking one runs this on a thread of its own."""
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from os import PathLike, fspath
+from typing import Any, Literal, Self, TypeVar, Unpack, get_args
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from gate.client import messages
+from gate.client.embedded import EmbeddedLink
+from gate.client.errors import ClientError, Undecided
+from gate.client.exchange import Exchange
+from gate.client.guard import Guard, GuardOptions
+from gate.client.link import Consumer, Link
+from gate.client.messages import Decision
+from gate.client.workers import Route, Status, Worker, result_for
+from gate.embedded import Gate
+from gate.keys import read_key
+
+Path = str | PathLike[str]
+Key = Path | Ed25519PrivateKey | None
+Verdict = Literal["approve", "reject", "edit"]
+Source = Literal["audit", "review", "complaint"]
+Work = TypeVar("Work", bound=Callable[[Decision], Any])
+Tool = TypeVar("Tool", bound=Callable[..., Awaitable[Any]])
+
+DECIDE_SECONDS = 600.0
+REVIEW_SECONDS = 60.0
+_GRACE_SECONDS = 3.0  # for the gate's own `expired` to arrive
+_ENDINGS = ("answer", "declined")
+
+_log = logging.getLogger(__name__)
+
+
+class AsyncClient:
+    """Sends under one name, and signs where it has a key. Use it on one event loop."""
+
+    def __init__(self, link: Link, name: str, key: Ed25519PrivateKey | None) -> None:
+        """Use `kafka` or `embedded`."""
+        self.name = name
+        self._exchange = Exchange(link, key)
+        self._workers: list[Worker] = []
+        self._consumers: list[Consumer] = []
+        self._serving: list[asyncio.Task[None]] = []
+
+    @classmethod
+    def kafka(cls, bootstrap: str | None = None, *, name: str, key: Key = None, **settings: Any) -> Self:
+        """It connects at its first call. What is not given comes from the GATE_* variables."""
+        from gate.client.kafka import KafkaLink  # slow to import
+
+        return cls(KafkaLink(bootstrap=bootstrap, **settings), name, _private(key))
+
+    @classmethod
+    def embedded(cls, gate: Gate | Path, *, name: str, key: Key = None, state: Path | None = None) -> Self:
+        """On an open gate, or on one of its own from a policy file."""
+        private = _private(key)
+        if not isinstance(gate, Gate):
+            return cls(EmbeddedLink(Gate.open(gate, state), owns_gate=True), name, private)
+        if state is not None:
+            raise TypeError("state goes with a policy file; an open gate has its state already")
+        return cls(EmbeddedLink(gate, owns_gate=False), name, private)
+
+    async def propose(
+        self, *, traceparent: str | None = None, **proposal: Unpack[messages.Proposal]
+    ) -> str | int:
+        """Send a proposal, and return its id."""
+        message = self._exchange.prepare("proposals", self._own(proposal), traceparent)
+        await self._exchange.send(message)
+        return message.id
+
+    async def decide(
+        self,
+        *,
+        timeout: float | None = DECIDE_SECONDS,  # noqa: ASYNC109 - the gate must know it too
+        traceparent: str | None = None,
+        **proposal: Unpack[messages.Proposal],
+    ) -> Decision:
+        """Propose, and wait for the ending. The time-out is the deadline, unless the proposal has one."""
+        if timeout is not None and not 0 < timeout < 1e9:
+            raise ValueError(f"timeout must be a positive number of seconds or None, not {timeout!r}")
+        fields, risk = self._own(proposal), "It may still be released, until its deadline"
+        if timeout is not None and fields.get("deadline") is None:
+            fields["deadline"] = round(time.time() + timeout, 3)
+            risk = "Its deadline has passed, so the gate will not release it from now on"
+        message = self._exchange.prepare("proposals", fields, traceparent)
+        try:
+            async with asyncio.timeout(timeout and timeout + _GRACE_SECONDS):
+                return Decision.of(await self._exchange.ask(message, _ENDINGS, message.id))
+        except TimeoutError:
+            raise Undecided(
+                f"proposal {message.id!r} had no ending within {timeout:g} s. {risk}. Check that a gate is "
+                "running and not in shadow mode, that the id is new, and the topic dead-letter"
+            ) from None
+
+    async def result(
+        self, decision: Decision, status: Status = "done", **result: Unpack[messages.Result]
+    ) -> None:
+        """Report on a repair, or on whether a released action took effect."""
+        await self._exchange.send(result_for(self._exchange, self.name, decision, status, result))
+
+    async def review(
+        self,
+        decision: Decision,
+        verdict: Verdict,
+        *,
+        timeout: float = REVIEW_SECONDS,  # noqa: ASYNC109
+        **review: Unpack[messages.Review],
+    ) -> None:
+        """Give a verdict on exactly this version, and wait until the gate has taken it."""
+        fields = {
+            **review,
+            **decision.model_dump(include={"agent", "decision_id", "digest"}),
+            "verdict": verdict,
+            "reviewer": review.get("reviewer") or self.name,
+        }
+        message = self._exchange.prepare("reviews", fields, decision.traceparent)
+        try:
+            async with asyncio.timeout(timeout):
+                if await self._exchange.may_listen("receipts"):
+                    await self._exchange.ask(message, ("receipts",), decision.proposal_id)
+                else:
+                    await self._exchange.send(message)
+        except TimeoutError:
+            raise Undecided(f"the review had no receipt within {timeout:g} s; it may still count") from None
+
+    async def outcome(
+        self, about: Decision | str | int, source: Source = "audit", **outcome: Unpack[messages.Outcome]
+    ) -> str | int:
+        """Label a proposal, given by a decision or its id. Returns the id that a correction supersedes."""
+        fields = self._own(outcome) | {"source": source, "reporter": outcome.get("reporter") or self.name}
+        if isinstance(about, Decision):
+            fields |= {"agent": about.agent, "proposal_id": about.proposal_id}
+        else:
+            fields["proposal_id"] = about
+        message = self._exchange.prepare("outcomes", fields)
+        await self._exchange.send(message)
+        return message.id
+
+    def guard(self, **options: Unpack[GuardOptions]) -> Callable[[Tool], Tool]:
+        """Decorate an async function, so that it runs only if released, with the released arguments."""
+
+        def decorate(function: Tool) -> Tool:
+            if not inspect.iscoroutinefunction(function):
+                raise TypeError("an AsyncClient guards async functions; Client guards both kinds")
+            return Guard(self, function, options).asynchronous(lambda step: step)  # type: ignore[return-value]
+
+        return decorate
+
+    def worker(
+        self, route: Route, *, concurrency: int = 4, group: str | None = None
+    ) -> Callable[[Work], Work]:
+        """Decorate a function, sync or async, that takes each `Decision` of the route."""
+        if route not in get_args(Route):
+            raise ValueError(f"route must be one of {', '.join(get_args(Route))}, not {route!r}")
+        if concurrency < 1:
+            raise ValueError(f"concurrency must be at least 1, not {concurrency!r}")
+
+        def register(function: Work) -> Work:
+            if any((it.route, it.group) == (route, group) for it in self._workers):
+                raise ValueError(f"this client has a worker on {route} already")
+            self._workers.append(Worker(self._exchange, self.name, route, function, concurrency, group))
+            return function
+
+        return register
+
+    async def start(self) -> None:
+        """Start the workers that are not running yet. They go on in the background until `close`."""
+        await self._exchange.may_listen("dead-letter")  # to log a result that the gate refuses
+        for worker in self._workers[len(self._consumers) :]:
+            link = self._exchange.link
+            consumer = await link.consumer(worker.route, worker.handle, worker.concurrency, worker.group)
+            self._consumers.append(consumer)
+            self._serving.append(asyncio.create_task(consumer.run()))
+            self._serving[-1].add_done_callback(_log_failure)
+
+    async def run(self) -> None:
+        """Start the workers, and serve until cancelled or closed. Raises if one cannot go on."""
+        if not self._workers:
+            raise ClientError("there is no worker to run; decorate a function with @client.worker(route)")
+        try:
+            await self.start()
+            ended, _ = await asyncio.wait(self._serving, return_when=asyncio.FIRST_COMPLETED)
+            for task in ended:
+                task.result()
+        finally:
+            await self.close()
+
+    async def close(self) -> None:
+        """Finish and report the work under way, and let go of the gate."""
+        for consumer in self._consumers:
+            consumer.stop()
+        if self._serving:
+            await asyncio.wait(self._serving)
+        for worker in self._workers:
+            worker.close()
+        await self._exchange.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def _own(self, fields: messages.Proposal | messages.Outcome) -> dict[str, Any]:
+        return {**fields, "agent": fields.get("agent") or self.name}
+
+
+def _private(key: Key) -> Ed25519PrivateKey | None:
+    return key if key is None or isinstance(key, Ed25519PrivateKey) else read_key(fspath(key))
+
+
+def _log_failure(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        _log.error("a worker has stopped: %s", error)

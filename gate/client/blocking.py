@@ -1,0 +1,179 @@
+"""The client for ordinary code: `AsyncClient` on an event loop in a thread of its own."""
+
+import asyncio
+import atexit
+import inspect
+import signal
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from typing import Any, Self, TypeVar, Unpack
+
+from gate.client import messages
+from gate.client.asynchronous import (
+    DECIDE_SECONDS,
+    REVIEW_SECONDS,
+    AsyncClient,
+    Key,
+    Path,
+    Source,
+    Verdict,
+    Work,
+)
+from gate.client.errors import ClientError
+from gate.client.guard import Guard, GuardOptions
+from gate.client.messages import Decision
+from gate.client.workers import Route, Status
+from gate.embedded import Gate
+
+T = TypeVar("T")
+Tool = TypeVar("Tool", bound=Callable[..., Any])
+
+
+class Client:
+    """Sends under one name, and signs where it has a key. Threads may share it."""
+
+    def __init__(self, inner: AsyncClient) -> None:
+        """Use `kafka` or `embedded`."""
+        self.name, self._inner = inner.name, inner
+        self._is_closed = False
+        self._lock, self._closing = threading.Lock(), threading.Lock()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="gate-client", daemon=True)
+        self._thread.start()
+        atexit.register(self._close_at_exit)
+
+    @classmethod
+    def kafka(cls, bootstrap: str | None = None, *, name: str, key: Key = None, **settings: Any) -> Self:
+        """It connects at its first call. What is not given comes from the GATE_* variables."""
+        return cls(AsyncClient.kafka(bootstrap, name=name, key=key, **settings))
+
+    @classmethod
+    def embedded(cls, gate: Gate | Path, *, name: str, key: Key = None, state: Path | None = None) -> Self:
+        """On an open gate, or on one of its own from a policy file."""
+        return cls(AsyncClient.embedded(gate, name=name, key=key, state=state))
+
+    def propose(self, *, traceparent: str | None = None, **proposal: Unpack[messages.Proposal]) -> str | int:
+        """Send a proposal, and return its id."""
+        return self._wait(self._inner.propose(traceparent=traceparent, **proposal))
+
+    def decide(
+        self,
+        *,
+        timeout: float | None = DECIDE_SECONDS,
+        traceparent: str | None = None,
+        **proposal: Unpack[messages.Proposal],
+    ) -> Decision:
+        """Propose, and wait for the ending. The time-out is the deadline, unless the proposal has one."""
+        return self._wait(self._inner.decide(timeout=timeout, traceparent=traceparent, **proposal))
+
+    def result(self, decision: Decision, status: Status = "done", **result: Unpack[messages.Result]) -> None:
+        """Report on a repair, or on whether a released action took effect."""
+        self._wait(self._inner.result(decision, status, **result))
+
+    def review(
+        self,
+        decision: Decision,
+        verdict: Verdict,
+        *,
+        timeout: float = REVIEW_SECONDS,
+        **review: Unpack[messages.Review],
+    ) -> None:
+        """Give a verdict on exactly this version, and wait until the gate has taken it."""
+        self._wait(self._inner.review(decision, verdict, timeout=timeout, **review))
+
+    def outcome(
+        self, about: Decision | str | int, source: Source = "audit", **outcome: Unpack[messages.Outcome]
+    ) -> str | int:
+        """Label a proposal, given by a decision or its id. Returns the id that a correction supersedes."""
+        return self._wait(self._inner.outcome(about, source, **outcome))
+
+    def guard(self, **options: Unpack[GuardOptions]) -> Callable[[Tool], Tool]:
+        """Decorate a function, sync or async: it runs only if released, with the released arguments."""
+
+        def decorate(function: Tool) -> Any:
+            guard = Guard(self._inner, function, options)
+            if inspect.iscoroutinefunction(function):
+                return guard.asynchronous(lambda step: asyncio.wrap_future(self._submit(step)))
+            return guard.blocking(self._wait)
+
+        return decorate
+
+    def worker(
+        self, route: Route, *, concurrency: int = 4, group: str | None = None
+    ) -> Callable[[Work], Work]:
+        """Decorate a function, sync or async, that takes each `Decision` of the route."""
+        return self._inner.worker(route, concurrency=concurrency, group=group)
+
+    def start(self) -> None:
+        """Start the workers that are not running yet. They go on in the background until `close`."""
+        self._wait(self._inner.start())
+
+    def run(self) -> None:
+        """Serve until Ctrl-C, SIGTERM or `close`, and close. Raises if a worker cannot go on."""
+        is_main = threading.current_thread() is threading.main_thread()
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+        try:
+            with suppress(KeyboardInterrupt, CancelledError):
+                self._submit(self._inner.run()).result()
+        finally:
+            if previous is not None:
+                signal.signal(signal.SIGTERM, previous)
+            self.close()
+
+    def close(self) -> None:
+        """Finish and report the work under way, and let go of the gate."""
+        with self._closing:
+            if self._is_closed:
+                return
+            self._wait(self._inner.close())
+            with self._lock:
+                self._is_closed = True
+            asyncio.run_coroutine_threadsafe(_finish_tasks(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+            atexit.unregister(self._close_at_exit)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _close_at_exit(self) -> None:
+        # By now Python starts no threads, so workers could finish nothing: leave their work uncommitted.
+        if not self._inner._serving:
+            with suppress(RuntimeError):
+                self.close()
+
+    def _submit(self, step: Coroutine[Any, Any, T]) -> Future[T]:
+        with self._lock:
+            if self._is_closed:
+                step.close()
+                raise ClientError("the client is closed")
+            return asyncio.run_coroutine_threadsafe(step, self._loop)
+
+    def _wait(self, step: Coroutine[Any, Any, T]) -> T:
+        if threading.current_thread() is self._thread:
+            step.close()
+            raise ClientError(
+                "an async worker cannot make blocking calls: use a plain function, or AsyncClient"
+            )
+        future = self._submit(step)
+        try:
+            return future.result()
+        except CancelledError:
+            raise ClientError("the client was closed before the call ended") from None
+        finally:
+            future.cancel()  # after Ctrl-C
+
+
+async def _finish_tasks() -> None:
+    """So that no caller is left waiting on a loop that has stopped."""
+    if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        _, late = await asyncio.wait(tasks, timeout=1)
+        for task in late:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=1)

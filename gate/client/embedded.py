@@ -1,0 +1,139 @@
+"""The link to a gate in this process. It watches the gate, so it also hears what others' messages cause."""
+
+import asyncio
+import logging
+import threading
+from collections import defaultdict, deque
+from contextlib import suppress
+from weakref import WeakKeyDictionary
+
+from gate.client.errors import ClientError
+from gate.client.link import Consumer, Handler, Listener
+from gate.embedded import Gate
+from gate.messages.record import Record
+from gate.store.sqlite import StoreError
+
+BACKLOG = 1_000
+_TICK_SECONDS = 0.25
+_ROUTES = ("answer", "retrieve", "verify", "human")
+
+_log = logging.getLogger(__name__)
+_served: WeakKeyDictionary[Gate, set[tuple[str, str | None]]] = WeakKeyDictionary()
+_served_lock = threading.Lock()
+
+
+class _Queue:
+    def __init__(self, backlog: deque[Record], handler: Handler, concurrency: int) -> None:
+        self.records = deque(backlog)
+        self.changed = asyncio.Event()
+        self._handler, self._concurrency, self._is_stopped = handler, concurrency, False
+
+    async def run(self) -> None:
+        for result in await asyncio.gather(
+            *(self._work() for _ in range(self._concurrency)), return_exceptions=True
+        ):
+            if result is not None:
+                raise result
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self.changed.set()
+
+    async def _work(self) -> None:
+        # Nothing would deliver the queue again, so a stop empties it first.
+        try:
+            while self.records or not self._is_stopped:
+                if self.records:
+                    await self._handler(self.records.popleft())
+                else:
+                    self.changed.clear()
+                    await self.changed.wait()
+        finally:
+            self.stop()
+
+
+class EmbeddedLink:
+    def __init__(self, gate: Gate, *, owns_gate: bool) -> None:
+        self._gate, self._owns_gate = gate, owns_gate
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._ticker: asyncio.Task[None] | None = None
+        self._listeners: dict[str, Listener] = {}
+        self._backlogs: dict[str, deque[Record]] = defaultdict(lambda: deque(maxlen=BACKLOG))
+        self._queues: dict[tuple[str, str | None], _Queue] = {}
+
+    async def send(self, record: Record) -> list[Record]:
+        await self._attach()
+        if record.topic == "proposals":
+            for (topic, _), queue in self._queues.items():
+                if len(queue.records) >= BACKLOG:
+                    raise ClientError(
+                        f"{BACKLOG:,} decisions wait for the worker on {topic}; try again later"
+                    )
+        try:
+            return await asyncio.to_thread(
+                self._gate.handle, record.topic, record.value, None, record.headers
+            )
+        except StoreError as error:
+            raise ClientError(str(error)) from error
+
+    async def listen(self, topics: tuple[str, ...], listener: Listener) -> None:
+        self._listeners |= dict.fromkeys(topics, listener)
+        await self._attach()
+
+    async def consumer(self, topic: str, handler: Handler, concurrency: int, group: str | None) -> Consumer:
+        with _served_lock:
+            served = _served.setdefault(self._gate, set())
+            if (topic, group) in served:
+                raise ClientError(f"this gate has a worker on {topic} already; each would do all the work")
+            served.add((topic, group))
+        queue = self._queues[topic, group] = _Queue(self._backlogs[topic], handler, concurrency)
+        await self._attach()
+        return queue
+
+    async def close(self) -> None:
+        with _served_lock:
+            _served.get(self._gate, set()).difference_update(self._queues)
+        if self._ticker:
+            self._ticker.cancel()
+            await asyncio.wait([self._ticker])
+        await asyncio.to_thread(self._detach)
+
+    async def _attach(self) -> None:
+        if self._loop is None:
+            self._loop = asyncio.get_running_loop()
+            with self._gate._lock:
+                self._gate._watchers.append(self._saw)
+            self._ticker = asyncio.create_task(self._tick())
+
+    def _detach(self) -> None:
+        if self._loop:
+            self._gate._unwatch(self._saw)
+        if self._owns_gate:
+            self._gate.close()
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            try:
+                await asyncio.to_thread(self._gate.tick)
+            except StoreError as error:
+                if self._gate._is_closed:
+                    return
+                _log.warning("cannot fire the gate's timers: %s", error)
+
+    def _saw(self, records: list[Record]) -> None:
+        if records and self._loop:
+            with suppress(RuntimeError):  # the loop has ended, and nobody closed the client
+                self._loop.call_soon_threadsafe(self._deliver, records)
+
+    def _deliver(self, records: list[Record]) -> None:
+        for record in records:
+            if listener := self._listeners.get(record.topic):
+                listener(record)
+            if record.topic in _ROUTES:
+                queues = [queue for (topic, _), queue in self._queues.items() if topic == record.topic]
+                for queue in queues:
+                    queue.records.append(record)
+                    queue.changed.set()
+                if not queues:
+                    self._backlogs[record.topic].append(record)

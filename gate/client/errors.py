@@ -1,0 +1,44 @@
+"""How a call of the client fails. None of these means that work was released."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gate.client.messages import Decision
+
+
+class ClientError(RuntimeError):
+    """The client cannot do what was asked. The message says why."""
+
+
+class Forbidden(ClientError):
+    """The broker's ACLs keep this client from a topic."""
+
+
+class Refused(ClientError):
+    """The message is a dead letter, or would be one."""
+
+    def __init__(self, topic: str, error: str) -> None:
+        super().__init__(topic, error)
+        self.topic, self.error = topic, error
+
+    def __str__(self) -> str:
+        return f"the gate refuses this message on {self.topic}: {self.error}"
+
+
+class Undecided(ClientError, TimeoutError):
+    """No word came from the gate in time."""
+
+
+class Declined(ClientError):
+    """A guarded function was not run."""
+
+    def __init__(self, message: str, decision: "Decision") -> None:
+        super().__init__(message, decision)
+        self.decision = decision
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Failed(Exception):
+    """For a worker or a guarded function to raise where it is certain that nothing took effect."""

@@ -1,0 +1,225 @@
+"""Turns each call of a function into a proposal, and runs it only as it was released."""
+
+import functools
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
+from inspect import Parameter
+from string import Formatter
+from typing import TYPE_CHECKING, Any, TypedDict, get_type_hints
+
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter
+
+from gate.client.actions import Arguments, Derived, action_of, filled
+from gate.client.errors import ClientError, Declined, Failed
+from gate.client.exchange import as_json
+from gate.client.messages import Action, Decision, Proposal
+from gate.client.workers import GUARDED, Status, describe
+from gate.messages.fields import read_amount
+from gate.messages.jsontext import read_trusted
+
+if TYPE_CHECKING:
+    from gate.client.asynchronous import AsyncClient
+
+Step = Coroutine[Any, Any, Any]
+
+_log = logging.getLogger(__name__)
+
+
+class GuardOptions(TypedDict, total=False):
+    name: str
+    """The action's name in the policy; the function's where absent."""
+    resource: Derived
+    amount: Derived
+    idempotency_key: Derived
+    purpose: str
+    family: str
+    timeout: float | None
+    unseen: Collection[str]
+    """Parameters that go to the function as they are, and not to the gate: a connection, a secret."""
+    proposal: Proposal | Callable[[Arguments], Proposal]
+    """More fields, such as the model and its confidence."""
+
+
+class Guard:
+    def __init__(self, client: "AsyncClient", function: Callable[..., Any], options: GuardOptions) -> None:
+        if unknown := sorted(options.keys() - GuardOptions.__annotations__.keys()):
+            raise TypeError(
+                f"{unknown[0]} is not one of guard's options: {', '.join(GuardOptions.__annotations__)}"
+            )
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("a generator acts after it has returned, so it cannot be guarded")
+        self._client, self._function, self._options = client, function, options
+        self._name = options.get("name") or function.__name__
+        self._signature = inspect.signature(function)
+        self._parameters = self._signature.parameters
+        self._unseen = {*options.get("unseen", ()), *({"self", "cls"} & set(list(self._parameters)[:1]))}
+        self._rest = next((it.name for it in self._parameters.values() if it.kind is it.VAR_KEYWORD), None)
+        self._check_names()
+
+    def blocking(self, wait: Callable[[Step], Any]) -> Callable[..., Any]:
+        @functools.wraps(self._function)
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            decision, call = wait(self._release(*self._draft(args, kwargs)))
+            try:
+                value = self._function(*call.args, **call.kwargs)
+            except BaseException as error:
+                _quietly(wait, self._report(decision, error))
+                raise
+            # What returns an awaitable has not acted yet.
+            if not inspect.isawaitable(value):
+                _quietly(wait, self._report(decision, None))
+            return value
+
+        return guarded
+
+    def asynchronous(self, bridge: Callable[[Step], Awaitable[Any]]) -> Callable[..., Any]:
+        async def report(decision: Decision, error: BaseException | None) -> None:
+            try:
+                await bridge(self._report(decision, error))
+            except ClientError as problem:
+                _log.error("cannot report an action's effect: %s", problem)
+
+        @functools.wraps(self._function)
+        async def guarded(*args: Any, **kwargs: Any) -> Any:
+            decision, call = await bridge(self._release(*self._draft(args, kwargs)))
+            try:
+                value = await self._function(*call.args, **call.kwargs)
+            except BaseException as error:
+                await report(decision, error)
+                raise
+            await report(decision, None)
+            return value
+
+        return guarded
+
+    def _check_names(self) -> None:
+        options, seen = self._options, self._parameters.keys() - self._unseen
+        named = [amount] if isinstance(amount := options.get("amount"), str) else []
+        for template in (options.get("resource"), options.get("idempotency_key")):
+            if isinstance(template, str):
+                fields = (field for _, field, _, _ in Formatter().parse(template) if field is not None)
+                named += [field.partition("[")[0] for field in fields]
+        if missing := sorted(
+            (self._unseen - self._parameters.keys()) | (set() if self._rest else set(named) - seen)
+        ):
+            raise TypeError(f"{self._name} has no parameter {missing[0]!r} for guard to use")
+
+    @functools.cached_property
+    def _adapters(self) -> dict[str, TypeAdapter[Any]]:
+        """At the first call, when the annotations' forward references can be resolved."""
+        adapters: dict[str, TypeAdapter[Any]] = {}
+        for name in self._parameters.keys() - self._unseen:
+            parameter = self._parameters[name]
+            hint = Any if parameter.annotation is Parameter.empty else self._resolved(parameter.annotation)
+            if parameter.kind is Parameter.VAR_POSITIONAL:
+                hint = tuple[hint, ...]  # type: ignore[valid-type]
+            elif parameter.default is None:
+                hint = hint | None
+            try:
+                adapters[name] = TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))
+            except PydanticUserError:  # a model or a dataclass, which has a configuration of its own
+                adapters[name] = TypeAdapter(hint)
+        return adapters
+
+    def _resolved(self, annotation: Any) -> Any:
+        holder = type("Holder", (), {"__annotations__": {"it": annotation}})
+        scope = getattr(inspect.unwrap(self._function), "__globals__", {})
+        try:
+            return get_type_hints(holder, scope, scope, include_extras=True)["it"]
+        except NameError:
+            return Any
+
+    def _draft(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Proposal, dict[str, Any]]:
+        """The proposal, and the values of the parameters that it leaves out."""
+        call = self._signature.bind(*args, **kwargs)
+        call.apply_defaults()
+        values = dict(call.arguments)
+        unseen = {name: values.pop(name) for name in self._unseen}
+        if self._rest in values:
+            values |= values.pop(self._rest)
+        arguments = {name: self._written(name, value) for name, value in values.items()}
+        options, action = self._options, self._action(arguments)
+        if "idempotency_key" in options:
+            action["idempotency_key"] = filled(options["idempotency_key"], arguments)
+        action["purpose"] = options.get("purpose")
+        more = options.get("proposal", Proposal())
+        more = more(arguments) if callable(more) else more
+        metadata = {**(more.get("metadata") or {}), GUARDED: True}
+        return {"family": options.get("family"), **more, "action": action, "metadata": metadata}, unseen
+
+    def _action(self, arguments: Arguments) -> Action:
+        return action_of(self._name, arguments, self._options.get("resource"), self._options.get("amount"))
+
+    def _adapter(self, name: str) -> TypeAdapter[Any]:
+        adapter = self._adapters.get(name) or self._adapters.get(self._rest or "")
+        if adapter is None:
+            raise ValueError(f"{self._name} takes no argument {name!r} from the gate")
+        return adapter
+
+    def _written(self, name: str, value: Any) -> Any:
+        """As JSON, from which the function must get back the same value."""
+        adapter = self._adapter(name)
+        try:
+            value = adapter.validate_python(value)
+            written = read_trusted(as_json(adapter.dump_python(value, by_alias=True)))
+            if adapter.validate_python(written) != value:
+                raise ValueError(f"a {type(value).__name__} does not come back from JSON as it was")
+        except ValueError as error:
+            raise TypeError(
+                f"{self._name} cannot propose its argument {name!r} "
+                f"(annotate its type, or list it in unseen): {error}"
+            ) from None
+        return written
+
+    async def _release(
+        self, proposal: Proposal, unseen: dict[str, Any]
+    ) -> tuple[Decision, inspect.BoundArguments]:
+        if "timeout" in self._options:
+            decision = await self._client.decide(timeout=self._options["timeout"], **proposal)
+        else:
+            decision = await self._client.decide(**proposal)
+        if not decision.is_released:
+            detail = f": {decision.detail}" if decision.detail else ""
+            raise Declined(f"{self._name} was declined ({decision.reason}){detail}", decision)
+        try:
+            return decision, self._call_for(decision.action or {}, unseen)
+        except Exception as error:
+            await self._report(decision, Failed(error))
+            raise Declined(
+                f"{self._name} was not run, as its release does not fit it: {error}", decision
+            ) from None
+
+    def _call_for(self, released: Mapping[str, Any], unseen: dict[str, Any]) -> inspect.BoundArguments:
+        """An edit may have changed anything, and authority ruled on the name, the resource and the amount."""
+        arguments = released.get("arguments") or {}
+        implied = self._action(arguments)
+        for field in ("name", "resource", "amount"):
+            ruled, meant = released.get(field), implied.get(field)
+            if field == "amount" and ruled is not None and meant is not None:
+                ruled, meant = read_amount(ruled), read_amount(meant)
+            if ruled != meant:
+                raise ValueError(f"its {field} is {ruled}, but its arguments mean {meant}")
+        values = {name: self._adapter(name).validate_python(value) for name, value in arguments.items()}
+        if taken := sorted(values.keys() & unseen.keys()):
+            raise ValueError(f"{taken[0]!r} does not come from the gate")
+        named = [name for name in self._parameters if name != self._rest and name not in unseen]
+        if missing := [name for name in named if name not in values]:
+            raise ValueError(f"the argument {missing[0]!r} is missing")
+        call = self._signature.bind_partial()
+        call.arguments.update({name: values.pop(name) for name in named} | unseen)
+        if self._rest and self._rest not in unseen:
+            call.arguments[self._rest] = values
+        return call
+
+    async def _report(self, decision: Decision, error: BaseException | None) -> None:
+        status: Status = "done" if error is None else "failed" if isinstance(error, Failed) else "unknown"
+        await self._client.result(decision, status, error=None if error is None else describe(error))
+
+
+def _quietly(wait: Callable[[Step], Any], report: Step) -> None:
+    """The function has run, so its caller must get what came of it."""
+    try:
+        wait(report)
+    except ClientError as problem:
+        _log.error("cannot report an action's effect: %s", problem)

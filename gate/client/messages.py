@@ -1,0 +1,120 @@
+"""What the client's calls take and return."""
+
+import time
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Required, Self, TypedDict
+
+from gate.messages import outputs
+from gate.messages.claims import Kind
+from gate.messages.jsontext import read_trusted
+from gate.messages.record import Record
+
+
+class Action(TypedDict, total=False):
+    name: Required[str]
+    resource: str | None
+    amount: int | float | Decimal | None
+    purpose: str | None
+    arguments: Mapping[str, Any] | str | None
+    idempotency_key: str | int | None
+
+
+class _ClaimFields(TypedDict, total=False):
+    text: str | None
+    kind: Kind | None
+    confidence: float | str | None
+    consequence: str | None
+    logprobs: Sequence[float] | None
+    samples: Sequence[str] | None
+    interpretations: Sequence[str] | None
+    evidence: Sequence[Mapping[str, Any]] | None
+    signals: Mapping[str, float] | None
+
+
+class Claim(_ClaimFields, total=False):
+    id: str | int | None
+
+
+class Content(_ClaimFields, total=False):
+    """What a worker or a reviewer may revise."""
+
+    claims: Sequence[Claim] | None
+    action: Action | None
+
+
+class _Sent(TypedDict, total=False):
+    id: str | int | None
+    metadata: Mapping[str, Any] | None
+
+
+class Proposal(Content, _Sent, total=False):
+    agent: str | None
+    model: str | None
+    family: str | None
+    thread: str | int | None
+    deadline: datetime | float | str | None
+    self_assessment: Mapping[str, Any] | None
+
+
+class Result(Content, _Sent, total=False):
+    cost: float | None
+    seconds: float | None
+    error: str | None
+
+
+class Review(Content, _Sent, total=False):
+    reviewer: str | None
+    note: str | None
+
+
+class Outcome(_Sent, total=False):
+    agent: str | None
+    correct: bool | None
+    final_correct: bool | None
+    claims: Mapping[str, bool] | None
+    reporter: str | None
+    supersedes: str | int | None
+
+
+class Decision(outputs.Decision):
+    """A record of `answer`, `retrieve`, `verify`, `human` or `declined`."""
+
+    traceparent: str | None = None
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        """Raises ValueError for a record that is not a decision of its topic."""
+        decision = cls.model_validate(read_trusted(record.value))
+        if decision.route != record.topic:
+            raise ValueError(f"a decision for {decision.route} lies on {record.topic}")
+        if header := dict(record.headers).get("traceparent"):
+            decision.traceparent = header.decode()
+        return decision
+
+    @property
+    def is_released(self) -> bool:
+        return self.route == "answer"
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and time.time() >= self.expires_at.timestamp()
+
+    @property
+    def text(self) -> str | None:
+        """Of the current version, which a repair or an edit may have changed."""
+        return self.proposal.get("text")
+
+    @property
+    def action(self) -> dict[str, Any] | None:
+        return self.proposal.get("action")
+
+    @property
+    def idempotency_key(self) -> str:
+        """The action's key, else one for the proposal: the same on a redelivery and in a readback."""
+        key = (self.action or {}).get("idempotency_key")
+        return self.decision_id.rpartition("-")[0] if key is None else str(key)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a declined decision would be true as well: test decision.is_released")
