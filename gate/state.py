@@ -122,6 +122,10 @@ class State:
             Change(key, None if (entry := cached[key]) is None else _encode(entry), due)
             for key, due in self._changed.items()
         ]
+        # Entries with a timer are cases and ids: many, and seldom read again soon.
+        for key, value, due in changes:
+            if value is None or due is not None:
+                del cached[key]
         self._changed.clear()
         if len(cached) > _MOST_CACHED:
             cached.clear()
