@@ -23,7 +23,8 @@ from gate.stream.topics import admin_client, create_topics
 
 ROUTES = ("answer", "retrieve", "verify", "human", "declined")
 _PATIENCE_SECONDS = 300
-_SETTLE_SECONDS = 0.3
+_LOOK_SECONDS = 0.04
+_QUIET_LOOKS = 4
 
 Messages = Sequence[tuple[str, bytes]]
 
@@ -132,11 +133,11 @@ class Rig:
 
     async def _settle(self) -> None:
         """Each host goes on storing state after its decisions can be read."""
-        while True:
-            before = self.cpu_seconds()
-            await asyncio.sleep(_SETTLE_SECONDS)
-            if self.cpu_seconds() - before < 0.015:
-                return
+        quiet = 0
+        while quiet < _QUIET_LOOKS:
+            await asyncio.sleep(_LOOK_SECONDS)
+            is_busy = any(process.status() != psutil.STATUS_SLEEPING for process in self.processes)
+            quiet = 0 if is_busy else quiet + 1
 
     async def read(self, reader: LogReader) -> None:
         numbers = range(self._contender.partitions)

@@ -1,6 +1,7 @@
 """The core in a Faust agent with a table, as cheaply as Faust allows: at least once, in memory, on uvloop."""
 
 import asyncio
+import logging
 import os
 import time
 from typing import Any
@@ -32,7 +33,9 @@ async def main() -> None:
         producer_linger=float(os.environ.get("BENCH_LINGER_MS", 100)) / 1000,
         producer_max_batch_size=512 * 1024,
     )
-    table = app.Table("state", partitions=1)
+    table = app.Table("state", partitions=1, value_type=bytes)
+    # `take` leaves no current event to tell the partition, and Faust's partitioner would cost more than this.
+    table.partition_for_key = lambda key: 0
     store = TableStore(table.get, table.__setitem__, lambda key: table.pop(key, None))
     most = int(os.environ.get("BENCH_COMMIT_EVERY", 1_000))
     within = float(os.environ.get("BENCH_COMMIT_SECONDS", 1))
@@ -53,4 +56,5 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
+    logging.basicConfig(level=logging.ERROR)
     uvloop.run(main())
