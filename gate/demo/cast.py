@@ -32,7 +32,7 @@ class Cast:
     def react(self, topic: str, value: dict[str, Any]) -> list[Record]:
         """Only to this run's own proposals: it must never approve or label anyone's real work."""
         match = self._own_id.fullmatch(str(value.get("proposal_id")))
-        if match is None or value.get("agent") != AGENT or not 0 < int(match[1]) <= self.proposed:
+        if match is None or value.get("agent") != AGENT or topic not in WATCHED:
             return []
         self.seen[topic] += 1
         task, decision = self._task(int(match[1])), value["decision_id"]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from aiokafka import ConsumerRecord, TopicPartition
 from pydantic import ValidationError
 
-from gate.messages.outputs import DeadLetter
+from gate.messages.outputs import FORMAT, DeadLetter
 from gate.messages.record import Headers
 from gate.stream.errors import StreamError, explained
 from gate.stream.manifest import INPUTS
@@ -92,4 +92,4 @@ def _letter_of(record: ConsumerRecord) -> DeadLetter:
         return DeadLetter.model_validate_json(record.value or b"")
     except ValidationError:
         error = "(this record is not a dead letter)"
-        return DeadLetter.model_construct(error=error, topic=_TOPIC, time=record.timestamp / 1000)
+        return DeadLetter(format=FORMAT, error=error, topic=_TOPIC, time=record.timestamp / 1000)

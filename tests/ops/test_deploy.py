@@ -113,5 +113,5 @@ def test_compose_accepts_its_file():
     elif shutil.which("docker") and not subprocess.run(["docker", "compose"], capture_output=True).returncode:
         compose = ["docker", "compose"]
     else:
-        missing("Docker Compose 2 or later, though no engine")
+        missing("Docker Compose, though no engine (Debian: apt install docker-compose)")
     assert sorted(run(*compose, "config", "--services").split()) == sorted(COMPOSE["services"])
