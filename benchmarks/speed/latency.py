@@ -17,6 +17,7 @@ _PEER = {"BENCH_COMMIT_SECONDS": 0.01, "BENCH_POLL_SECONDS": 0.005, "BENCH_LINGE
 _CONTENDERS = (
     Contender("Bare aiokafka", host("bare")),
     Contender("gate worker", WORKER),
+    Contender("gate worker, recorded core", host("worker", "worker"), {"BENCH_CORE": "recorded"}),
     Contender("Quix Streams", host("quix"), _PEER),
     Contender("Faust (no transactions)", host("faust_agent"), _PEER | {"BENCH_COMMIT_EVERY": 5}),
 )

@@ -8,7 +8,7 @@ from benchmarks.speed.measure import show
 from benchmarks.speed.rig import WORKER, Contender, Site, Usage, rigs_for
 from gate.stream.manifest import partition_of
 
-_PER_ROUND = 4_000
+_PER_ROUND = 2_000
 
 
 async def run(site: Site, rounds: int) -> None:

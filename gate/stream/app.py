@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import gc
 import logging
 import signal
 from collections.abc import Iterator
@@ -112,6 +113,7 @@ async def serve(settings: WorkerSettings, edition: Edition, folder: Path) -> Non
         controller = Controller(settings, edition, load_plugins(), folder)
         service = _ControllerService(controller)
         app = _build_app(settings, edition.policy, folder, controller, service)
+        gc.freeze()  # or each full collection stalls decisions for a tenth of a second to walk the imports
         running = asyncio.create_task(_run(app, controller, settings))
         stopping = asyncio.create_task(stop.wait())
         ends: list[asyncio.Future[Any]] = [running, stopping, service.failure]

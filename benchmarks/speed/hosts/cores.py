@@ -1,5 +1,6 @@
 """The core that a host runs: the real one or, to show the host's own cost, a recording of it."""
 
+import gc
 import os
 from collections.abc import Callable
 from itertools import cycle
@@ -56,4 +57,5 @@ CORE: type[Core] = RecordedCore if os.environ.get("BENCH_CORE") == "recorded" el
 
 def core_opener() -> Callable[[Store], Core]:
     edition, plugins = read_policy(os.environ["GATE_POLICY"]), load_plugins()
+    gc.freeze()  # as the worker does
     return lambda store: CORE(edition, store, plugins)
