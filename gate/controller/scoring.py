@@ -46,7 +46,8 @@ def score_repair(
     for reading in readings:
         old = by_id.get(reading.id)
         if old is None or old.meaning != reading.meaning:
-            old = by_meaning.get(reading.meaning, old)
+            # Only a listed claim is the same one under its id: uncovered text may be anything now.
+            old = by_meaning.get(reading.meaning, None if reading.position is None else old)
         # Rewording a claim, or renaming it, must not lower what is at stake.
         level = ctx.higher(ctx.higher(case.level, reading.consequence), old.level if old else highest)
         if old and old.meaning == reading.meaning and old.id not in targets and _is_as_before(reading, old):

@@ -1,8 +1,9 @@
 """What an agent asserts, and the material that monitors judge it by."""
 
-from typing import Annotated, Literal
+from decimal import Decimal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from gate.messages import limits
 from gate.messages.fields import Id, Input, Instant, Name, Stated
@@ -12,11 +13,30 @@ EvidenceKind = Literal["document", "test", "command", "readback", "acknowledgeme
 Source = Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)]
 Sources = Annotated[list[Source], Field(max_length=limits.EVIDENCE)]
 
+_OPPOSING = ("refutes", "opposes", "conflicts")
+
+
+def _stance(value: Any) -> Any:
+    return "contradicts" if value in _OPPOSING else value
+
+
+def _sample(value: Any) -> Any:
+    return str(value) if type(value) in (int, float, Decimal) else value
+
+
+_Stances = Literal["supports", "contradicts", "neutral"]
+Stance = Annotated[
+    _Stances,
+    BeforeValidator(_stance, json_schema_input_type=_Stances | Literal["refutes", "opposes", "conflicts"]),
+]
+Sample = Annotated[str, BeforeValidator(_sample, json_schema_input_type=str | float)]
+
 
 class Evidence(Input):
     source: Source | None = None
     text: str | None = None
-    stance: Literal["supports", "contradicts", "neutral"] | None = None
+    stance: Stance | None = None
+    """`refutes`, `opposes` and `conflicts` mean `contradicts`."""
     date: Instant | None = None
     """When the source was written or observed."""
     kind: EvidenceKind | None = None
@@ -46,7 +66,7 @@ class ClaimFields(Input):
         None
     )
     """Natural logarithms of the tokens' probabilities. Rounding may leave one a hair above 0."""
-    samples: Annotated[list[str], Field(max_length=limits.SAMPLES)] | None = None
+    samples: Annotated[list[Sample], Field(max_length=limits.SAMPLES)] | None = None
     """Other answers to the same question."""
     interpretations: Annotated[list[str], Field(max_length=limits.SAMPLES)] | None = None
     """What the request could mean. Two that differ ask for a clarification."""

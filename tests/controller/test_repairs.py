@@ -167,3 +167,10 @@ def test_a_rejection_and_a_wrong_outcome_of_one_proposal_are_one_failure(desk):
         desk.review(asked, "reject")
         desk.outcome(asked["proposal_id"], False, "review")
     assert desk.propose(thread="t").one("answer")
+
+
+def test_new_text_starts_from_the_weakest_claim_not_from_the_leftover_text(desk):
+    claims = [{"text": "It ships today.", "confidence": 0.6}]
+    asked = doubted(desk, text="It ships today. Thank you.", claims=claims, confidence=0.999)
+    [claim] = desk.result(asked, text="It ships on Monday.").receipt["claims"]
+    assert claim["p_before"] == min(it["p"] for it in asked["claims"])

@@ -116,7 +116,7 @@ def test_a_measured_duration_brings_a_route_back_within_a_deadline(desk):
 def test_a_route_that_really_costs_more_than_listed_loses_its_place(open_desk):
     desk = open_desk(routes={"retrieve": {"cost": 0.2}, "verify": {"cost": 0.3}})
     asked = desk.propose(family="orders", confidence=0.7).one("retrieve")
-    desk.result(asked, confidence=0.99, cost=4_200)
+    desk.result(asked, cost=4_200)
     out = desk.propose(family="orders", confidence=0.7)
     assert out.decision["route"] == "verify"
     assert 0.5 < out.receipt["terms"]["retrieve"]["cost"] < 2

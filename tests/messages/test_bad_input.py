@@ -134,3 +134,10 @@ def test_whatever_arrives_decodes_to_a_message_or_an_error(topic, fields, noise)
     for candidate in (value, value[: len(value) // 2] + noise):
         inbound = decode(topic, candidate)
         assert (inbound.message is None) != (inbound.error is None)
+
+
+def test_other_words_for_contradiction_and_numeric_samples_are_read():
+    evidence = b',"evidence":[{"stance":"refutes"},{"stance":"supports"}],"samples":[42,"42",4.5]'
+    message = decode("proposals", proposal(evidence)).message
+    assert [it.stance for it in message.evidence] == ["contradicts", "supports"]
+    assert message.samples == ["42", "42", "4.5"]
