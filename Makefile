@@ -59,3 +59,8 @@ $(VENV)/bench/.installed: pyproject.toml benchmarks/requirements.txt | $(BIN)/py
 	$(PYTHON) -m venv $(VENV)/bench
 	$(VENV)/bench/bin/pip install --quiet --requirement benchmarks/requirements.txt --editable .
 	@touch $@
+
+.PHONY: chaos
+chaos: install-dev ## The soak on three brokers, then the slow fault tests; ARGS=--help lists the soak's options
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.faults.soak $(ARGS)
+	$(BIN)/pytest -m slow tests/faults

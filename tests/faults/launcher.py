@@ -1,0 +1,116 @@
+"""`gate`, with a journal and a trap: python -m tests.faults.launcher worker --state DIR ...
+
+Each transaction gains one record on `journal`: the order in which the core took its inputs.
+The file DIR/trap holds "ACTION STEP". The worker deletes it, and suffers the action after that step.
+It starts once a file cue-PID, beside DIR, gives it a port.
+"""
+
+import asyncio
+import importlib
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from gate.cli.main import main
+from gate.controller.core import Core
+from gate.messages.record import Record
+from gate.stream.reader import LogReader
+from gate.stream.transaction import Transactions
+from tests.stream.faulty_worker import COMMIT_STEPS
+
+JOURNAL = "journal"
+RESTORE = "restore"
+
+
+class Journaled(list):
+    """A batch's changes, which carry the steps that made them to the commit."""
+
+    steps = ()
+
+
+def keep_journal():
+    handle, tick, drain, commit = Core.handle, Core.tick, Core.drain, Transactions.commit
+
+    def noted_handle(self, inbound, now, wall):
+        vars(self).setdefault("steps", []).append((inbound.topic, *inbound.origin, wall))
+        return handle(self, inbound, now, wall)
+
+    def noted_tick(self, now, limit):
+        vars(self).setdefault("steps", []).append(("tick", now, limit))
+        return tick(self, now, limit)
+
+    def noted_drain(self):
+        batch = drain(self)
+        changes = Journaled(batch.changes)
+        changes.steps = vars(self).pop("steps", ())
+        return batch._replace(changes=changes)
+
+    async def noted_commit(self, records, changes, *rest):
+        self.releases = any(record.topic == "answer" for _, record in records)
+        if changes.steps:
+            records = [*records, (self._partition, Record(JOURNAL, b"", json.dumps(changes.steps).encode()))]
+        return await commit(self, records, changes, *rest)
+
+    Core.handle, Core.tick, Core.drain = noted_handle, noted_tick, noted_drain
+    Transactions.commit = noted_commit
+
+
+async def suffer(trap, step):
+    action, _, wanted = trap.read_text().partition(" ") if trap.exists() else ("", "", "")
+    if wanted != step:
+        return
+    trap.unlink()
+    if action == "hang":  # this partition alone: the worker goes on sending heartbeats
+        await asyncio.Event().wait()
+    elif action == "block":  # the whole event loop, as a stalled disk would
+        while not trap.with_name("unblock").exists():
+            time.sleep(0.1)  # noqa: ASYNC251
+        trap.with_name("unblock").unlink()
+    else:
+        os.kill(
+            os.getpid(), {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP, "stop": signal.SIGTERM}[action]
+        )
+        await asyncio.sleep(action == "stop")
+
+
+def set_traps(trap):
+    def trapped(step, original):
+        async def run(self, *arguments):
+            result = await original(self, *arguments)
+            if self.releases:
+                await suffer(trap, step)
+            return result
+
+        return run
+
+    async def trapped_scan(self, *arguments):
+        async for page in scan(self, *arguments):
+            yield page
+            if page.records:
+                await suffer(trap, RESTORE)
+
+    for step in COMMIT_STEPS:
+        setattr(Transactions, step, trapped(step, getattr(Transactions, step)))
+    scan, LogReader.scan = LogReader.scan, trapped_scan
+
+
+def wait_for_port(cue):
+    """A spare has done its imports by the time that it is needed."""
+    importlib.import_module("gate.stream.app")
+    parent = os.getppid()
+    while not cue.exists():
+        if os.getppid() != parent:
+            sys.exit(1)
+        time.sleep(0.1)
+    return cue.read_text()
+
+
+if __name__ == "__main__":
+    state = Path(sys.argv[sys.argv.index("--state") + 1])
+    keep_journal()
+    set_traps(state / "trap")
+    sys.argv += ["--port", wait_for_port(state.with_name(f"cue-{os.getpid()}"))]
+    main()
