@@ -35,7 +35,11 @@ def split(context: Context, scale: Scale) -> list[Subject]:
         name = "text" if proposal.action is None or says_something(text) else "action"
         return [Subject(name, text, proposal, context)]
 
-    claims = proposal.claims
+    overall = {"confidence": proposal.confidence}
+    claims = [
+        it.model_copy(update=overall) if it.confidence is None and proposal.confidence is not None else it
+        for it in proposal.claims
+    ]
     ids = [str(at if claim.id is None else claim.id) for at, claim in enumerate(claims, 1)]
     last: tuple[str, str, ClaimFields] | None = None
     if rest := uncovered(text, [claim.text for claim in claims if claim.text]):
@@ -72,15 +76,13 @@ def _unused(name: str, ids: list[str]) -> str:
 
 
 def _with_overall_confidence(claims: list[Claim], top: ClaimFields, scale: Scale) -> list[Claim]:
-    """Claims without a confidence take the overall one, and the weakest claim is no surer than that."""
+    """The weakest claim is no surer than the whole."""
     if top.confidence is None:
         return claims
-    overall = {"confidence": top.confidence}
-    claims = [claim.model_copy(update=overall) if claim.confidence is None else claim for claim in claims]
     stated = [claim.confidence for claim in claims if claim.confidence is not None]
     least, at = min((read_confidence(it, scale), at) for at, it in enumerate(stated))
     if least > read_confidence(top.confidence, scale):
-        claims[at] = claims[at].model_copy(update=overall)
+        claims[at] = claims[at].model_copy(update={"confidence": top.confidence})
     return claims
 
 

@@ -180,3 +180,16 @@ def test_an_impossible_token_is_very_unsure_and_no_tokens_are_missing(desk):
     boastful = desk.propose(logprobs=[-0.1, -9999], confidence=0.99).decision
     assert (boastful["route"] != "answer", boastful["reason"]) == (True, "impossible_token")
     assert decide(logprobs=[])["p_correct"] == decide(logprobs=None)["p_correct"] == decide()["p_correct"]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"text": "We open at nine. See you!"},
+        {"action": {"name": "credit", "resource": "cart/1", "amount": 5}},
+    ],
+)
+def test_a_claim_takes_the_overall_confidence_beside_other_text_or_an_action(desk, beside):
+    out = desk.propose(claims=[{"text": "We open at nine."}], confidence=0.99, **beside)
+    assert [claim["signals"]["confidence"] for claim in out.receipt["claims"]] == [0.99, 0.99]
+    assert out.decision["route"] == "answer"
