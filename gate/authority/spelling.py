@@ -47,6 +47,8 @@ class Alphabet:
         if len(resource) > limits.RESOURCE_CHARACTERS:
             return f"has more than {limits.RESOURCE_CHARACTERS:,} characters"
         if found := self._foreign_to_resources(resource):
+            if found[0] in "%*\\":
+                return f"holds {found[0]}, which no policy can admit: send one decoded name, split by /"
             return f"holds U+{ord(found[0]):04X}, which is not among the action's extra_characters"
         if not resource.isprintable() or not (resource.isascii() or _is_normal(resource)):
             return "holds an invisible character, or is not in Unicode's normal form NFKC"
@@ -55,8 +57,10 @@ class Alphabet:
             if re.match("[^/]*[@?#]", resource):
                 return "has a user name, a query or a fragment next to its host"
         for segment in resource.removeprefix("/").split("/"):
-            if not segment or segment[-1] in ". " or segment[0] == " ":
-                return "has a segment that is empty, ends in a dot, or starts or ends with a space"
+            if not segment:
+                return "has an empty segment: leave out a closing or doubled slash"
+            if segment[-1] in ". " or segment[0] == " ":
+                return "has a segment that ends in a dot, as ./ and ../ do, or starts or ends with a space"
         return None
 
 

@@ -115,3 +115,13 @@ def test_the_key_of_an_expired_case_is_free_again(tmp_path):
         gate.handle("proposals", message(1, keyed | {"amount": 900}), NOW)
         assert end_of(gate.tick(NOW + 90_000))["reason"] == "expired"
         assert end_of(gate.handle("proposals", message(2, keyed), NOW + 90_000))["route"] == "answer"
+
+
+@pytest.mark.parametrize(
+    ("resource", "remedy"),
+    [("cart/1/", "closing"), ("./cart/1", "./"), ("cart/a%20b", "decoded"), ("cart/a b", "extra_characters")],
+)
+def test_a_resource_that_is_not_canonical_is_told_a_remedy_that_works(desk, resource, remedy):
+    decision = desk.credit(5, resource).one("declined")
+    assert decision["reason"] == "not_canonical"
+    assert remedy in decision["detail"]
