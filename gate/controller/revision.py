@@ -124,7 +124,7 @@ def _with_old_kinds(claims: list[Fields], old_claims: list[Fields]) -> list[Fiel
 
 def _make_way(ctx: Context, fields: Fields, changes: Fields, old_claims: list[Fields]) -> None:
     """Fit the top-level fields to a new list of claims."""
-    claims, text = changes["claims"], changes.get("text", fields.get("text", ""))
+    claims, text = changes["claims"], changes.get("text", fields.get("text")) or ""
     if rest := uncovered(text, [it["text"] for it in claims if it.get("text")]):
         words = f" {normalise(rest)} "
         _inherit(ctx, fields, [it for it in old_claims if f" {normalise(it.get('text', ''))} " in words])
