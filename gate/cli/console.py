@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from gate import logs
 from gate.cli.channel import BrokersOption, OptionalPolicy, PrefixOption, destination_of, open_existing
 from gate.cli.common import StateOption, clear_errors, command, fail
 from gate.cli.run import _line_of
@@ -50,10 +51,12 @@ def console(
     proxy_address: Annotated[
         list[str] | None, typer.Option(metavar="CIDR", help="Believe that header only from here.")
     ] = None,
+    log_format: logs.LogFormatOption = logs.LogFormat.TEXT,
 ) -> None:
     """Serve the review console, for Kafka (--bootstrap) or an embedded gate (--policy and --state)."""
     if context.invoked_subcommand:
         return
+    logs.set_up(log_format)
     to = destination_of(context, policy, state, bootstrap, prefix)
     with _clear_errors():
         site = Site(host, port, url, proxy_header, proxy_address or ())

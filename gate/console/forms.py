@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from gate.console.claims import is_first_draft
 from gate.console.errors import BadForm
 from gate.console.index import Json
-from gate.console.text import pretty_json
+from gate.console.text import pretty_json, read_spelled, spelled_out
 from gate.messages.jsontext import read_json
 
 Form = Mapping[str, str]
@@ -16,7 +16,7 @@ _LABELS = {"right": True, "wrong": False}
 def editable(proposal: Json) -> dict[str, str]:
     """What the edit boxes start with."""
     boxes = {name: pretty_json(proposal[name]) for name in ("action", "claims") if name in proposal}
-    return ({"text": proposal["text"]} if "text" in proposal else {}) | boxes
+    return ({"text": spelled_out(proposal["text"])} if "text" in proposal else {}) | boxes
 
 
 def review_of(form: Form, decision: Json) -> Json:
@@ -31,7 +31,7 @@ def review_of(form: Form, decision: Json) -> Json:
     changed = {
         name: _as_typed(form[name])
         for name, original in editable(decision["proposal"]).items()
-        if name in form and _as_typed(form[name]) != _as_typed(original)
+        if name in form and _as_typed(form[name]) != original
     }
     if verdict == "approve" and changed:
         raise BadForm(
@@ -41,7 +41,7 @@ def review_of(form: Form, decision: Json) -> Json:
     if verdict == "edit" and not changed:
         raise BadForm("The edit changes nothing. Approve or reject instead.")
     if verdict == "edit":
-        review |= {name: text if name == "text" else _parsed(name, text) for name, text in changed.items()}
+        review |= {name: _parsed(name, text) for name, text in changed.items()}
     return review
 
 
@@ -91,11 +91,13 @@ def _outcome(about: Json, source: str, judgement: Json) -> Json:
 
 
 def _as_typed(text: str) -> str:
-    """Undo what a browser does to a text box on its own."""
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
+    """A browser sends each line end of a text box as CR LF."""
+    return text.replace("\r\n", "\n")
 
 
 def _parsed(name: str, text: str) -> object:
+    if name == "text":
+        return read_spelled(text)
     try:
         value = read_json(text.encode())[0]
     except ValueError as error:

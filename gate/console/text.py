@@ -19,6 +19,7 @@ _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
     "\U0001d159\U000e0100-\U000e01ef]"
 )
+_SPELLED = re.compile(r"\[U\+((?!D[89A-F])[0-9A-F]{4}|(?:[1-9A-F]|10)[0-9A-F]{4})\]")  # no surrogates
 _NOT_EXACT = re.compile(r"[^ -~]|\A | \Z")
 
 
@@ -39,6 +40,19 @@ def plain(value: Any) -> Any:
     if isinstance(value, Markup) or not isinstance(value, str):
         return "" if value is None else value
     return _NOT_PLAIN.sub(lambda it: f"[{_code(it[0])}]" if _is_unseen(it[0]) else it[0], value)
+
+
+def spelled_out(text: str) -> str:
+    """For an edit box, which can hold no markup. `read_spelled` undoes it."""
+    return str(plain(text.replace("[U+", "[U+005B]U+")))
+
+
+def read_spelled(text: str) -> str:
+    def character(match: re.Match[str]) -> str:
+        meant = chr(int(match[1], 16))
+        return meant if meant == "[" or _is_unseen(meant) else match[0]
+
+    return _SPELLED.sub(character, text)
 
 
 def prose(text: str) -> Markup:

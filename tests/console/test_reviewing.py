@@ -108,6 +108,17 @@ def test_amounts_are_exact_and_hidden_characters_are_shown(office):
     assert str(amount) in visitor.get("/").text
 
 
+def test_the_edit_box_spells_out_hidden_characters_and_gives_them_back(office):
+    text = "Pay \u202e005, not [U+200B] or [U+D800].\r\n\U000e0041"
+    decision = office.desk.credit(500, text=text, metadata={"question": "How much?"}).decision
+    visitor = office.visitor()
+    page = visitor.get(path_of(decision))
+    box = page.html.split("</textarea>")[0].rpartition(">\n")[2]
+    assert box.startswith("Pay [U+202E]005") and box.isascii() and "question How much?" in page.text
+    visitor.submit(page.path, verdict="edit", text=box.replace("\n", "\r\n") + "[U+D800]")
+    assert office.caused.one("human")["proposal"]["text"] == text + "[U+D800]"
+
+
 def test_an_edit_sends_only_what_changed(office):
     decision = office.desk.credit(500, text="One.\nTwo.", key="k").decision
     visitor, action = office.visitor(), json.dumps(decision["proposal"]["action"] | {"amount": 99.95})
