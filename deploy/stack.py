@@ -14,6 +14,7 @@ import sys
 import time
 import urllib.request
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -270,6 +271,8 @@ def main() -> None:
                 print(f"{stack.places()}\nRunning. Ctrl-C stops it.", flush=True)
                 stack.children.wait_until(lambda: False, "Ctrl-C", float("inf"))
             finally:
+                with suppress(OSError):  # the terminal may be gone
+                    print("Stopping...", flush=True)
                 stack.children.stop()
     except Stopped:
         print("Stopped.")

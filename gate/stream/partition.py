@@ -153,7 +153,7 @@ class Partition:
         if checkpoint.partitions != layout.partitions:
             raise StreamError(
                 f"the state was written for {checkpoint.partitions} partitions and the topics now have "
-                f"{layout.partitions}, so agents would lose their state; use a new prefix"
+                f"{layout.partitions}, so agents would lose their state; run `gate topics grow`"
             )
         logs = {topic: self._log_of(topic) for topic, offset in checkpoint.offsets.items() if offset}
         pages = await reader.read(dict.fromkeys(logs.values(), 0), 1)

@@ -121,7 +121,7 @@ async def create_topics(
                 if count != partitions:
                     raise StreamError(
                         f"{settings.topic(name)} has {count} partitions, not {partitions}. "
-                        "The number cannot change, as each agent's state lives on one partition"
+                        "Each agent's state lives on one partition, so only `gate topics grow` may add any"
                     )
             missing = [topic for topic in TOPICS if topic.name not in layout.counts]
             if missing:
