@@ -95,7 +95,7 @@ def _read_response(response: Json) -> tuple[Proposal, list[_Call]]:
         elif item["type"] == "mcp_approval_request":
             calls.append(_Call(item["id"], f"{item['server_label']}.{item['name']}", item["arguments"]))
         elif item.get("call_id") and item["type"].endswith("_call"):
-            # The application runs it, as with a shell or computer call: passing it over would leave it ungated.
+            # The application runs it, as with a shell call: passing it over would leave it ungated.
             arguments = {
                 name: it for name, it in item.items() if name not in ("id", "call_id", "type", "status")
             }

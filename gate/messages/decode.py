@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from gate.messages import limits
+from gate.messages import cloudevents, limits
 from gate.messages.action import read_arguments
 from gate.messages.inputs import MODELS, Control, Message
 from gate.messages.jsontext import canonical, read_json
@@ -37,6 +37,7 @@ class Inbound:
     canonical: bytes = b""
     origin: tuple[int, int] | None = None
     """Partition and offset, where the host has them."""
+    event: cloudevents.Event | None = None
 
     @property
     def agent(self) -> str | None:
@@ -52,7 +53,8 @@ class Inbound:
         for name, value in self.headers:
             if name == "traceparent" and value and _TRACEPARENT.fullmatch(value):
                 return value
-        return None
+        carried = self.event and self.event.traceparent
+        return carried if carried and _TRACEPARENT.fullmatch(carried) else None
 
 
 def decode(topic: str, value: bytes | None, headers: Headers = ()) -> Inbound:
@@ -62,7 +64,7 @@ def decode(topic: str, value: bytes | None, headers: Headers = ()) -> Inbound:
         inbound.error = f"{topic[:60]!r} is not an input topic{suggest(topic, MODELS)}"
         return inbound
     try:
-        inbound.fields, inbound.canonical = _read_object(value)
+        inbound.fields, inbound.canonical = _read_object(inbound)
         inbound.message = model.model_validate(inbound.fields)
     except ValidationError as error:
         inbound.error = "; ".join(map(str, problems_of(error, model)[:5]))
@@ -76,23 +78,44 @@ def decode(topic: str, value: bytes | None, headers: Headers = ()) -> Inbound:
     return inbound
 
 
-def _read_object(value: bytes | None) -> tuple[dict[str, Any], bytes]:
+def _read_object(inbound: Inbound) -> tuple[dict[str, Any], bytes]:
+    try:
+        if inbound.headers:
+            inbound.event = cloudevents.read_binary(inbound.headers)
+        fields, form = _read_value(inbound.value)
+        if type(fields) is dict and "specversion" in fields:
+            inbound.event, fields = cloudevents.read_structured(fields)
+    except ValueError as error:
+        raise Refused(f"CloudEvent: {error}") from None
+    if type(fields) is not dict:
+        raise Refused(
+            f"{'the data of the CloudEvent' if inbound.event else 'the message'} must be a JSON object"
+        )
+    if inbound.event and fields.get("id") is None:
+        if inbound.event.id is None:
+            raise Refused(
+                "id: is required in the data of a signed CloudEvent, as a signature covers no header"
+            )
+        fields["id"] = inbound.event.id
+    if inbound.event or b":null" in form:
+        fields = _without_nulls(fields)
+        form = canonical(fields)
+    return fields, form
+
+
+def _read_value(value: bytes | None) -> tuple[Any, bytes]:
     if not value:
         raise Refused("the record has no value; send a JSON object")
     if len(value) > limits.MESSAGE_BYTES:
         raise Refused(f"the message has {len(value):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
-    if value[0] == 0:
+    is_framed = value[0] == 0
+    if is_framed:
         value = value[_REGISTRY_PREFIX_BYTES:]
     try:
-        fields, form = read_json(value.removeprefix(codecs.BOM_UTF8))
+        return read_json(value.removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
-        raise Refused(f"cannot be read as JSON: {error}") from None
-    if type(fields) is not dict:
-        raise Refused("the message must be a JSON object")
-    if b":null" in form:
-        fields = _without_nulls(fields)
-        form = canonical(fields)
-    return fields, form
+        hint = "; after a schema registry's prefix, send JSON, not Avro or Protobuf" if is_framed else ""
+        raise Refused(f"cannot be read as JSON: {error}{hint}") from None
 
 
 def _without_nulls(value: Any) -> Any:

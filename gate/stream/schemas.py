@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from gate.messages import inputs, outputs
 from gate.policy.model import Policy
+from gate.stream.asyncapi import asyncapi_document
 from gate.stream.manifest import DEFAULT_PARTITIONS, TOPICS
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -32,6 +33,7 @@ def exported_files() -> dict[str, str]:
         ],
     }
     files = {"manifest.yaml": _NOTICE + yaml.safe_dump(manifest, sort_keys=False)}
+    files["asyncapi.json"] = json.dumps(asyncapi_document(), indent=2, ensure_ascii=False) + "\n"
     for name, model in models.items():
         schema: dict[str, Any] = {"$schema": _DIALECT, **model.model_json_schema()}
         files[f"schemas/{name}.json"] = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
