@@ -20,8 +20,12 @@ BETS = LEVEL_BETS + len(_SLOPES_LEFT)
 
 
 def tolerated_logit(error_logit: float, sd: float) -> float:
-    """The band is wider while the prediction is vague, or a cold start would look like drift."""
-    return error_logit + 0.1 + 0.5 * sd
+    """The band is wider while the prediction is vague, or a cold start would look like drift.
+
+    Half the variance turns the median odds of an error into their mean. It is slight where labels are many,
+    and keeps a guess about seldom labelled cases from counting as a promise once they become common.
+    """
+    return error_logit + sd * sd / 2 + 0.1 + 0.5 * sd
 
 
 def bets(wrong: bool, error_logit: float, sd: float, base_logit: float | None = None) -> list[float]:
