@@ -146,12 +146,15 @@ def test_the_checker_notices_that(name, monkeypatch):
 
 
 def test_the_replay_notices_state_that_is_never_stored(monkeypatch):
+    def differs(run):
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                State, "drain", lambda state: [it for it in drain(state) if "budget" not in it.key[:6]]
+            )
+            return replay(run, 0, batch=5)[0] != run.outputs
+
     drain = State.drain
-    monkeypatch.setattr(
-        State, "drain", lambda state: [it for it in drain(state) if "budget" not in it.key[:6]]
-    )
-    runs = (simulate(seed) for seed in SEEDS)
-    assert any(replay(run, 0, batch=5)[0] != run.outputs for run in runs)
+    assert any(differs(simulate(seed)) for seed in SEEDS)
 
 
 def test_the_checker_notices_a_dead_letter_that_blames_the_gate():
