@@ -25,15 +25,9 @@ _YARDSTICK = "json.dumps(json.loads(message))"
 _GATE = "Gate.handle, state in memory"
 
 
-def through_gate(gate: Gate, topics: Counter[str] | None = None) -> Callable[[bytes], None]:
+def through_gate(gate: Gate) -> Callable[[bytes], object]:
     clock = count(workload.START, 0.002)
-
-    def handle(message: bytes) -> None:
-        records = gate.handle("proposals", message, next(clock))
-        if topics is not None:
-            topics.update(record.topic for record in records)
-
-    return handle
+    return lambda message: gate.handle("proposals", message, next(clock))
 
 
 def through_core(policy: Path) -> Callable[[bytes], None]:
@@ -55,10 +49,8 @@ def run(rounds: int = 40) -> None:
     warm_up, *batches = (messages[at : at + _PER_ROUND] for at in range(0, len(messages), _PER_ROUND))
     with tempfile.TemporaryDirectory() as folder:
         policy = workload.write_policy(Path(folder))
-        with Gate.open(policy) as in_memory, Gate.open(policy) as counted:
-            topics: Counter[str] = Counter()
-            cpu_per_item(through_gate(counted, topics), warm_up)
-            assert topics["receipts"] == len(warm_up) and not topics["dead-letter"], topics
+        _show_output(policy, warm_up)
+        with Gate.open(policy) as in_memory:
             contenders: dict[str, Callable[[bytes], object]] = {
                 _YARDSTICK: lambda message: json.dumps(json.loads(message)),
                 "Decoding and checking alone": lambda message: decode("proposals", message),
@@ -80,7 +72,21 @@ def run(rounds: int = 40) -> None:
         ("", "µs", "Ratio", "Target"),
         rows,
     )
-    print(f"\nRecords for the first {_PER_ROUND}: {dict(topics.most_common())}")
+
+
+def _show_output(policy: Path, messages: list[bytes]) -> None:
+    """Also proves that what is timed is a decision, not a refusal."""
+    core = Core(read_policy(policy), SqliteStore(None))
+    records = [record for it in messages for record in core.handle(decode("proposals", it), workload.START)]
+    counts = Counter(record.topic for record in records)
+    assert counts["receipts"] == len(messages) and not counts["dead-letter"], counts
+    written = [(record.topic, len(record.key) + len(record.value)) for record in records]
+    written += [("state", len(change.key) + len(change.value or b"")) for change in core.drain().changes]
+    rows = []
+    for name, number in Counter(name for name, _ in written).most_common():
+        size = sum(size for other, size in written if other == name)
+        rows.append((name, f"{number / len(messages):.2f}", f"{size / len(messages):,.0f}"))
+    show(f"Written for each proposal, in a batch of {len(messages)}", ("", "Records", "Bytes"), rows)
 
 
 def profile(order: str) -> None:
