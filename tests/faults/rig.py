@@ -18,10 +18,11 @@ from tests.faults.history import read_history
 from tests.faults.launcher import JOURNAL
 from tests.faults.traffic import Traffic, policy_for
 from tests.faults.verdict import judge
+from tests.stream.play import QUICK_TAKEOVER
 from tests.support.kafka import wait_until
 
 PATIENCE_SECONDS = 240
-IMPATIENT = ("--session-timeout-seconds", 4, "--transaction-timeout-seconds", 6)
+IMPATIENT = (*QUICK_TAKEOVER, "--transaction-timeout-seconds", 6)
 
 
 class Rig:
