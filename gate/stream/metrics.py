@@ -36,7 +36,13 @@ _ALERT_CAUSES = {
     "withdrawn": ("miscalibration", "dead_signal", "outcomes_silent", "operator"),
     "suspended": ("repair_failing", "operator"),
     "reinstated": ("recovered", "operator"),
-    "warning": ("signal_shift", "repairs_disagree", "outcomes_silent"),
+    "warning": (
+        "signal_shift",
+        "repairs_disagree",
+        "drift_suspected",
+        "outcomes_silent",
+        "effect_unresolved",
+    ),
 }
 _ZERO_FOR_EACH_TOPIC = (
     "gate_inputs_total",
