@@ -12,7 +12,7 @@ from typing import Self
 
 from aiokafka import AIOKafkaClient, ConsumerRecord, TopicPartition, errors
 from aiokafka.client import ConnectionGroup
-from aiokafka.consumer.fetcher import READ_COMMITTED
+from aiokafka.consumer.fetcher import READ_COMMITTED, READ_UNCOMMITTED
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 
@@ -22,7 +22,7 @@ from gate.stream.settings import Settings
 LOG_APPEND_TIME = 1
 PAGE_BYTES = 2**20
 _RESPONSE_BYTES = 50 * 2**20
-_EARLIEST = -2
+_LATEST, _EARLIEST = -1, -2
 _RETRY_SECONDS = 0.1
 
 Positions = Mapping[TopicPartition, int]
@@ -96,12 +96,26 @@ class LogReader:
         while end is None or position < end:
             async with asyncio.timeout(self._deadline_seconds):
                 page = (await self.read({log: position}))[log]
-                while page.position == page.start < min(page.end, end or page.end):
+                if end is None or page.end < end:
+                    present = await self._end_of(log)
+                    end = present if end is None else min(end, present)
+                while page.position == page.start < end:
                     await asyncio.sleep(_RETRY_SECONDS)
                     page = (await self.read({log: position}))[log]
             # By position, not by the last record: a log may end in a marker or in aborted records.
-            end, position = min(page.end, end or page.end), page.position
+            position = page.position
             yield page
+
+    async def _end_of(self, log: TopicPartition) -> int:
+        """A new leader's fetch may show an end before the last commits. ListOffsets waits until it knows."""
+        while True:
+            try:
+                for node, _ in self._by_leader({log: 0}):
+                    return await self._offset(node, log, _LATEST)
+            except errors.KafkaError as error:
+                if not error.retriable:
+                    raise
+            await self._find_leaders([log])
 
     def _by_leader(self, positions: Positions) -> Iterable[tuple[int, Positions]]:
         parts: dict[int, dict[TopicPartition, int]] = defaultdict(dict)
@@ -146,7 +160,7 @@ class LogReader:
                         elif not wait_seconds:
                             pages |= await self._fetch(node, {log: start}, 0, page_bytes)
                     elif code == errors.OffsetOutOfRangeError.errno:
-                        first = await self._first_offset(node, log)
+                        first = await self._offset(node, log, _EARLIEST)
                         pages |= await self._fetch(node, {log: first}, 0, page_bytes)
                     elif not errors.for_code(code).retriable:
                         raise errors.for_code(code)(topic)
@@ -155,8 +169,8 @@ class LogReader:
                 raise
         return pages
 
-    async def _first_offset(self, node: int, log: TopicPartition) -> int:
-        request = OffsetRequest(-1, READ_COMMITTED, [(log.topic, [(log.partition, _EARLIEST)])])
+    async def _offset(self, node: int, log: TopicPartition, which: int) -> int:
+        request = OffsetRequest(-1, READ_UNCOMMITTED, [(log.topic, [(log.partition, which)])])
         [(_, [(_, code, _, offset, *_)])] = (await self._client.send(node, request)).topics
         if code:
             raise errors.for_code(code)(log.topic)
