@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.protocol.admin import CreateAclsRequest, DescribeAclsRequest
+from aiokafka.protocol.admin import CreateAclsRequest_v1, DescribeAclsRequest
+from aiokafka.protocol.api import Request
 
 from gate.stream.errors import StreamError, explained
 from gate.stream.manifest import CHANGELOG, CONSUMED, INPUTS, TOPICS
@@ -88,9 +89,9 @@ async def apply(settings: Settings, wanted: Iterable[Acl]) -> tuple[list[Acl], l
         async with asyncio.timeout(_DEADLINE_SECONDS), admin_client(settings) as admin:
             present = await _allowed(admin)
             added = [acl for acl in acls if acl not in present]
-            for acl in added:
-                [(code, message)] = (await admin._send_request(_creation(acl))).creation_responses
-                _require_success(code, message)
+            if added:
+                for code, message in (await admin._send_request(_Creation(added))).creation_responses:
+                    _require_success(code, message)
             while not present.issuperset(acls):  # brokers hear of an ACL a little later
                 await asyncio.sleep(0.05)
                 present = await _allowed(admin)
@@ -108,9 +109,18 @@ def _changes_a_topic(settings: Settings, acl: Acl) -> bool:
     return acl.name in ("*", *names)
 
 
-def _creation(acl: Acl) -> CreateAclsRequest:
-    resource = _RESOURCES[acl.resource], acl.name, _PATTERNS[acl.pattern]
-    return CreateAclsRequest(*resource, acl.principal, "*", _OPERATIONS[acl.operation], _ALLOW)
+class _Creation(Request[CreateAclsRequest_v1]):  # type: ignore[misc]
+    """aiokafka's own request holds one ACL, and the controller syncs its log for each request."""
+
+    API_KEY = CreateAclsRequest_v1.API_KEY
+
+    def __init__(self, acls: list[Acl]) -> None:
+        self._acls = acls
+
+    def build(self, request: type[CreateAclsRequest_v1]) -> CreateAclsRequest_v1:
+        resources = [(_RESOURCES[it.resource], it.name, _PATTERNS[it.pattern]) for it in self._acls]
+        entries = [(it.principal, "*", _OPERATIONS[it.operation], _ALLOW) for it in self._acls]
+        return request([(*resource, *entry) for resource, entry in zip(resources, entries, strict=True)])
 
 
 async def _allowed(admin: AIOKafkaAdminClient) -> set[Acl]:

@@ -30,7 +30,8 @@ GRANTS = [f"{role}={role}" for role in ROLES] + ["gate=both", "monitor=both", "m
 def secured(tmp_path_factory):
     with secure_broker(tmp_path_factory.mktemp("secured"), ["admin", "stranger", *ROLES]) as broker:
         with broker.logged_in(broker.password("admin")) as kafka:
-            assert gate(kafka, "topics", "create", "--partitions", 2).exit_code == 0
+            created = gate(kafka, "topics", "create", "--partitions", 2)
+            assert created.exit_code == 0, created.output
             applied = gate(kafka, "acls", "apply", *GRANTS)
             assert (applied.exit_code, applied.stderr) == (0, "")
         yield broker
