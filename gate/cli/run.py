@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -15,6 +16,7 @@ from gate.cli.common import PolicyOption, StateOption, clear_errors, command, fa
 from gate.embedded import Gate
 from gate.messages.fields import read_instant
 from gate.messages.jsontext import encode
+from gate.messages.problems import suggest
 from gate.messages.record import Record
 
 app = command()
@@ -27,6 +29,20 @@ class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
     headers: dict[str, str] = {}
 
 
+class _Proposal(msgspec.Struct):
+    family: str | None = None
+
+
+class _Decision(msgspec.Struct):
+    proposal: _Proposal
+
+
+_ROUTES = ("answer", "retrieve", "verify", "human", "declined")
+_MOST_NAMED = 10
+# Old Mac line ends. This is nowhere valid within one JSON value.
+_BARE_RETURN = re.compile(rb"(?<=\})[ \t]*\r\s*(?=\{)")
+
+_read_decision = msgspec.json.Decoder(_Decision).decode
 _read_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _read_envelope = msgspec.json.Decoder(_Envelope).decode
 
@@ -48,6 +64,7 @@ def run(
         Gate.open(policy, state) as gate,
     ):
         now, refused = None, []
+        unlisted: set[str] = set()
         for number, line in _lines(source, file):
             try:
                 envelope = _envelope_of(line)
@@ -56,6 +73,7 @@ def run(
                 records = gate._refuse(line, f"line {number} is not a valid envelope: {error}", now)
             else:
                 records = _feed(gate, envelope, now)
+            _warn_of_unlisted_family(gate, records, unlisted)
             if any(record.topic == "dead-letter" for record in records):
                 refused.append(number)
             sys.stdout.buffer.writelines(map(_line_of, records))
@@ -65,12 +83,25 @@ def run(
         typer.echo(f"gate: {len(refused)} dead letter(s), from line {lines}", err=True)
 
 
+def _warn_of_unlisted_family(gate: Gate, records: list[Record], named: set[str]) -> None:
+    """A misspelt family is no error, but it changes the stakes."""
+    families = gate._live_core().policy.families
+    for record in records:
+        if record.topic in _ROUTES and "default" not in families and len(named) < _MOST_NAMED:
+            family = _read_decision(record.value).proposal.family
+            if family is not None and families and family not in families and family not in named:
+                named.add(family)
+                warning = f"the policy lacks the family {family!a}, so it gets the highest level"
+                typer.echo(f"gate: {warning}{suggest(family, families)}", err=True)
+
+
 def _lines(source: BinaryIO, name: str) -> Iterator[tuple[int, bytes]]:
     """Numbered lines in UTF-8. Windows tools write UTF-16, and a byte-order mark."""
     buffered = source if isinstance(source, io.BufferedReader) else io.BufferedReader(source)  # type: ignore[type-var]
     lines: Iterator[bytes] = iter(buffered)
     if buffered.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         lines = (line.encode() for line in io.TextIOWrapper(buffered, "utf-16"))
+    lines = (part for line in lines for part in (_BARE_RETURN.split(line) if b"\r" in line else [line]))
     is_first = True
     try:
         for number, line in enumerate(lines, 1):
@@ -85,6 +116,8 @@ def _lines(source: BinaryIO, name: str) -> Iterator[tuple[int, bytes]]:
 
 
 def _envelope_of(line: bytes) -> _Envelope:
+    if line.startswith((b"```", b"//", b"#")):
+        raise ValueError("it is a comment or a code fence, and JSON Lines has neither")
     try:
         keys = _read_keys(line).keys()
     except (msgspec.MsgspecError, ValueError, RecursionError):
