@@ -1,0 +1,33 @@
+"""Follows docs/tutorial.md from its second step on, but for the console's port."""
+
+import os
+import re
+import subprocess
+import sys
+
+from tests.console.office import Visitor
+from tests.support.kafka import ROOT, free_port, wait_until
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+
+
+def test_the_tutorial_leads_to_an_approved_call(tmp_path):
+    options = {"cwd": tmp_path, "text": True, "env": os.environ | {"PYTHONPATH": str(ROOT)}}
+    for line in blocks("sh")[1].splitlines():
+        done = subprocess.run([sys.executable, "-m", *line.split()], capture_output=True, **options)
+        assert done.returncode == 0, done.stderr
+    port = free_port()
+    program = blocks("python")[0].replace("on_records=", f"site=Site(port={port}), on_records=")
+    (tmp_path / "app.py").write_text("from gate.console import Site\n" + program)
+    before, after = (it.replace("8066", str(port)) for it in blocks("text"))
+    with subprocess.Popen([sys.executable, "-u", "app.py"], stdout=subprocess.PIPE, **options) as app:
+        try:
+            printed = "".join(app.stdout.readline() for _ in before.splitlines())
+            reviewer = Visitor(f"http://127.0.0.1:{port}", done.stdout.strip())
+            [case] = wait_until(lambda: reviewer.get("/").rows, "the case")
+            assert reviewer.submit(case, verdict="approve").code == 200
+            assert (printed, app.stdout.read(), app.wait(100)) == (before, after, 0)
+        finally:
+            app.kill()

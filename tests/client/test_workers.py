@@ -1,0 +1,127 @@
+import asyncio
+import threading
+import time
+
+import pytest
+
+from gate.client import ClientError, Failed, embedded
+from tests.support.kafka import wait_until
+
+DOUBTFUL = {"family": "orders", "text": "Delivery takes nine days.", "confidence": 0.6}
+CREDIT = {
+    "family": "chat",
+    "confidence": 0.99,
+    "action": {"name": "credit", "resource": "cart/1", "amount": 5},
+}
+ONLY_RETRIEVE = {"retrieve": {"cost": 0.01, "duration": 0.001}}
+
+
+def found(decision):
+    text = "Delivery takes two days."
+    return {"text": text, "confidence": 0.99, "evidence": [{"source": "faq", "text": text}]}
+
+
+async def found_later(decision):
+    await asyncio.sleep(0)
+    return found(decision)
+
+
+@pytest.mark.parametrize("search", [found, found_later])
+def test_a_repair_is_what_gets_released(open_gate, open_client, search):
+    client = open_client(open_gate(routes=ONLY_RETRIEVE))
+    client.worker("retrieve")(search)
+    client.start()
+    decision = client.decide(**DOUBTFUL)
+    assert (decision.is_released, decision.text) == (True, "Delivery takes two days.")
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        lambda _: 1 / 0,
+        lambda _: None,
+        lambda _: "text",
+        lambda _: {"txet": "x"},
+        lambda _: {"confidence": 82},
+    ],
+)
+def test_a_broken_repair_is_a_failed_result_and_releases_nothing(open_gate, open_client, search):
+    gate = open_gate(routes=ONLY_RETRIEVE)
+    client = open_client(gate)
+    client.worker("retrieve")(search)
+    client.start()
+    assert client.decide(**DOUBTFUL).reason == "repair_failed"
+
+
+@pytest.mark.parametrize(
+    ("error", "effect"), [(None, "confirmed"), (Failed("no cart"), "failed"), (OSError("cut off"), "unknown")]
+)
+def test_an_executor_that_may_have_acted_reports_unknown(gate, client, error, effect):
+    @client.worker("answer")
+    def execute(decision):
+        if error:
+            raise error
+
+    client.start()
+    client.propose(**CREDIT)
+    assert wait_until(gate.effects, "the effect") == [effect]
+
+
+@pytest.mark.parametrize(("returned", "confirms"), [(True, True), (False, False), ({"confidence": 1}, False)])
+def test_only_true_confirms_a_readback_which_has_the_release_s_key(gate, client, returned, confirms):
+    keys = []
+    client.worker("answer")(lambda decision: keys.append(decision.idempotency_key) or 1 / 0)
+    client.worker("verify")(lambda decision: keys.append(decision.idempotency_key) or returned)
+    client.start()
+    client.propose(**CREDIT)
+    wait_until(lambda: "confirmed" in gate.effects() or gate.on("human"), "the readback")
+    assert ("confirmed" in gate.effects()) == confirms
+    assert keys[0] == keys[1]
+
+
+def test_concurrency_is_bounded_and_closing_finishes_the_work(gate, client):
+    keys, go = [], threading.Event()
+
+    @client.worker("answer", concurrency=3)
+    def execute(decision):
+        keys.append(decision.idempotency_key)
+        go.wait(60)
+
+    client.start()
+    for number in range(7):
+        client.propose(**CREDIT | {"action": CREDIT["action"] | {"idempotency_key": number}})
+    wait_until(lambda: len(keys) >= 3, "three calls")
+    assert len(keys) == 3
+    go.set()
+    client.close()
+    assert (sorted(keys), gate.effects()) == (list("0123456"), ["confirmed"] * 7)
+
+
+def test_expired_work_is_not_executed(gate, client):
+    decision, executed = client.decide(**CREDIT, timeout=1.5), []
+    time.sleep(max(0, decision.expires_at.timestamp() - time.time()))
+    client.worker("answer")(executed.append)
+    client.start()
+    assert (wait_until(gate.effects, "the report"), executed) == (["unknown"], [])
+
+
+def test_two_executors_on_one_embedded_gate_are_refused(gate, open_client):
+    first, second = open_client(gate), open_client(gate)
+    for client in (first, second):
+        client.worker("answer")(print)
+    first.start()
+    with pytest.raises(ClientError, match="already"):
+        second.start()
+
+
+def test_a_full_queue_refuses_proposals_and_loses_none(gate, client, monkeypatch):
+    monkeypatch.setattr(embedded, "BACKLOG", 2)
+    go = threading.Event()
+    client.worker("answer", concurrency=1)(lambda _: go.wait(60))
+    client.start()
+    with pytest.raises(ClientError, match="wait for the worker"):
+        for _ in range(5):
+            client.propose(**CREDIT)
+    go.set()
+    client.close()
+    assert len(gate.effects()) == len(gate.on("answer")) == 3
