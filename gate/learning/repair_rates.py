@@ -19,6 +19,7 @@ _ENDS_RIGHT = (
     ((0.99, 20.0), (0.999, 20.0), (0.954, 2.0)),
 )
 _SHARED_LABELS = 8.0
+_UNSEEN_RESULTS = 2.0
 
 
 def kind_of(changed: bool | None) -> int:
@@ -74,7 +75,8 @@ class Results(msgspec.Struct, array_like=True):
         return (self.counts[SILENT] + 0.5) / (sum(self.counts) + 0.5)
 
     def shift(self, kind: int) -> tuple[float, float]:
-        count = self.counts[kind] + 1e-3
+        """Shrunk towards none, or one timid result would decide what the route is worth."""
+        count = self.counts[kind] + _UNSEEN_RESULTS
         mean = self.sums[kind] / count
         return mean, sqrt(max(0.0, self.squares[kind] / count - mean * mean))
 
