@@ -24,8 +24,8 @@ Entry = TypeVar("Entry", bound=msgspec.Struct)
 Timer = tuple[float, str]
 
 
-def key_of(kind: str, *names: str) -> str:
-    return _SEPARATOR.join((kind, *names))
+def key_of(*kind_and_names: str) -> str:
+    return _SEPARATOR.join(kind_and_names)
 
 
 def parts_of(key: str) -> list[str]:
@@ -69,10 +69,8 @@ class State:
         self._window_end: Timer = (-inf, "")
 
     def get(self, key: str, kind: type[Entry]) -> Entry | None:
-        entry: Entry | None
-        if key in self._cached:
-            entry = self._cached[key]
-        else:
+        entry: Entry | None = self._cached.get(key)
+        if entry is None and key not in self._cached:
             stored = self._store.read(key)
             entry = self._cached[key] = None if stored is None else _decoder(kind).decode(stored)
         return entry

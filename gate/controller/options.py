@@ -35,6 +35,7 @@ class Pricing:
         self.risk = losses.risk((self._stakes[claim.id], claim.look.p) for claim in claims)
         self.blockers = [it for it in case.findings if it.blocks]
         self.blockers += [it for claim in claims for it in claim.findings if it.blocks]
+        self._treatable = self._claims_by_repair()
 
     def repairs_for(self, doubt: Doubt) -> list[Repair]:
         for table in (self._family.repairs, self._ctx.policy.repairs):
@@ -95,7 +96,9 @@ class Pricing:
             "in_flight": record.in_flight,
         }
         options = []
-        for operation, claims in self._treatable(name).items():
+        for operation, claims in self._treatable.items():
+            if ROUTE_OF[operation] != name:
+                continue
             targets = self._targets(operation, claims, fix, spoil)
             branches = self._branches(name, targets, fix, spoil, look_ahead)
             further = self._further_cost(operation)
@@ -134,15 +137,19 @@ class Pricing:
     def _is_too_slow(self, seconds: float) -> bool:
         return self._case.deadline is not None and self._ctx.now + seconds > self._case.deadline
 
-    def _treatable(self, route: str) -> dict[Repair, list[Scored]]:
-        """The claims whose kind of doubt each of the route's operations can repair."""
+    def _claims_by_repair(self) -> dict[Repair, list[Scored]]:
+        """The claims whose kind of doubt each operation can repair."""
         shared = [it.doubt for it in self._case.findings]
         treatable: dict[Repair, list[Scored]] = {}
         for claim in self._claims:
-            doubts = (claim.doubt, *shared, *(it.doubt for it in claim.findings if it.blocks))
-            for operation in dict.fromkeys(it for doubt in doubts for it in self.repairs_for(doubt)):
-                if ROUTE_OF[operation] == route:
-                    treatable.setdefault(operation, []).append(claim)
+            doubts = [claim.doubt, *shared]
+            if claim.findings:
+                doubts += [it.doubt for it in claim.findings if it.blocks]
+            for doubt in doubts:
+                for operation in self.repairs_for(doubt):
+                    claims = treatable.setdefault(operation, [])
+                    if not claims or claims[-1] is not claim:
+                        claims.append(claim)
         return treatable
 
     def _targets(self, operation: Repair, claims: list[Scored], fix: float, spoil: float) -> list[Scored]:

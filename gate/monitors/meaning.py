@@ -14,6 +14,7 @@ _TOKEN = re.compile(
     r"|[^\W\d_]+(?:'[a-z]+)?|!=|(?<=[\d ])-(?=[\d ])"
     r"|[^\w\s.,;:!?'\"()\[\]{}`*\u2013\u2014-]|(?<=[\w ])\*(?=[\d ])"
 )
+_SIMPLE = re.compile(r"(?:(?:[a-z]++|\d++)(?: |\Z))*+")
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
 _SMALL += "sixteen seventeen eighteen nineteen"
 _TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
@@ -42,7 +43,7 @@ def normalise(text: str) -> str:
         return _SAME.get(word := text.lower(), word)
     text = plain(text)
     words = text.casefold().rstrip(".").replace(", ", " ").split()
-    is_simple = text.isascii() and all(it.isalpha() or it.isdigit() for it in words)
+    is_simple = text.isascii() and _SIMPLE.fullmatch(" ".join(words))
     tokens = words if is_simple else _TOKEN.findall(text.casefold())
     kept: list[str] = []
     previous = ""

@@ -129,6 +129,8 @@ def uncovered(text: str, claims: Sequence[str]) -> str:
     """What is left of `text` without the claims that it quotes, in any case and spacing."""
     if not text or not claims:
         return text.strip() if says_something(text) else ""
+    if text == " ".join(claims):
+        return ""
     flat = _fold(_SPACES.sub(" ", text))
     spans: list[tuple[int, int]] = []
     searches = 0
