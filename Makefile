@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Modules are compiled when first used, which saves minutes of the install, so that work must be kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint install install-dev install-models format topics lock
 
 demo: install ## The whole loop, embedded, on simulated traffic
@@ -36,15 +39,15 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml requirements-dev.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable .
+	$(BIN)/pip install --quiet --no-compile --constraint requirements-dev.txt --editable .
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --no-compile --requirement requirements-dev.txt
 	@touch $@
 
 $(VENV)/.installed-models: $(VENV)/.installed-dev
-	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[entailment]'
+	$(BIN)/pip install --quiet --no-compile --constraint requirements-dev.txt --editable '.[entailment]'
 	@touch $@
 
 .PHONY: stack
@@ -57,7 +60,7 @@ bench: $(VENV)/bench/.installed ## Speed, against Quix Streams and Faust; ARGS=-
 
 $(VENV)/bench/.installed: pyproject.toml benchmarks/requirements.txt | $(BIN)/python
 	$(PYTHON) -m venv $(VENV)/bench
-	$(VENV)/bench/bin/pip install --quiet --requirement benchmarks/requirements.txt --editable .
+	$(VENV)/bench/bin/pip install --quiet --no-compile --requirement benchmarks/requirements.txt --editable .
 	@touch $@
 
 .PHONY: chaos
