@@ -16,11 +16,14 @@ from gate.messages.fields import read_instant
 from gate.messages.record import Headers, Record
 from gate.plugins import load_plugins
 from gate.policy.load import Edition, PolicyError
+from gate.policy.model import Policy
 from gate.scorers.local import LocalMonitors
 from gate.scorers.request import ScorerError
 from gate.store.sqlite import SqliteStore, StoreError
 
 STATE_FILE = "gate.sqlite"
+
+Watcher = Callable[[list[Record]], None]
 
 _log = logging.getLogger(__name__)
 
@@ -35,7 +38,7 @@ class Gate:
         self._lock = threading.Lock()
         self._is_closed = False
         self._core: Core | None = None
-        self._watchers: list[Callable[[list[Record]], None]] = []
+        self._watchers: list[Watcher] = []
         try:
             self._commit(lambda core: [])
             # Now, so that loading a model uses up no request's time.
@@ -99,23 +102,6 @@ class Gate:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _refuse(self, value: bytes, error: str, now: float | None) -> list[Record]:
-        """The dead letter for input that `gate run` could not assign to a topic."""
-        return self._commit(lambda core: core.handle(Inbound("", value, (), error=error), _time(now)))
-
-    def _watch(
-        self, on_listing: Callable[[Iterator[Record]], None], watcher: Callable[[list[Record]], None]
-    ) -> None:
-        """For the console: the open reviews now, then every record in order. `watcher` must not raise."""
-        with self._lock:
-            now = self._live_core().status()["time"]
-            on_listing(open_reviews(self._edition, self._store, self._plugins, now))
-            self._watchers.append(watcher)
-
-    def _unwatch(self, watcher: Callable[[list[Record]], None]) -> None:
-        with self._lock:
-            self._watchers.remove(watcher)
-
     def _live_core(self) -> Core:
         if self._is_closed:
             raise StoreError("the gate is closed")
@@ -175,6 +161,39 @@ class Gate:
             for reply in self._monitors.answer(requests):
                 records += self._take(decode("monitor-replies", reply), _time(now), is_trusted=True)
         return records
+
+
+class Tap:
+    """What the client, the console and `gate run` need of a gate beyond its public calls. Not public."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+
+    @property
+    def is_closed(self) -> bool:
+        return self._gate._is_closed
+
+    @property
+    def policy(self) -> Policy:
+        with self._gate._lock:
+            return self._gate._live_core().policy
+
+    def refuse(self, value: bytes, error: str, now: float | None) -> list[Record]:
+        """The dead letter for input that could not be assigned to a topic."""
+        return self._gate._commit(lambda core: core.handle(Inbound("", value, (), error=error), _time(now)))
+
+    def watch(self, watcher: Watcher, on_listing: Callable[[Iterator[Record]], None] | None = None) -> None:
+        """The open reviews now, if wanted, and then every record in order. `watcher` must not raise."""
+        gate = self._gate
+        with gate._lock:
+            if on_listing:
+                now = gate._live_core().status()["time"]
+                on_listing(open_reviews(gate._edition, gate._store, gate._plugins, now))
+            gate._watchers.append(watcher)
+
+    def unwatch(self, watcher: Watcher) -> None:
+        with self._gate._lock:
+            self._gate._watchers.remove(watcher)
 
 
 def _time(now: float | None) -> float:

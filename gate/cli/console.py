@@ -1,7 +1,6 @@
 """`gate console`: the web page for reviewers and operators."""
 
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +12,8 @@ import typer
 from gate import logs
 from gate.cli.channel import BrokersOption, OptionalPolicy, PrefixOption, destination_of, open_existing
 from gate.cli.common import StateOption, clear_errors, command, fail
-from gate.cli.run import _line_of
-from gate.cli.status import _ask_workers
+from gate.cli.run import print_records
+from gate.cli.status import ask_workers
 from gate.cli.terminal import printable
 from gate.console import ConsoleError, Site, serve
 from gate.console.link import Status
@@ -101,16 +100,15 @@ def _status(workers: list[str] | None) -> Status:
     if not workers:
         return {}, ["start the console with --worker URL for each worker"]
     problems: list[str] = []
-    return _ask_workers(workers, problems), problems
+    return ask_workers(workers, problems), problems
 
 
 def _serve_embedded(policy: Path, state: Path, people: Path, site: Site, index: Path) -> None:
     stopped, output_lost = threading.Event(), threading.Event()
 
-    def print_records(records: list[Record]) -> None:
+    def deliver(records: list[Record]) -> None:
         try:
-            sys.stdout.buffer.write(b"".join(map(_line_of, records)))
-            sys.stdout.buffer.flush()
+            print_records(records)
         except OSError:  # more verdicts would release work to nobody
             output_lost.set()
             stopped.set()
@@ -120,10 +118,10 @@ def _serve_embedded(policy: Path, state: Path, people: Path, site: Site, index: 
         signal.signal(number, lambda *_: stopped.set())
     with (
         open_existing(policy, state) as gate,
-        serve(gate, people, print_records, site=site, index=index) as url,
+        serve(gate, people, deliver, site=site, index=index) as url,
     ):
         _announce(url)
         while not stopped.wait(1):
-            print_records(gate.tick())
+            deliver(gate.tick())
     if output_lost.is_set():
         fail("stopped, as standard output is closed", 1)

@@ -13,7 +13,7 @@ import msgspec
 import typer
 
 from gate.cli.common import PolicyOption, StateOption, clear_errors, command, fail
-from gate.embedded import Gate
+from gate.embedded import Gate, Tap
 from gate.messages.fields import read_instant
 from gate.messages.jsontext import encode
 from gate.messages.problems import suggest
@@ -70,14 +70,13 @@ def run(
                 envelope = _envelope_of(line)
                 now = now if envelope.time is None else read_instant(envelope.time)
             except (msgspec.MsgspecError, ValueError) as error:
-                records = gate._refuse(line, f"line {number} is not a valid envelope: {error}", now)
+                records = Tap(gate).refuse(line, f"line {number} is not a valid envelope: {error}", now)
             else:
                 records = _feed(gate, envelope, now)
             _warn_of_unlisted_family(gate, records, unlisted)
             if any(record.topic == "dead-letter" for record in records):
                 refused.append(number)
-            sys.stdout.buffer.writelines(map(_line_of, records))
-            sys.stdout.buffer.flush()
+            print_records(records)
     if refused:
         lines = ", ".join(map(str, refused[:10])) + (", ..." if len(refused) > 10 else "")
         typer.echo(f"gate: {len(refused)} dead letter(s), from line {lines}", err=True)
@@ -85,7 +84,7 @@ def run(
 
 def _warn_of_unlisted_family(gate: Gate, records: list[Record], named: set[str]) -> None:
     """A misspelt family is no error, but it changes the stakes."""
-    families = gate._live_core().policy.families
+    families = Tap(gate).policy.families
     for record in records:
         if record.topic in _ROUTES and "default" not in families and len(named) < _MOST_NAMED:
             family = _read_decision(record.value).proposal.family
@@ -135,6 +134,12 @@ def _feed(gate: Gate, envelope: _Envelope, now: float | None) -> list[Record]:
         return gate.tick(now)
     headers = [(name, value.encode()) for name, value in envelope.headers.items()]
     return gate.handle(envelope.topic, bytes(envelope.value), now, headers)
+
+
+def print_records(records: list[Record]) -> None:
+    """In one write, so that the lines of two threads do not mix."""
+    sys.stdout.buffer.write(b"".join(map(_line_of, records)))
+    sys.stdout.buffer.flush()
 
 
 def _line_of(record: Record) -> bytes:

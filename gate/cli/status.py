@@ -40,7 +40,7 @@ def status(
         fail("--state is for an embedded gate and --worker for Kafka: give one of them")
     problems: list[str] = []
     if worker and not is_typed(context, "state"):
-        report = _ask_workers(worker, problems)
+        report = ask_workers(worker, problems)
     elif policy and state:
         with clear_errors(), open_existing(policy, state) as gate:
             report = gate.status()
@@ -60,7 +60,7 @@ def status(
         raise typer.Exit(1)
 
 
-def _ask_workers(urls: list[str], problems: list[str]) -> Status:
+def ask_workers(urls: list[str], problems: list[str]) -> Status:
     """One report in the embedded gate's shape. A gap in it is a problem, as it could hide a withdrawal."""
     partitions: dict[str, Status] = {}
     expected = 0

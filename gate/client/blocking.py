@@ -37,7 +37,7 @@ class Client:
     def __init__(self, inner: AsyncClient) -> None:
         """Use `kafka` or `embedded`."""
         self.name, self._inner = inner.name, inner
-        self._is_closed = False
+        self._is_closed = self._has_workers = False
         self._lock, self._closing = threading.Lock(), threading.Lock()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="gate-client", daemon=True)
@@ -104,6 +104,7 @@ class Client:
         self, route: Route, *, concurrency: int = 4, group: str | None = None
     ) -> Callable[[Work], Work]:
         """Decorate a function, sync or async, that takes each `Decision` of the route."""
+        self._has_workers = True
         return self._inner.worker(route, concurrency=concurrency, group=group)
 
     def start(self) -> None:
@@ -144,7 +145,7 @@ class Client:
 
     def _close_at_exit(self) -> None:
         # By now Python starts no threads, so workers could finish nothing: leave their work uncommitted.
-        if not self._inner._serving:
+        if not self._has_workers:
             with suppress(RuntimeError):
                 self.close()
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from gate.client.errors import ClientError
 from gate.client.link import Consumer, Handler, Listener
-from gate.embedded import Gate
+from gate.embedded import Gate, Tap
 from gate.messages.record import Record
 from gate.store.sqlite import StoreError
 
@@ -54,7 +54,7 @@ class _Queue:
 
 class EmbeddedLink:
     def __init__(self, gate: Gate, *, owns_gate: bool) -> None:
-        self._gate, self._owns_gate = gate, owns_gate
+        self._gate, self._tap, self._owns_gate = gate, Tap(gate), owns_gate
         self._loop: asyncio.AbstractEventLoop | None = None
         self._ticker: asyncio.Task[None] | None = None
         self._listeners: dict[str, Listener] = {}
@@ -101,13 +101,12 @@ class EmbeddedLink:
     async def _attach(self) -> None:
         if self._loop is None:
             self._loop = asyncio.get_running_loop()
-            with self._gate._lock:
-                self._gate._watchers.append(self._saw)
+            self._tap.watch(self._saw)
             self._ticker = asyncio.create_task(self._tick())
 
     def _detach(self) -> None:
         if self._loop:
-            self._gate._unwatch(self._saw)
+            self._tap.unwatch(self._saw)
         if self._owns_gate:
             self._gate.close()
 
@@ -117,7 +116,7 @@ class EmbeddedLink:
             try:
                 await asyncio.to_thread(self._gate.tick)
             except StoreError as error:
-                if self._gate._is_closed:
+                if self._tap.is_closed:
                     return
                 _log.warning("cannot fire the gate's timers: %s", error)
 

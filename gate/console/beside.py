@@ -13,7 +13,7 @@ from gate.console.app import listening
 from gate.console.index import Index, Json
 from gate.console.link import Status
 from gate.console.people import People
-from gate.embedded import Gate
+from gate.embedded import Gate, Tap
 from gate.messages.jsontext import read_trusted
 from gate.messages.record import Record
 
@@ -26,10 +26,10 @@ class _EmbeddedLink:
         self.problem: str | None = None
         self._gate, self._on_records = gate, on_records
         self._one_at_a_time = threading.Lock()
-        gate._watch(index.reconcile, self._saw)
+        Tap(gate).watch(self._saw, index.reconcile)
 
     def close(self) -> None:
-        self._gate._unwatch(self._saw)
+        Tap(self._gate).unwatch(self._saw)
 
     async def submit(self, record: Record, message_id: str) -> Json | None:
         records = await asyncio.to_thread(self._handle, record)

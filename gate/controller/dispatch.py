@@ -62,7 +62,7 @@ def dispatch(
     else:
         _wait(ctx, case, choice, None if is_released else case.deadline)
     if not case.shadow:
-        ctx.out.about(case, route, _decision(case, choice, ruling))
+        ctx.out.about(case, route, decision_record(case, choice, ruling))
     write_receipt(ctx, case, proposal, choice, ruling)
     kind = "shadow" if case.shadow else "decision"
     ctx.out.counts[kind, ctx.label(case.agent), case.family, route, choice.reason] += 1
@@ -109,7 +109,7 @@ def forget_content(case: Case) -> None:
     case.proposal, case.claims, case.findings = b"", [], []
 
 
-def _decision(case: Case, choice: Choice, ruling: Ruling | None) -> dict[str, Any]:
+def decision_record(case: Case, choice: Choice, ruling: Ruling | None) -> dict[str, Any]:
     route = choice.route
     expiry = {"answer": case.deadline, "declined": None}.get(route, case.due)
     decision: dict[str, Any] = {

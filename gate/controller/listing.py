@@ -9,7 +9,7 @@ from gate.controller.case import CASE, Case
 from gate.controller.choice import Choice, choose
 from gate.controller.context import Context, current_version
 from gate.controller.control import policy_in_force
-from gate.controller.dispatch import _decision
+from gate.controller.dispatch import decision_record
 from gate.controller.lifecycle import Phase
 from gate.controller.receipts import write_receipt
 from gate.messages.record import Record
@@ -41,6 +41,6 @@ def open_reviews(edition: Edition, store: Store, plugins: Mapping[str, Any], now
             choice.reason, choice.detail = (
                 (fresh.reason, fresh.detail) if fresh.route == "human" else ("asked_earlier", None)
             )
-        ctx.out.about(case, "human", _decision(case, choice, ruling))
+        ctx.out.about(case, "human", decision_record(case, choice, ruling))
         write_receipt(ctx, case, proposal, choice, ruling)
         yield from ctx.out.take_records()

@@ -4,6 +4,7 @@ import pytest
 
 from gate import Gate
 from gate.client import Client
+from gate.embedded import Tap
 from tests.support.desk import POLICY
 from tests.support.kafka import ROOT, Cluster
 
@@ -26,9 +27,7 @@ def open_gate(tmp_path):
         (tmp_path / "policy.json").write_text(json.dumps(POLICY | NO_EXPLORATION | changes))
         gate = Gate.open(tmp_path / "policy.json")
         gate.log = []
-        gate._watchers.append(
-            lambda records: gate.log.extend((it.topic, json.loads(it.value)) for it in records)
-        )
+        Tap(gate).watch(lambda records: gate.log.extend((it.topic, json.loads(it.value)) for it in records))
         gate.on = lambda topic: [value for name, value in list(gate.log) if name == topic]
         gate.effects = lambda: [it["status"] for it in gate.on("receipts") if it["kind"] == "effect"]
         gates.append(gate)

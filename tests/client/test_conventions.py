@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from jsonschema import Draft7Validator
 
 from gate.authority.signatures import public_key_of, sign
+from gate.embedded import Tap
 from tests.client.needs import fetched
 from tests.support.kafka import ROOT
 
@@ -105,7 +106,7 @@ def test_the_conformance_samples_are_valid_events_whose_data_alone_is_refused(de
 
 def test_traceparent_is_on_every_record_about_a_proposal(open_desk):
     desk, records = open_desk(audit_rate=1), []
-    desk.gate._watchers.append(records.extend)
+    Tap(desk.gate).watch(records.extend)
 
     def propose(id, **fields):
         value = json.dumps(DATA | {"id": id, **fields})
