@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the truth, over runs of the real core on the laboratory's world.
 
-    python -m benchmarks.evaluation_coverage [--runs 200] [--cases 600] [--audit-rate 0.2]
+    python -m benchmarks.evaluation_coverage [--runs 200] [--cases 600] [--audit-rate 0.2] [--seed 0]
 
 Only audits are fair labels here. Reviews after a repair and complaints about wrong answers are sent too, to
 tempt the estimates.
@@ -84,6 +84,8 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--cases", type=int, default=600)
     parser.add_argument("--audit-rate", type=float, default=0.2)
+    parser.add_argument("--seed", type=int, default=0, help="of the first run")
     options = parser.parse_args()
-    least = report(one_run(seed, options.cases, options.audit_rate) for seed in range(options.runs))
+    seeds = range(options.seed, options.seed + options.runs)
+    least = report(one_run(seed, options.cases, options.audit_rate) for seed in seeds)
     raise SystemExit(least < 0.92)

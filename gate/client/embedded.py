@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 from collections import defaultdict, deque
+from collections.abc import Container
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
@@ -18,7 +19,8 @@ _TICK_SECONDS = 0.25
 _ROUTES = ("answer", "retrieve", "verify", "human")
 
 _log = logging.getLogger(__name__)
-_served: WeakKeyDictionary[Gate, set[tuple[str, str | None]]] = WeakKeyDictionary()
+# The records that wait for each worker of a gate, by route and group, whichever client it belongs to.
+_served: WeakKeyDictionary[Gate, dict[tuple[str, str | None], deque[Record]]] = WeakKeyDictionary()
 _served_lock = threading.Lock()
 
 
@@ -64,8 +66,8 @@ class EmbeddedLink:
     async def send(self, record: Record) -> list[Record]:
         await self._attach()
         if record.topic == "proposals":
-            for (topic, _), queue in self._queues.items():
-                if len(queue.records) >= BACKLOG:
+            for topic, waiting in self._workloads():
+                if waiting >= BACKLOG:
                     raise ClientError(
                         f"{BACKLOG:,} decisions wait for the worker on {topic}; try again later"
                     )
@@ -82,21 +84,26 @@ class EmbeddedLink:
 
     async def consumer(self, topic: str, handler: Handler, concurrency: int, group: str | None) -> Consumer:
         with _served_lock:
-            served = _served.setdefault(self._gate, set())
+            served = _served.setdefault(self._gate, {})
             if (topic, group) in served:
                 raise ClientError(f"this gate has a worker on {topic} already; each would do all the work")
-            served.add((topic, group))
-        queue = self._queues[topic, group] = _Queue(self._backlogs[topic], handler, concurrency)
+            queue = self._queues[topic, group] = _Queue(self._backlogs[topic], handler, concurrency)
+            served[topic, group] = queue.records
         await self._attach()
         return queue
 
     async def close(self) -> None:
         with _served_lock:
-            _served.get(self._gate, set()).difference_update(self._queues)
+            for worker in self._queues:
+                del _served[self._gate][worker]
         if self._ticker:
             self._ticker.cancel()
             await asyncio.wait([self._ticker])
         await asyncio.to_thread(self._detach)
+
+    def _workloads(self) -> list[tuple[str, int]]:
+        with _served_lock:
+            return [(topic, len(records)) for (topic, _), records in _served.get(self._gate, {}).items()]
 
     async def _attach(self) -> None:
         if self._loop is None:
@@ -123,9 +130,9 @@ class EmbeddedLink:
     def _saw(self, records: list[Record]) -> None:
         if records and self._loop:
             with suppress(RuntimeError):  # the loop has ended, and nobody closed the client
-                self._loop.call_soon_threadsafe(self._deliver, records)
+                self._loop.call_soon_threadsafe(self._deliver, records, dict(self._workloads()))
 
-    def _deliver(self, records: list[Record]) -> None:
+    def _deliver(self, records: list[Record], served: Container[str]) -> None:
         for record in records:
             if listener := self._listeners.get(record.topic):
                 listener(record)
@@ -134,5 +141,5 @@ class EmbeddedLink:
                 for queue in queues:
                     queue.records.append(record)
                     queue.changed.set()
-                if not queues:
+                if not queues and record.topic not in served:  # or a later worker would do it again
                     self._backlogs[record.topic].append(record)

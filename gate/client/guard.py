@@ -3,7 +3,8 @@
 import functools
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
 from inspect import Parameter
 from string import Formatter
 from typing import TYPE_CHECKING, Any, TypedDict, get_type_hints
@@ -58,27 +59,29 @@ class Guard:
         self._check_names()
 
     def blocking(self, wait: Callable[[Step], Any]) -> Callable[..., Any]:
+        def report(decision: Decision, error: BaseException | None) -> None:
+            with _quietly():
+                wait(self._report(decision, error))
+
         @functools.wraps(self._function)
         def guarded(*args: Any, **kwargs: Any) -> Any:
             decision, call = wait(self._release(*self._draft(args, kwargs)))
             try:
                 value = self._function(*call.args, **call.kwargs)
             except BaseException as error:
-                _quietly(wait, self._report(decision, error))
+                report(decision, error)
                 raise
             # What returns an awaitable has not acted yet.
             if not inspect.isawaitable(value):
-                _quietly(wait, self._report(decision, None))
+                report(decision, None)
             return value
 
         return guarded
 
     def asynchronous(self, bridge: Callable[[Step], Awaitable[Any]]) -> Callable[..., Any]:
         async def report(decision: Decision, error: BaseException | None) -> None:
-            try:
+            with _quietly():
                 await bridge(self._report(decision, error))
-            except ClientError as problem:
-                _log.error("cannot report an action's effect: %s", problem)
 
         @functools.wraps(self._function)
         async def guarded(*args: Any, **kwargs: Any) -> Any:
@@ -182,13 +185,14 @@ class Guard:
         if not decision.is_released:
             detail = f": {decision.detail}" if decision.detail else ""
             raise Declined(f"{self._name} was declined ({decision.reason}){detail}", decision)
-        try:
-            return decision, self._call_for(decision.action or {}, unseen)
-        except Exception as error:
-            await self._report(decision, Failed(error))
-            raise Declined(
-                f"{self._name} was not run, as its release does not fit it: {error}", decision
-            ) from None
+        obstacle = "came after its deadline"
+        if not decision.has_expired:
+            try:
+                return decision, self._call_for(decision.action or {}, unseen)
+            except Exception as error:
+                obstacle = f"does not fit it: {error}"
+        await self._report(decision, Failed(f"the release {obstacle}"))
+        raise Declined(f"{self._name} was not run, as its release {obstacle}", decision)
 
     def _call_for(self, released: Mapping[str, Any], unseen: dict[str, Any]) -> inspect.BoundArguments:
         """An edit may have changed anything, and authority ruled on the name, the resource and the amount."""
@@ -217,9 +221,10 @@ class Guard:
         await self._client.result(decision, status, error=None if error is None else describe(error))
 
 
-def _quietly(wait: Callable[[Step], Any], report: Step) -> None:
+@contextmanager
+def _quietly() -> Iterator[None]:
     """The function has run, so its caller must get what came of it."""
     try:
-        wait(report)
+        yield
     except ClientError as problem:
         _log.error("cannot report an action's effect: %s", problem)

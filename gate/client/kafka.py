@@ -180,6 +180,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
             if self._running:
                 await asyncio.wait(self._running)
             await self._commit()
+            await self.leave()  # a member that has stopped would keep its partitions from the others
         if self._failure:
             raise self._failure
 

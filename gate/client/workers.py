@@ -77,7 +77,10 @@ class Worker:
             returned = await self._call(decision)
         except Failed as error:
             return "failed", {"error": describe(error)}
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            # Unless the worker itself is being cancelled, the function only awaited something that was.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             _log.exception("the worker on %s failed on %s", self.route, decision.decision_id)
             return "unknown" if self.route == "answer" else "failed", {"error": describe(error)}
         if self.route in ("answer", "human"):
@@ -91,7 +94,7 @@ class Worker:
             problem = f"the worker returned {type(returned).__name__}, not the result's fields as a dict"
             _log.error("%s", problem)
             return "failed", {"error": problem}
-        return "done", returned
+        return "done" if returned.get("status", "done") == "done" else "failed", returned
 
     async def _call(self, decision: Decision) -> Any:
         if inspect.iscoroutinefunction(self._function):

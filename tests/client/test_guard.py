@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import time
 from datetime import date
 from decimal import Decimal
 
@@ -134,6 +135,21 @@ def test_what_the_function_raises_is_reported_and_raised(gate, client, error, ef
     with pytest.raises(type(error)):
         credit(1, 1)
     assert gate.effects() == [effect]
+
+
+def test_a_release_that_comes_after_its_deadline_does_not_run(gate, client, ran, monkeypatch):
+    handle, deadline = gate.handle, time.time() - 30
+
+    def handle_a_minute_ago(topic, value, now, headers):
+        return handle(topic, value, deadline - 30, headers)
+
+    monkeypatch.setattr(gate, "handle", handle_a_minute_ago)
+    monkeypatch.setattr(gate, "tick", list)
+    late = CART | {"proposal": {"confidence": 0.99, "deadline": deadline}}
+    credit = client.guard(**late, name="credit")(lambda cart, amount: ran.append(cart))
+    with pytest.raises(Declined, match="came after its deadline"):
+        credit(1, 5)
+    assert (ran, gate.effects()) == ([], ["failed"])
 
 
 def test_a_repeated_key_is_declined(client, ran):

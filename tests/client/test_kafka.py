@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from gate.client import Client, ClientError, Refused, Undecided, asynchronous
+from gate.client import Client, ClientError, Refused, Undecided, asynchronous, workers
 from tests.support.kafka import ROOT, free_port, wait_until
 
 SURE = {"family": "delivery", "text": "Parcels leave daily.", "confidence": 0.99}
@@ -114,6 +114,29 @@ def test_a_worker_skips_aborted_records_and_commits_only_finished_work(kafka):
             go.set()
     assert (sorted(seen), committed()) == ([0, 1, 2, 3, 4, 5], offsets[-1] + 1)
     assert [it["status"] for it in kafka.read("results")] == ["done"] * 6
+
+
+def test_a_worker_that_cannot_report_leaves_its_work_to_another(kafka, monkeypatch):
+    async def unreachable(*_):
+        raise ClientError("cannot reach Kafka")
+
+    kafka.create_topics(1).send("answer", json.loads(release(0)))
+    seen = []
+    with connect(kafka, "first") as first, connect(kafka, "second") as second:
+        for client in (first, second):
+            client.worker("answer")(lambda _, name=client.name: seen.append(name))
+        with monkeypatch.context() as patch:
+            patch.setattr(workers.Worker, "_send", unreachable)
+            first.start()
+            wait_until(lambda: seen and not members(kafka), "the first worker to leave its group")
+        second.start()
+        assert [it["worker"] for it in kafka.wait_for("results")] == ["second"]
+    assert seen == ["first", "second"]
+
+
+def members(kafka):
+    [answer] = kafka.run(kafka.admin.describe_consumer_groups([f"{kafka.prefix}clients.executor.answer"]))
+    return answer.to_object()["groups"][0]["members"]
 
 
 def test_without_a_gate_the_wait_fails_closed(kafka, monkeypatch):

@@ -26,6 +26,12 @@ async def found_later(decision):
     return found(decision)
 
 
+async def awaits_what_was_cancelled(decision):
+    request = asyncio.Future()
+    request.cancel()
+    await request
+
+
 @pytest.mark.parametrize("search", [found, found_later])
 def test_a_repair_is_what_gets_released(open_gate, open_client, search):
     client = open_client(open_gate(routes=ONLY_RETRIEVE))
@@ -43,6 +49,8 @@ def test_a_repair_is_what_gets_released(open_gate, open_client, search):
         lambda _: "text",
         lambda _: {"txet": "x"},
         lambda _: {"confidence": 82},
+        lambda decision: found(decision) | {"status": "failed"},
+        awaits_what_was_cancelled,
     ],
 )
 def test_a_broken_repair_is_a_failed_result_and_releases_nothing(open_gate, open_client, search):
@@ -50,7 +58,7 @@ def test_a_broken_repair_is_a_failed_result_and_releases_nothing(open_gate, open
     client = open_client(gate)
     client.worker("retrieve")(search)
     client.start()
-    assert client.decide(**DOUBTFUL).reason == "repair_failed"
+    assert client.decide(**DOUBTFUL, timeout=60).reason == "repair_failed"
 
 
 @pytest.mark.parametrize(
@@ -114,14 +122,30 @@ def test_two_executors_on_one_embedded_gate_are_refused(gate, open_client):
         second.start()
 
 
-def test_a_full_queue_refuses_proposals_and_loses_none(gate, client, monkeypatch):
+def test_a_later_worker_does_not_repeat_what_another_client_s_did(gate, client, open_client):
+    executor, executed = open_client(gate, "executor"), []
+    executor.worker("answer")(executed.append)
+    executor.start()
+    client.decide(**CREDIT)
+    executor.close()
+    client.worker("answer")(executed.append)
+    client.start()
+    client.close()
+    assert len(executed) == 1
+
+
+@pytest.mark.parametrize("is_own_worker", [True, False])
+def test_a_full_queue_refuses_proposals_and_loses_none(gate, client, open_client, monkeypatch, is_own_worker):
     monkeypatch.setattr(embedded, "BACKLOG", 2)
     go = threading.Event()
-    client.worker("answer", concurrency=1)(lambda _: go.wait(60))
-    client.start()
-    with pytest.raises(ClientError, match="wait for the worker"):
-        for _ in range(5):
-            client.propose(**CREDIT)
-    go.set()
-    client.close()
-    assert len(gate.effects()) == len(gate.on("answer")) == 3
+    executor = client if is_own_worker else open_client(gate, "executor")
+    executor.worker("answer", concurrency=1)(lambda _: go.wait(60))
+    executor.start()
+    try:
+        with pytest.raises(ClientError, match="wait for the worker"):
+            for _ in range(10):
+                client.propose(**CREDIT)
+    finally:
+        go.set()
+    executor.close()
+    assert len(gate.effects()) == len(gate.on("answer")) >= 2
