@@ -139,7 +139,7 @@ class Authority:
 
     def _cover(self, row: _Row, agent: str, request: Request, now: float) -> _Cover:
         spent: Grant | None = None
-        objections = []
+        objections: list[str] = []
         for matcher in row.grants:
             grant = matcher.grant
             objection = matcher.objection(request, now)

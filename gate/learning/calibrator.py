@@ -84,7 +84,7 @@ class _Family(msgspec.Struct, array_like=True):
 class _Layout(NamedTuple):
     """The priors of one list of features, as matrices."""
 
-    index: dict[str, int]
+    places: dict[str, int]
     rising: list[int]
     identity: Matrix
     shared_prior: Matrix
@@ -190,10 +190,8 @@ class Calibrator:
     def _message(self, features: list[str], likelihood: Matrix) -> Matrix:
         """What a family's labels say about the shared weights."""
         layout = self._layout(features)
-        message: Matrix = np.linalg.solve(
-            layout.identity + likelihood[:, 1:] @ layout.family_covariance, likelihood
-        )
-        return message
+        spread = layout.identity + likelihood[:, 1:] @ layout.family_covariance
+        return np.asarray(np.linalg.solve(spread, likelihood), np.float64)
 
     def _layout(self, features: list[str]) -> _Layout:
         names = tuple(features)
@@ -203,7 +201,7 @@ class Calibrator:
             priors = [self.priors[name] for name in names]
             mean, sd, family_sd = np.array([prior[:3] for prior in priors]).T
             self._layouts[names] = _Layout(
-                index={name: i for i, name in enumerate(names)},
+                places={name: i for i, name in enumerate(names)},
                 rising=[i for i, prior in enumerate(priors) if prior.rising],
                 identity=np.eye(len(names)),
                 shared_prior=np.column_stack([mean / sd**2, np.diag(sd**-2)]),
@@ -226,7 +224,7 @@ class Calibrator:
             pinned += falling
             mean = free - covariance[:, pinned] @ np.linalg.solve(covariance[pinned][:, pinned], free[pinned])
             mean[pinned] = 0.0
-        return Posterior(layout.index, mean.tolist(), covariance.tolist())
+        return Posterior(layout.places, mean.tolist(), covariance.tolist())
 
     def _as_declared(
         self, owner: tuple[str, ...], pool: _Pool, family: str

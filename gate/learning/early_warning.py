@@ -145,7 +145,8 @@ class EarlyWarning:
         for key in self._state.keys(_STREAM, agent, model, *([family] if family else [])):
             self._state.delete(key)
         pulse = self.pulse(agent)
-        if family is None and pulse.raised.pop(model, None):
+        if family is None and model in pulse.raised:
+            del pulse.raised[model]
             self._state.put(key_of(_PULSE, agent), pulse)
 
     def _keep_accounts(self, scope: Scope) -> None:

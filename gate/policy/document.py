@@ -137,7 +137,7 @@ class _Builder:
             line = text.count("\n", 0, found.start()) + 1
             raise Unparsable(line, f"holds the control character U+{ord(found[0]):04X}; remove it")
         self._events = iter(yaml.parse(text, _LOADER))
-        values = []
+        values: list[Any] = []
         try:
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
