@@ -26,6 +26,7 @@ COMMANDS = (
     "explain",
     "replay",
     "lab",
+    "feedback",
     "traffic",
 )
 

@@ -1,0 +1,10 @@
+"""`gate feedback`: closes the loop from outcomes to the model."""
+
+from gate.cli.common import command
+
+app = command()
+
+
+@app.callback(no_args_is_help=True)
+def feedback() -> None:
+    """Turn outcomes into training data, and teach a model to say how sure it is."""
