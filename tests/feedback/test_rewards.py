@@ -38,7 +38,7 @@ def test_a_bad_argument_is_named(arguments, named):
         reward(*arguments)
 
 
-@pytest.mark.parametrize("alpha", [0, 0.1, 0.25, 0.5, 1])
+@pytest.mark.parametrize("alpha", [0, 0.1, 0.3, 0.5, 1])
 def test_the_penalty_makes_a_half_the_best_thing_to_say_up_to_a_point(alpha):
     stated = np.arange(1_001) / 1_000
     if_right, if_wrong = (np.array([reward(it, right, alpha) for it in stated]) for right in (True, False))
