@@ -25,7 +25,7 @@ from gate.cli.channel import (
     destination_of,
     operator_or_login,
 )
-from gate.cli.common import StateOption, clear_errors, command, fail
+from gate.cli.common import StateOption, clear_errors, command, fail, renames_of
 from gate.cli.terminal import number, print_table, printable
 from gate.files import read_policy
 from gate.messages.confidence import read_confidence
@@ -68,9 +68,7 @@ def calibrate(
 ) -> None:
     """Calibrate from labelled history. Sending a file again counts nothing twice."""
     destination = None if dry_run else destination_of(context, policy, state, bootstrap, prefix)
-    if bad := [pair for pair in column or () if not re.fullmatch(".+=.+", pair)]:
-        fail(f"--column takes OURS=YOURS, such as confidence=token_prob, not {bad[0]!r}")
-    renames = dict(pair.split("=", 1) for pair in column or ())
+    renames = renames_of(column)
     with clear_errors():
         rules = None if policy is None else read_policy(policy).policy
         try:

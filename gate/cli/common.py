@@ -1,5 +1,6 @@
 """What every subcommand shares: its typer application, the usual options, and how it fails."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +24,13 @@ def command() -> typer.Typer:
 def fail(message: str, code: int = 2) -> NoReturn:
     typer.echo(f"gate: {message}", err=True)
     raise typer.Exit(code)
+
+
+def renames_of(columns: list[str] | None) -> dict[str, str]:
+    """Reads the values of `--column`."""
+    if bad := [pair for pair in columns or () if not re.fullmatch(".+=.+", pair)]:
+        fail(f"--column takes OURS=YOURS, such as confidence=token_prob, not {bad[0]!r}")
+    return dict(pair.split("=", 1) for pair in columns or ())
 
 
 @contextmanager

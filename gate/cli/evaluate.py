@@ -1,43 +1,31 @@
 """`gate evaluate`: does this gate beat the cheap alternatives?"""
 
-import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gate.cli.common import command, fail
-from gate.cli.receipt_input import (
-    FilesArgument,
-    JsonOption,
-    KafkaOption,
-    opened,
-    print_json,
-    progress_bar,
-    read_all,
+from gate.cli.case_input import (
+    TABLES,
+    AgentOption,
+    ColumnOption,
+    IgnoreOption,
+    InOrderOption,
+    cases_of_receipts,
+    cases_of_table,
+    table_among,
 )
+from gate.cli.common import command, fail, renames_of
+from gate.cli.receipt_input import FilesArgument, JsonOption, KafkaOption, opened, print_json
 from gate.cli.terminal import print_table, printable
 from gate.evaluation import summary
-from gate.evaluation.cases import Cases
-from gate.evaluation.ledger import Ledger
-from gate.evaluation.receipts import ROUTES, EvidenceError
-from gate.evaluation.rehearsal import rehearse
+from gate.evaluation.receipts import ROUTES
 from gate.evaluation.report import render
 from gate.evaluation.rivals import Thresholds
-from gate.evaluation.sources import Source
-from gate.evaluation.table import read_cases
-from gate.evaluation.table_policy import policy_for
 from gate.evaluation.wording import duration, figure, fraction, interval
-from gate.files import read_policy
 from gate.stream.options import PrefixOption
-from gate.tables.text import MOST_BYTES, TableError
 
 app = command()
-
-_TABLES = "For a table"
 
 
 @app.command()
@@ -46,9 +34,7 @@ def evaluate(
     files: FilesArgument = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write the report here.")] = None,
     as_json: JsonOption = False,
-    agent: Annotated[
-        str | None, typer.Option(help="Only this agent; in a table, also for rows that name none.")
-    ] = None,
+    agent: AgentOption = None,
     thresholds: Annotated[
         tuple[float, float], typer.Option(metavar="REPAIR ANSWER", help="Of the fixed-thresholds rival.")
     ] = Thresholds(),
@@ -56,22 +42,11 @@ def evaluate(
     prefix: PrefixOption = None,
     policy: Annotated[
         Path | None,
-        typer.Option(envvar="GATE_POLICY", help="The policy to replay under.", rich_help_panel=_TABLES),
+        typer.Option(envvar="GATE_POLICY", help="The policy to replay under.", rich_help_panel=TABLES),
     ] = None,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="OURS=YOURS", help="Such as family=task. Repeatable.", rich_help_panel=_TABLES),
-    ] = None,
-    ignore: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Leave it out. Repeatable.", rich_help_panel=_TABLES),
-    ] = None,
-    in_order: Annotated[
-        bool,
-        typer.Option(
-            "--in-order", help="The rows are in time order: do not shuffle.", rich_help_panel=_TABLES
-        ),
-    ] = False,
+    column: ColumnOption = None,
+    ignore: IgnoreOption = None,
+    in_order: InOrderOption = False,
 ) -> None:
     """Judge a gate by its receipts and outcomes, or by replaying a table of past cases (CSV or JSON Lines).
 
@@ -79,17 +54,11 @@ def evaluate(
     """
     if not 0 <= thresholds[0] <= thresholds[1] <= 1:
         fail("--thresholds takes two probabilities, the lower first, such as 0.42 0.78")
-    if bad := [pair for pair in column or () if not re.fullmatch(".+=.+", pair)]:
-        fail(f"--column takes OURS=YOURS, such as family=task, not {bad[0]!r}")
+    renames = renames_of(column)
     with opened(files) as sources:
         _check_report(report, files or [])
-        if tables := [it for it in sources if not it.holds_receipts()]:
-            if len(sources) > 1:
-                raise EvidenceError(
-                    f"{tables[0].name}: does not start with a receipt, and a table must come alone"
-                )
-            renames = dict(pair.split("=", 1) for pair in column or ())
-            cases = _replay_table(tables[0], policy, renames, ignore or [], agent, in_order)
+        if table := table_among(sources):
+            cases = cases_of_table(table, agent, policy, renames, ignore or [], in_order)
         else:
             origin = context.get_parameter_source("policy")
             if column or ignore or in_order or (origin and origin.name == "COMMANDLINE"):
@@ -97,9 +66,7 @@ def evaluate(
                     "--policy, --column, --ignore and --in-order are for tables; "
                     "to try another policy on receipts, use `gate replay --policy`"
                 )
-            ledger = Ledger(agent)
-            read_all(sources, bootstrap, prefix, ledger.add, ("receipts", "alerts"))
-            cases = ledger.close()
+            cases = cases_of_receipts(sources, bootstrap, prefix, agent)
         evaluation = summary.evaluate(cases, Thresholds(*thresholds))
         if report:
             report.write_text(render(evaluation), encoding="utf-8")
@@ -117,47 +84,6 @@ def _check_report(report: Path | None, files: list[Path]) -> None:
         fail(f"--report: {report} must be a file in a folder that exists")
     if report and report.exists() and any(it.exists() and it.samefile(report) for it in files):
         fail(f"--report: {report} is an input, and would be overwritten")
-
-
-def _replay_table(
-    source: Source,
-    policy: Path | None,
-    renames: dict[str, str],
-    ignore: list[str],
-    agent: str | None,
-    in_order: bool,
-) -> Cases:
-    given = None if policy is None else read_policy(policy)
-    listed = list(given.policy.agents) if given else []
-    try:
-        with _on_disk(source) as path:
-            past = read_cases(path, renames, ignore, agent or (listed[0] if len(listed) == 1 else "agent"))
-        past.cases = [it for it in past.cases if agent in (None, it.agent)]
-        if not past.cases:
-            raise TableError(f"has no row of the agent {agent!r}")
-        if given and "agent" not in listed and past.cases[0].agent == "agent":
-            raise TableError(f"names no agent; say with --agent which of {', '.join(listed[:10])} it is")
-        edition = policy_for(past, given)
-        with progress_bar() as progress:
-            bar = progress.add_task(f"Replaying {len(past.cases):,} cases", total=len(past.cases))
-            return rehearse(past, edition, in_order=in_order, advance=lambda: progress.advance(bar))
-    except TableError as error:
-        raise EvidenceError(f"{source.name}: {error}") from None
-
-
-@contextmanager
-def _on_disk(source: Source) -> Iterator[Path]:
-    """A table is read more than once, which a pipe does not allow."""
-    if str(source.path) != "-" and source.path.is_file():
-        yield source.path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table")
-        with path.open("wb") as file:
-            for _, line in source.lines():
-                if file.write(line) and file.tell() > MOST_BYTES:
-                    break  # the reader says that it is too large
-        yield path
 
 
 def _print(evaluation: summary.Evaluation) -> None:

@@ -1,8 +1,10 @@
 """`gate feedback`: closes the loop from outcomes to the model."""
 
 from gate.cli.common import command
+from gate.cli.phrases import phrases
 
 app = command()
+app.command()(phrases)
 
 
 @app.callback(no_args_is_help=True)

@@ -1,6 +1,7 @@
 """Chooses a route: the rules first, which only ever take routes away, and then the least expected loss."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from gate.authority.ruling import Ruling
 from gate.controller import losses, threads
@@ -29,6 +30,9 @@ class Choice:
     detail: str | None = None
     exploration: dict[str, float] = field(default_factory=dict)
     """The chance that each route had of being tried in place of the best."""
+    wording: dict[str, Any] | None = None
+    reworded: bytes | None = None
+    """The version that is released, where its wording differs from the case's."""
 
     @property
     def claims(self) -> list[str]:

@@ -6,6 +6,7 @@ from gate.controller.case import Case
 from gate.controller.choice import Choice, choose
 from gate.controller.context import Context
 from gate.controller.dispatch import denied, dispatch, expired, is_past_deadline
+from gate.controller.phrasing import put_into_words
 from gate.controller.scoring import repair_trace
 from gate.learning.trace import ReviewCause, Scope, Trace
 from gate.messages.inputs import Proposal
@@ -39,6 +40,7 @@ def decide(
     if choice.operation == "partial":
         revision.replace_version(ctx, case, revision.without_gaps(ctx, case, proposal, choice.claims))
         trace.edited = True
+    put_into_words(ctx, case, choice)
     dispatch(ctx, case, proposal, choice, ruling)
     if is_first:
         ctx.learner.saw_proposal(trace, ctx.now)

@@ -121,8 +121,10 @@ def decision_record(case: Case, choice: Choice, ruling: Ruling | None) -> dict[s
         "p_correct": case.p_correct,
         "digest": case.digest,
         "expires_at": None if expiry is None else timestamp(expiry),
-        "proposal": msgspec.Raw(case.proposal),
+        "proposal": msgspec.Raw(choice.reworded or case.proposal),
     }
+    if choice.wording:
+        decision["wording"] = choice.wording
     if choice.operation == "partial":
         decision["gaps"] = choice.claims
     elif choice.claims:

@@ -58,6 +58,7 @@ def write_receipt(
         "exploration": choice.exploration,
         "approved_by": sorted(case.approvals),
         "shadow": case.shadow,
+        "wording": choice.wording,
     }
     receipt.update((name, value) for name, value in optional.items() if value)
     if assessment := proposal.self_assessment:

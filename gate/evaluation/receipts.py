@@ -72,6 +72,12 @@ class Ruling(Struct, gc=False):
     approvals: int = 1
 
 
+class Wording(Struct, gc=False):
+    phrase: str
+    band: tuple[Chance, Chance]
+    edited_from: str | None = None
+
+
 class _Receipt(Struct, tag_field="kind", kw_only=True, gc=False):
     time: Time
     format: int = FORMAT
@@ -109,6 +115,7 @@ class Decision(_Receipt, tag="decision", kw_only=True):
     exploration: dict[Route, Chance] = {}
     approved_by: list[str] = []
     shadow: bool = False
+    wording: Wording | None = None
 
     def __post_init__(self) -> None:
         if self.losses.keys() != self.terms.keys():

@@ -103,6 +103,10 @@ def _decision(decision: Decision) -> Iterator[str]:
         for route, loss in sorted(decision.losses.items(), key=lambda it: it[1]):
             barred = f"barred: {decision.barred[route]}" if route in decision.barred else ""
             yield f"  {route:9}{loss:10,.3f}  {'<- taken' if route == decision.route else barred}".rstrip()
+    if wording := decision.wording:
+        yield f"in words: {wording.phrase} ({wording.band[0]:.0%} to {wording.band[1]:.0%})"
+        if wording.edited_from:
+            yield f"reworded to sound that sure, from the version {wording.edited_from[:19]}"
     if decision.step == 1 and decision.audited:
         yield f"drawn for an audit, with probability {decision.audit_probability:.3g}"
     yield f"decision {decision.decision_id}"

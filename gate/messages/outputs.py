@@ -7,7 +7,20 @@ Outputs may gain fields and codes, so the models let unknown ones through.
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, RootModel
+from pydantic import BaseModel, Field, RootModel
+
+from gate.messages.output_parts import (
+    AuthorityRuling,
+    ClaimSummary,
+    ExplainedFinding,
+    Finding,
+    Part,
+    PolicyStamp,
+    ScoredClaim,
+    SelfRouting,
+    Terms,
+    Wording,
+)
 
 FORMAT = 1
 
@@ -18,10 +31,6 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True, protected_namespaces=())
-
-
 class Output(Part):
     format: int
 
@@ -29,25 +38,6 @@ class Output(Part):
 class AboutProposal(Output):
     proposal_id: str | int
     agent: str
-
-
-class Finding(Part):
-    monitor: str
-    code: str
-    doubt: str
-    blocks: bool
-    """Whether it forbids the automatic answer."""
-
-
-class ExplainedFinding(Finding):
-    claim: str | None
-    detail: str
-
-
-class ClaimSummary(Part):
-    id: str
-    p: float
-    doubt: str
 
 
 class Decision(AboutProposal):
@@ -73,6 +63,7 @@ class Decision(AboutProposal):
     """The claims that a partial answer leaves out."""
     approvals: int | None = None
     """How many different reviewers must approve."""
+    wording: Wording | None = None
 
 
 class AuditRequest(AboutProposal):
@@ -89,58 +80,9 @@ class AuditRequest(AboutProposal):
     """The first version, where it differs."""
 
 
-class PolicyStamp(Part):
-    digest: str
-    revision: int
-
-
 class Stamped(Output):
     time: float
     policy: PolicyStamp
-
-
-class ScoredClaim(ClaimSummary):
-    kind: str
-    level: str
-    stake: float
-    signals: dict[str, float]
-    sd: float
-    """The uncertainty of the prediction, in log-odds."""
-    findings: list[Finding] = []
-    p_before: float | None = None
-    changed: bool | None = None
-
-
-class AuthorityRuling(Part):
-    verdict: Literal["allow", "approval", "deny"]
-    reason: str
-    rules: list[str]
-    approvals: int
-
-
-class Terms(Part):
-    """What a route's expected loss was computed from."""
-
-    operation: str
-    claims: list[str]
-    cost: float | None = None
-    listed_cost: float | None = None
-    seconds: float | None = None
-    in_flight: int | None = None
-    fix: float | None = None
-    spoil: float | None = None
-    further_cost: float | None = None
-    branches: list[tuple[float, float]] = []
-    """The chance of each way in which a repair can come back, and the risk then left."""
-    fallback: float | None = None
-    error: float | None = None
-    capacity: int | None = None
-    gap_cost: float | None = None
-
-
-class SelfRouting(Part):
-    route: str | None
-    overridden: bool
 
 
 class DecisionReceipt(Stamped, AboutProposal):
@@ -179,6 +121,7 @@ class DecisionReceipt(Stamped, AboutProposal):
     approved_by: list[str] = []
     self_assessment: SelfRouting | None = None
     shadow: bool = False
+    wording: Wording | None = None
 
 
 class ReviewReceipt(Stamped, AboutProposal):

@@ -24,6 +24,8 @@ _PLAIN = str.maketrans(
     | dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060\ufeff", None)  # invisible, and would split a word
     | {"\u2212": "-", "\u3002": "."}
 )
+_SAME_LENGTH = {code: it for code, it in _PLAIN.items() if it is not None}
+_FILLER = "\ufffc"  # neither a letter, a space nor punctuation
 _BACKTICK_APOSTROPHE = re.compile(r"(?<=[a-zA-Z])`(?=(?:m|s|t|d|ve|ll|re)\b)")
 _MARKED = re.compile(r"[`\"'>~]")
 # Each alternative stops at the next mark of its own kind, so the scan stays linear.
@@ -51,6 +53,12 @@ def unquoted(text: str) -> str:
     if not _MARKED.search(text):
         return text
     return _QUOTED.sub(" ", _BACKTICK_APOSTROPHE.sub("'", text))
+
+
+def blanked(text: str) -> str:
+    """As `unquoted`, but each character keeps its place: quotations and code turn into a filler."""
+    text = text.translate(_SAME_LENGTH)
+    return _QUOTED.sub(lambda quoted: _FILLER * len(quoted[0]), text)
 
 
 def words_of(text: str) -> list[str]:

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from gate.messages.confidence import UNIT_SCALE, Scale
 from gate.messages.fields import Input, Name, Probability
 from gate.messages.problems import Problem, suggest
+from gate.policy.audiences import SHIPPED, Audience, Term
 from gate.policy.fields import DAY, Names, Seconds
 from gate.policy.identities import Identity, Roster
 from gate.policy.learning import Learning, Withdrawal
@@ -30,6 +31,10 @@ class Family(FamilyMonitoring):
     gap_cost: Probability = 0.25
     """The share of a claim's stake that is lost by leaving it out of a partial answer."""
     repairs: RepairTable = {}
+    audience: Name | None = None
+    """Decisions carry this audience's phrase for their probability."""
+    reword: bool = False
+    """Whether an automatic answer's unearned certainty and needless hedges are replaced."""
 
 
 class Agent(Identity):
@@ -81,6 +86,8 @@ class Policy(Input):
     shadow: bool = False
     """Write receipts, and route nothing."""
     repairs: RepairTable = {}
+    audiences: dict[Name, Audience] = {}
+    """Phrases for probabilities, surest first. An entry replaces a shipped audience of its name."""
     monitors: Monitoring = Monitoring()
     learning: Learning = Learning()
     withdrawal: Withdrawal = Withdrawal()
@@ -103,8 +110,18 @@ class Policy(Input):
             return name, self.families[name]
         return DEFAULT_FAMILY, self.families.get(DEFAULT_FAMILY, _UNLISTED_FAMILY)
 
+    def audience(self, name: str) -> list[Term]:
+        return self.audiences.get(name) or SHIPPED[name]
+
     def broken_references(self) -> Iterator[Problem]:
-        """Levels that are used but not defined, and costs that leave a level out."""
+        """Levels and audiences that are used but not defined, and costs that leave a level out."""
+        known = [*SHIPPED, *self.audiences]
+        for name, family in self.families.items():
+            if family.audience is None and family.reword:
+                yield Problem(("families", name, "reword"), "needs an audience, such as general")
+            elif family.audience is not None and family.audience not in known:
+                text = f"{family.audience!r} is not one of the audiences{suggest(family.audience, known)}"
+                yield Problem(("families", name, "audience"), text)
         levels = self.consequences
         used: list[tuple[tuple[str, ...], str | None]] = []
         used += [(("families", name, "consequence"), it.consequence) for name, it in self.families.items()]

@@ -5,7 +5,7 @@ import pytest
 
 from gate.cli.policy_tests import run_tests
 from gate.files import read_policy
-from gate.policy import conditions, identities, model, routes, rules
+from gate.policy import audiences, conditions, identities, model, routes, rules
 from gate.policy.document import read_document
 from gate.policy.load import policy_from
 from tests.authority.shop import NOW, POLICY
@@ -16,6 +16,7 @@ EXAMPLES = [read_document(block.encode(), "docs") for block in re.findall(r"```y
 MODELS = [
     *(model.Policy, model.Agent, model.Family, model.Limits, routes.RepairRoute, routes.HumanRoute),
     *(rules.ActionRule, rules.Grant, rules.Denial, rules.Budget, conditions.Condition, identities.Key),
+    audiences.Term,
 ]
 
 
