@@ -17,7 +17,7 @@ from gate.monitors.checks import check_report
 from gate.monitors.reading import Finding
 from gate.policy.monitoring import PluginSettings
 
-__all__ = ["Finding", "Monitor", "Report", "Signal", "Subject", "load_plugins"]
+__all__ = ["Finding", "Monitor", "Report", "Signal", "Subject"]
 
 GROUP = "metagate.monitors"
 MOST_STUCK_THREADS = 2

@@ -25,7 +25,7 @@ class Gap(Enum):
     """Stands for any number of items, of which nothing is known."""
 
 
-def all_of(truths: Iterable[Truth]) -> Truth:
+def _all_of(truths: Iterable[Truth]) -> Truth:
     result: Truth = True
     for truth in truths:
         if truth is False:
@@ -35,8 +35,8 @@ def all_of(truths: Iterable[Truth]) -> Truth:
     return result
 
 
-def any_of(truths: Iterable[Truth]) -> Truth:
-    return _negated(all_of(map(_negated, truths)))
+def _any_of(truths: Iterable[Truth]) -> Truth:
+    return _negated(_all_of(map(_negated, truths)))
 
 
 def _negated(truth: Truth) -> Truth:
@@ -130,7 +130,7 @@ class Check:
         self._count = condition.count
         if self._count is not None and EVERY not in self._steps:
             self._steps += (EVERY,)
-        self._combine = any_of if denies else all_of
+        self._combine = _any_of if denies else _all_of
         self._present = condition.present
         self._tests: list[_Test] = []
         if condition.is_bounded:
@@ -167,4 +167,4 @@ class Check:
         # A null is absent to some executors and a value to others.
         if type(value) is Gap or value is None:
             return None
-        return self._present is not False and all_of(test(value, alphabet) for test in self._tests)
+        return self._present is not False and _all_of(test(value, alphabet) for test in self._tests)

@@ -92,7 +92,7 @@ class Authority:
             return Ruling("approval", "unlisted_action", detail="the policy does not list this action")
         return _permission(row, self._cover(row, proposal.agent, request, now))
 
-    def hold(self, proposal: Proposal, now: float) -> None:
+    def hold(self, proposal: Proposal) -> None:
         """Reserve this version's idempotency key until `free` or `spend`."""
         if (key := _idempotency_key(proposal)) and self._state.get(key, KeyUse) is None:
             self._state.put(key, KeyUse(str(proposal.id), is_spent=False))

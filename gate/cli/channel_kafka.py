@@ -9,13 +9,13 @@ from aiokafka import TopicPartition
 from gate.cli.common import fail
 from gate.messages.record import Record
 from gate.stream.clients import send
-from gate.stream.errors import StreamError, explained
+from gate.stream.errors import explained
 from gate.stream.options import run_or_exit, settings_or_exit
 from gate.stream.reader import LogReader, Page
 from gate.stream.settings import Settings
-from gate.stream.topics import admin_client, partition_counts
+from gate.stream.topics import logs_of
 
-NO_ANSWER = 3
+_NO_ANSWER = 3
 
 
 def submitter(
@@ -30,7 +30,7 @@ def submitter(
                 f"no answer in {timeout_seconds:g} s: is a worker running, and is it behind? "
                 f"What was sent stays on {settings.topic('control')}, "
                 f"and takes effect when a worker reads it (id {ids[-1]})",
-                NO_ANSWER,
+                _NO_ANSWER,
             )
         return answers
 
@@ -51,7 +51,7 @@ async def _exchange(
                 answers[answered] = Record(topic, record.key or b"", record.value)
 
     with explained(settings.bootstrap):
-        logs = await _answer_logs(settings)
+        logs = await logs_of(settings, "receipts", "dead-letter")
         async with LogReader(settings) as reader:
             # Before sending: this also shows that we may read the answer.
             ends = await reader.read(dict.fromkeys(logs, 0), page_bytes=1)
@@ -70,17 +70,6 @@ async def _exchange(
                     async for page in reader.scan(log, positions[log]):
                         take(log, page)
     return list(answers.values())
-
-
-async def _answer_logs(settings: Settings) -> list[TopicPartition]:
-    names = [settings.topic("receipts"), settings.topic("dead-letter")]
-    async with admin_client(settings) as admin:
-        counts = await partition_counts(admin, names)
-    if missing := [name for name in names if name not in counts]:
-        raise StreamError(
-            f"the topic {missing[0]} does not exist; check --prefix, or run `gate topics create`"
-        )
-    return [TopicPartition(name, partition) for name in names for partition in range(counts[name])]
 
 
 def _command_id(value: bytes | None) -> str:

@@ -22,7 +22,7 @@ from gate.messages.record import Record
 
 app = command()
 
-INDEX_FILE = "console.sqlite"
+_INDEX_FILE = "console.sqlite"
 
 PeopleOption = Annotated[Path, typer.Option(envvar="GATE_PEOPLE", help="The file of those who may sign in.")]
 
@@ -60,7 +60,7 @@ def console(
     with _clear_errors():
         site = Site(host, port, url, proxy_header, proxy_address or ())
         if to.policy and to.state:
-            _serve_embedded(to.policy, to.state, people, site, index or to.state / INDEX_FILE)
+            _serve_embedded(to.policy, to.state, people, site, index or to.state / _INDEX_FILE)
             return
         from gate.console.kafka import serve_kafka  # the Kafka client is slow to import
         from gate.stream.options import run_or_exit, settings_or_exit

@@ -19,10 +19,10 @@ from gate.cli.common import command, fail, renames_of
 from gate.cli.receipt_input import FilesArgument, JsonOption, KafkaOption, opened, print_json
 from gate.cli.terminal import print_table, printable
 from gate.evaluation import summary
-from gate.evaluation.receipts import ROUTES
 from gate.evaluation.report import render
 from gate.evaluation.rivals import Thresholds
 from gate.evaluation.wording import duration, figure, fraction, interval
+from gate.messages.outputs import ROUTES
 from gate.stream.options import PrefixOption
 
 app = command()

@@ -16,6 +16,7 @@ from gate.cli.common import PolicyOption, StateOption, clear_errors, command, fa
 from gate.embedded import Gate, Tap
 from gate.messages.fields import read_instant
 from gate.messages.jsontext import encode
+from gate.messages.outputs import ROUTES
 from gate.messages.problems import suggest
 from gate.messages.record import Record
 
@@ -37,7 +38,6 @@ class _Decision(msgspec.Struct):
     proposal: _Proposal
 
 
-_ROUTES = ("answer", "retrieve", "verify", "human", "declined")
 _MOST_NAMED = 10
 # Old Mac line ends. This is nowhere valid within one JSON value.
 _BARE_RETURN = re.compile(rb"(?<=\})[ \t]*\r\s*(?=\{)")
@@ -86,7 +86,7 @@ def _warn_of_unlisted_family(gate: Gate, records: list[Record], named: set[str])
     """A misspelt family is no error, but it changes the stakes."""
     families = Tap(gate).policy.families
     for record in records:
-        if record.topic in _ROUTES and "default" not in families and len(named) < _MOST_NAMED:
+        if record.topic in ROUTES and "default" not in families and len(named) < _MOST_NAMED:
             family = _read_decision(record.value).proposal.family
             if family is not None and families and family not in families and family not in named:
                 named.add(family)

@@ -55,7 +55,7 @@ def ask(
     if not case.consulting:
         return False
     move(ctx, case, Move.CONSULT)
-    ctx.authority.hold(proposal, ctx.now)
+    ctx.authority.hold(proposal)
     wait(ctx, case)
     return True
 

@@ -56,7 +56,7 @@ def dispatch(
     elif is_ending:
         ctx.authority.free(proposal)
     elif not is_released:
-        ctx.authority.hold(proposal, ctx.now)
+        ctx.authority.hold(proposal)
     if is_ending:
         case.due = ctx.now + ctx.policy.retention
     else:

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 
 from gate.demo.story import SWAP_AT, Chapter, Event, Story
+from gate.messages.outputs import ROUTES
 
-_ROUTES = ("answer", "retrieve", "verify", "human", "declined")
 _SHOWN = (
     ("answer", "low_risk"),
     ("retrieve", "least_loss"),
@@ -81,7 +81,7 @@ def _events(events: list[Event]) -> Table:
 
 
 def _chapters(chapters: list[Chapter]) -> Table:
-    table = _table("", numbers=("n", *_ROUTES, "loss", "always answering"))
+    table = _table("", numbers=("n", *ROUTES, "loss", "always answering"))
     whole = Chapter("all")
     for chapter in chapters:
         whole.proposals += chapter.proposals
@@ -90,7 +90,7 @@ def _chapters(chapters: list[Chapter]) -> Table:
         whole.ungated_loss += chapter.ungated_loss
     for chapter in (*chapters, whole):
         if count := chapter.proposals:
-            shares = (f"{100 * chapter.first_routes[route] / count:.0f}" for route in _ROUTES)
+            shares = (f"{100 * chapter.first_routes[route] / count:.0f}" for route in ROUTES)
             losses = (f"{loss / count:.2f}" for loss in (chapter.loss, chapter.ungated_loss))
             table.add_row(chapter.title, f"{count:,}", *shares, *losses, style="bold" * (chapter is whole))
     return table

@@ -1,9 +1,10 @@
 """Made-up questions to a shop's assistant, each with a hidden truth that only the simulation knows."""
 
-import math
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
+
+from gate.learning.odds import sigmoid
 
 AGENT = "shop-assistant"
 _SWAPPED_LOG_ODDS = -1.6  # the swapped-in model is weaker...
@@ -42,9 +43,9 @@ def draw_task(rng: Random, number: int, *, is_swapped: bool) -> Task:
     [name] = rng.choices(list(_FAMILIES), [family.share for family in _FAMILIES.values()])
     family = _FAMILIES[name]
     ease = rng.gauss(family.log_odds, 1.5)
-    is_right = rng.random() < _sigmoid(ease + _SWAPPED_LOG_ODDS * is_swapped)
+    is_right = rng.random() < sigmoid(ease + _SWAPPED_LOG_ODDS * is_swapped)
     # Overconfident, as real models are, but the surer answers are right more often.
-    confidence = _sigmoid(0.6 * (ease + rng.gauss(0, 0.7)) + 1.3 + _SWAPPED_BRAVADO * is_swapped)
+    confidence = sigmoid(0.6 * (ease + rng.gauss(0, 0.7)) + 1.3 + _SWAPPED_BRAVADO * is_swapped)
     item, n = rng.randrange(100, 1_000), rng.randrange(2, 8)
     right_text, wrong_text = (family.sentence.format(item=item, n=n + error) for error in (0, 1))
     proposal: dict[str, Any] = {
@@ -66,10 +67,6 @@ def repair(rng: Random, task: Task, route: str) -> tuple[dict[str, Any], bool]:
     """What a worker reports, and whether that is right."""
     chance = 1 - _SPOILED if task.is_right else _FAMILIES[task.proposal["family"]].fixes[route]
     is_right = rng.random() < chance
-    confidence = _sigmoid(rng.gauss(2.6 if is_right else 1.2, 0.8))
+    confidence = sigmoid(rng.gauss(2.6 if is_right else 1.2, 0.8))
     text = task.right_text if is_right else task.wrong_text
     return {"text": text, "confidence": round(confidence, 3)}, is_right
-
-
-def _sigmoid(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-log_odds))

@@ -5,7 +5,7 @@ Outputs may gain fields and codes, so the models let unknown ones through.
 """
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, RootModel
 
@@ -25,6 +25,7 @@ from gate.messages.output_parts import (
 FORMAT = 1
 
 Route = Literal["answer", "retrieve", "verify", "human", "declined"]
+ROUTES: tuple[Route, ...] = get_args(Route)
 
 
 def timestamp(seconds: float) -> str:

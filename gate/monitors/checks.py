@@ -11,7 +11,7 @@ from gate.monitors.reading import Finding
 from gate.policy.repairs import Doubt
 
 MOST_SIGNALS = 8
-MOST_FINDINGS = 8
+_MOST_FINDINGS = 8
 DETAIL_CHARACTERS = 500
 
 _CODE = re.compile(r"[a-z][a-z0-9_]{0,63}")
@@ -53,8 +53,8 @@ def check_report(report: object, signals: Mapping[str, Signal]) -> Report:
             raise ValueError(f"the signal {name} must be a finite number")
         if signals[name].shape != "number" and not 0 <= value <= 1:
             raise ValueError(f"the signal {name} must be from 0 to 1")
-    if not isinstance(report.findings, list | tuple) or len(report.findings) > MOST_FINDINGS:
-        raise ValueError(f"findings must be a list of at most {MOST_FINDINGS}")
+    if not isinstance(report.findings, list | tuple) or len(report.findings) > _MOST_FINDINGS:
+        raise ValueError(f"findings must be a list of at most {_MOST_FINDINGS}")
     for finding in report.findings:
         if not (
             isinstance(finding, Finding)

@@ -32,7 +32,7 @@ def split(context: Context, scale: Scale) -> list[Subject]:
     if not proposal.claims:
         if context.family.split_sentences and len(parts := sentences(text)) > 1:
             return [Subject(str(at), part, proposal, context, whole=text) for at, part in enumerate(parts, 1)]
-        name = "text" if proposal.action is None or says_something(text) else "action"
+        name = "text" if proposal.action is None or _says_something(text) else "action"
         return [Subject(name, text, proposal, context)]
 
     overall = {"confidence": proposal.confidence}
@@ -86,7 +86,7 @@ def _with_overall_confidence(claims: list[Claim], top: ClaimFields, scale: Scale
     return claims
 
 
-def says_something(text: str) -> bool:
+def _says_something(text: str) -> bool:
     """Whether there is more than white space and punctuation."""
     return any(not (it.isspace() or unicodedata.category(it)[0] == "P") for it in text)
 
@@ -102,10 +102,10 @@ def sentences(text: str) -> list[str]:
         near = ("\n" if end < 12 else "") + text[max(0, end - 12) : end]
         if match[0].startswith("```") or _CONTINUES.match(text, end) or _ABBREVIATION.search(near):
             continue
-        if says_something(part := text[start:end]):
+        if _says_something(part := text[start:end]):
             parts.append(part.strip())
         start = end
-    if says_something(text[start:]):
+    if _says_something(text[start:]):
         parts.append(text[start:].strip())
     return parts
 
@@ -128,7 +128,7 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 def uncovered(text: str, claims: Sequence[str]) -> str:
     """What is left of `text` without the claims that it quotes, in any case and spacing."""
     if not text or not claims:
-        return text.strip() if says_something(text) else ""
+        return text.strip() if _says_something(text) else ""
     if text == " ".join(claims):
         return ""
     flat = _fold(_SPACES.sub(" ", text))
@@ -143,7 +143,7 @@ def uncovered(text: str, claims: Sequence[str]) -> str:
                 spans.append((start, end))
             start = flat.find(needle, end)
     if not spans:
-        return text.strip() if says_something(text) else ""
+        return text.strip() if _says_something(text) else ""
 
     # Positions in `flat` fall behind those in `text` at each run of white space.
     marks, shifts = [0], [0]
@@ -158,4 +158,4 @@ def uncovered(text: str, claims: Sequence[str]) -> str:
             first, last = (it + shifts[bisect_right(marks, it) - 1] for it in (at, start))
             pieces.append(text[first:last])
         at = max(at, end)
-    return " ".join(piece.lstrip(".!?,;:").strip() for piece in pieces if says_something(piece))
+    return " ".join(piece.lstrip(".!?,;:").strip() for piece in pieces if _says_something(piece))

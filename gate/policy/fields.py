@@ -26,6 +26,13 @@ def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def bare_names_as_entries(entries: Any) -> Any:
+    """In YAML, a name with nothing after it is null."""
+    if not isinstance(entries, dict):
+        return entries
+    return {name: {} if entry is None else entry for name, entry in entries.items()}
+
+
 Seconds = Annotated[float, PlainValidator(_duration), WithJsonSchema({"type": ["string", "number"]})]
 Names = Annotated[list[Name], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
 """One name, or a list of them."""

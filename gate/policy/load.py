@@ -14,7 +14,7 @@ from gate.messages.problems import Problem, problems_of
 from gate.policy.document import Document, Place, Unparsable, printable, read_document
 from gate.policy.model import Policy
 
-MOST_SOURCE_BYTES = 750_000  # it is stored as one Kafka record
+_MOST_SOURCE_BYTES = 750_000  # it is stored as one Kafka record
 ROSTERS = ("reviewers", "workers", "outcome_sources", "operators")
 _MOST_PROBLEMS = 20
 
@@ -56,8 +56,8 @@ def edition_of(document: Document) -> Edition:
         source = canonical(document.value)
     except (TypeError, ValueError) as error:
         raise error_for(document, [Problem((), f"holds what JSON cannot: {error}")]) from None
-    if len(source) > MOST_SOURCE_BYTES:
-        text = f"takes {len(source):,} bytes as JSON; the limit is {MOST_SOURCE_BYTES:,}"
+    if len(source) > _MOST_SOURCE_BYTES:
+        text = f"takes {len(source):,} bytes as JSON; the limit is {_MOST_SOURCE_BYTES:,}"
         raise error_for(document, [Problem((), text)])
     try:
         # Built from the stored form, so that a restart or another partition gets the very same policy.

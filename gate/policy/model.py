@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
@@ -10,7 +10,7 @@ from gate.messages.confidence import UNIT_SCALE, Scale
 from gate.messages.fields import Input, Name, Probability
 from gate.messages.problems import Problem, suggest
 from gate.policy.audiences import SHIPPED, Audience, Term
-from gate.policy.fields import DAY, Names, Seconds
+from gate.policy.fields import DAY, Names, Seconds, bare_names_as_entries
 from gate.policy.identities import Identity, Roster
 from gate.policy.learning import Learning, Withdrawal
 from gate.policy.monitoring import FamilyMonitoring, Monitoring, SelfModel
@@ -93,12 +93,7 @@ class Policy(Input):
     withdrawal: Withdrawal = Withdrawal()
     limits: Limits = Limits()
 
-    @field_validator("agents", "families", "actions", mode="before")
-    @classmethod
-    def _bare_names_are_empty_entries(cls, entries: Any) -> Any:
-        if not isinstance(entries, dict):
-            return entries
-        return {name: {} if entry is None else entry for name, entry in entries.items()}
+    _bare_names = field_validator("agents", "families", "actions", mode="before")(bare_names_as_entries)
 
     @cached_property
     def highest_level(self) -> str:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from gate.messages import limits
 from gate.messages.claims import EvidenceKind
 from gate.messages.fields import Input, Name
-from gate.policy.fields import Names, Seconds, listed
+from gate.policy.fields import Names, Seconds, bare_names_as_entries, listed
 from gate.policy.repairs import Doubt
 from gate.policy.slow import SlowMonitor
 
@@ -188,9 +188,4 @@ class Monitoring(Input):
     """Installed plug-ins run only when named here."""
     slow: dict[Name, SlowMonitor] = {}
 
-    @field_validator("signals", "plugins", mode="before")
-    @classmethod
-    def _bare_names_are_empty_entries(cls, entries: Any) -> Any:
-        if not isinstance(entries, dict):
-            return entries
-        return {name: {} if entry is None else entry for name, entry in entries.items()}
+    _bare_names = field_validator("signals", "plugins", mode="before")(bare_names_as_entries)

@@ -14,8 +14,8 @@ from gate.policy.identities import Identity
 from gate.policy.repairs import Doubt
 
 # Trained on fact checking (FEVER) and adversarial pairs (ANLI) as well as MNLI, and small enough for a CPU.
-DEFAULT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
-TOKEN_PREFIX = "GATE_SCORER_TOKEN"
+_DEFAULT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+_TOKEN_PREFIX = "GATE_SCORER_TOKEN"
 
 _OWN_FIELDS = {
     "entailment": ("model", "model_revision", "doubt_below", "block_below", "max_passages", "max_samples"),
@@ -35,8 +35,8 @@ def _url(url: str) -> str:
 
 def _token_variable(name: str) -> str:
     # Otherwise a policy could have any secret of the scorer's environment sent to its URL.
-    if name != TOKEN_PREFIX and not (name.startswith(f"{TOKEN_PREFIX}_") and name.isidentifier()):
-        raise ValueError(f"must name an environment variable: {TOKEN_PREFIX} or {TOKEN_PREFIX}_SOMETHING")
+    if name != _TOKEN_PREFIX and not (name.startswith(f"{_TOKEN_PREFIX}_") and name.isidentifier()):
+        raise ValueError(f"must name an environment variable: {_TOKEN_PREFIX} or {_TOKEN_PREFIX}_SOMETHING")
     return name
 
 
@@ -80,7 +80,7 @@ class SlowMonitor(Identity):
     families: Names | None = None
     kinds: Kinds | None = None
 
-    model: Name = DEFAULT_MODEL
+    model: Name = _DEFAULT_MODEL
     """A natural language inference model: its name on the Hugging Face hub, or a folder."""
     model_revision: Name | None = None
     """The hub's commit, tag or branch."""

@@ -14,7 +14,7 @@ from gate.scorers.request import Request, ScorerError, Scores
 
 log = logging.getLogger(__name__)
 
-MOST_MODELS = 4
+_MOST_MODELS = 4
 RETRY_SECONDS = 30.0
 _SHARE_FOR_LOADING = 0.9  # of a request's time; the rest lets its reply say why it failed
 
@@ -66,10 +66,10 @@ class EntailmentScorer:
         return load
 
     def _make_room(self) -> None:
-        if len(self._loads) >= MOST_MODELS:
+        if len(self._loads) >= _MOST_MODELS:
             idle = next((key for key, load in self._loads.items() if load.model.done()), None)
             if idle is None:
-                raise ScorerError(f"{MOST_MODELS} other models are loading")
+                raise ScorerError(f"{_MOST_MODELS} other models are loading")
             del self._loads[idle]
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import aiohttp
 
 REQUEST_BYTES = 8 * 1024 * 1024
-RESPONSE_BYTES = 1024 * 1024
+_RESPONSE_BYTES = 1024 * 1024
 _SENT_FIELDS = {"id", "text", "kind", "evidence", "samples", "action"}
 
 
@@ -94,8 +94,8 @@ async def _read_body(response: "aiohttp.ClientResponse") -> bytes:
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
-        if len(body) > RESPONSE_BYTES:
-            raise ScorerError(f"the response has more than {RESPONSE_BYTES:,} bytes")
+        if len(body) > _RESPONSE_BYTES:
+            raise ScorerError(f"the response has more than {_RESPONSE_BYTES:,} bytes")
     return bytes(body)
 
 

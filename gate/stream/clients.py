@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaProducer
 
 from gate.messages.record import Record
-from gate.stream.errors import StreamError, explained
+from gate.stream.errors import explained
 from gate.stream.reader import LogReader
 from gate.stream.settings import Settings
-from gate.stream.topics import admin_client, partition_counts
+from gate.stream.topics import logs_of
 
 _DEADLINE_SECONDS = 60
 
@@ -24,7 +24,7 @@ async def send(settings: Settings, records: Iterable[Record]) -> None:
             deliveries = []
             for topic, key, value, headers in records:
                 if topic not in known:
-                    await _logs_of(settings, topic)
+                    await logs_of(settings, topic)
                     known.add(topic)
                 deliveries.append(
                     await producer.send(settings.topic(topic), value, key, headers=list(headers))
@@ -37,7 +37,7 @@ async def send(settings: Settings, records: Iterable[Record]) -> None:
 async def read_committed(settings: Settings, topic: str, *, follow: bool = False) -> AsyncIterator[Record]:
     """The topic's committed records from its start: up to its present end or, with `follow`, for ever."""
     with explained(settings.bootstrap):
-        positions = dict.fromkeys(await _logs_of(settings, topic), 0)
+        positions = dict.fromkeys(await logs_of(settings, topic), 0)
         async with LogReader(settings, _DEADLINE_SECONDS) as reader:
             while True:
                 for log in positions:
@@ -60,12 +60,3 @@ async def drop_producer(producer: AIOKafkaProducer) -> None:
             sender.cancel()
             await asyncio.wait([sender], timeout=0.1)
         await producer.client.close()
-
-
-async def _logs_of(settings: Settings, topic: str) -> list[TopicPartition]:
-    name = settings.topic(topic)
-    async with admin_client(settings) as admin:
-        counts = await partition_counts(admin, [name])
-    if name not in counts:
-        raise StreamError(f"the topic {name} does not exist; check --prefix, or run `gate topics create`")
-    return [TopicPartition(name, partition) for partition in range(counts[name])]

@@ -15,7 +15,7 @@ from gate.stream.errors import StreamError, explained
 from gate.stream.manifest import INPUTS
 from gate.stream.reader import LogReader
 from gate.stream.settings import Settings
-from gate.stream.topics import admin_client, partition_counts
+from gate.stream.topics import logs_of
 
 _TOPIC = "dead-letter"
 
@@ -77,14 +77,10 @@ class DeadLetters:
 
 @asynccontextmanager
 async def open_dead_letters(settings: Settings) -> AsyncIterator[DeadLetters]:
-    name = settings.topic(_TOPIC)
     with explained(settings.bootstrap):
-        async with admin_client(settings) as admin:
-            counts = await partition_counts(admin, [name])
-        if name not in counts:
-            raise StreamError(f"the topic {name} does not exist; check --prefix, or run `gate topics create`")
+        logs = await logs_of(settings, _TOPIC)
         async with LogReader(settings) as reader:
-            yield DeadLetters(settings, reader, counts[name])
+            yield DeadLetters(settings, reader, len(logs))
 
 
 def _letter_of(record: ConsumerRecord) -> DeadLetter:

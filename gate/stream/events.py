@@ -9,7 +9,7 @@ from gate.messages.decode import Inbound, decode
 from gate.messages.record import Headers, Record
 from gate.stream.manifest import FORWARDED, INPUTS
 
-HEADER_BYTES = 32 * 1024
+_HEADER_BYTES = 32 * 1024
 """The most that a record's headers may hold, so that it still fits when it is forwarded."""
 
 _ENVELOPE_HEADER = "gate-origin"
@@ -36,8 +36,8 @@ class Event(NamedTuple):
         size = sum(
             len(name.encode()) + len(value or b"") + _HEADER_OVERHEAD_BYTES for name, value in self.headers
         )
-        if size > HEADER_BYTES:
-            inbound = self.unread(f"the headers have {size:,} bytes; the limit is {HEADER_BYTES:,}")
+        if size > _HEADER_BYTES:
+            inbound = self.unread(f"the headers have {size:,} bytes; the limit is {_HEADER_BYTES:,}")
         else:
             inbound = decode(self.topic, self.value, self.headers)
         inbound.origin = self.origin

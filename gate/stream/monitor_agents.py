@@ -24,13 +24,13 @@ from gate.scorers.request import ScorerError, read_envelope
 from gate.scorers.responder import CONCURRENCY, Responder
 from gate.stream.errors import StreamError, explained
 from gate.stream.settings import Settings
-from gate.stream.topics import admin_client, partition_counts
+from gate.stream.topics import logs_of
 
 log = logging.getLogger(__name__)
 
-REQUESTS, REPLIES = "monitor-requests", "monitor-replies"
+_REQUESTS, _REPLIES = "monitor-requests", "monitor-replies"
 MOST_PENDING = 1_000
-GRACE_SECONDS = 5.0
+_GRACE_SECONDS = 5.0
 _SEND_SECONDS = 30.0
 _STOP_SECONDS = 20.0
 
@@ -57,7 +57,7 @@ class MonitorAgent:
     def __init__(self, app: Any, settings: ScorerSettings, only: Collection[str]) -> None:
         allowed = None if settings.scorer_allow is None else frozenset(settings.scorer_allow.split())
         self.responder = Responder(allowed, settings.scorer_concurrency)
-        self._app, self._replies, self._only = app, settings.topic(REPLIES), only
+        self._app, self._replies, self._only = app, settings.topic(_REPLIES), only
         self._key = None if settings.scorer_key_file is None else read_key(settings.scorer_key_file)
         self._room = asyncio.Semaphore(MOST_PENDING)
         self._loading: asyncio.Task[None] | None = None
@@ -87,7 +87,7 @@ class MonitorAgent:
         if self._loading:
             self._loading.cancel()
         if self._tasks:
-            await asyncio.wait(self._tasks, timeout=GRACE_SECONDS)
+            await asyncio.wait(self._tasks, timeout=_GRACE_SECONDS)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -110,7 +110,7 @@ class MonitorAgent:
                 log.info("skipped request %r, which expired %.1f s ago", envelope.request_id, -seconds)
                 return
             reply = await self.responder.reply(envelope, fields, seconds)
-            headers = [] if self._key is None else [sign(self._key, REPLIES, reply)]
+            headers = [] if self._key is None else [sign(self._key, _REPLIES, reply)]
             async with asyncio.timeout(_SEND_SECONDS):
                 # Keyed by its agent, a reply needs no forwarding.
                 key = envelope.agent.encode()
@@ -134,7 +134,7 @@ def add_monitor_agents(
     # A rebalance must not wait for a slow request. Its new owner reads it again.
     app.conf.stream_wait_empty = False
     app.conf.stream_buffer_maxsize = MOST_PENDING
-    requests = app.topic(settings.topic(REQUESTS), key_serializer="raw", value_serializer="raw")
+    requests = app.topic(settings.topic(_REQUESTS), key_serializer="raw", value_serializer="raw")
 
     async def consume(stream: Any) -> None:
         agent.preload(monitors)
@@ -182,10 +182,5 @@ async def _run(app: Any, group: str) -> None:
 
 
 async def _require_topics(settings: Settings) -> None:
-    names = [settings.topic(REQUESTS), settings.topic(REPLIES)]
     with explained(settings.bootstrap):
-        async with admin_client(settings) as admin:
-            found = await partition_counts(admin, names)
-    for name in names:
-        if name not in found:
-            raise StreamError(f"the topic {name} does not exist; check --prefix, or run `gate topics create`")
+        await logs_of(settings, _REQUESTS, _REPLIES)

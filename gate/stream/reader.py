@@ -20,7 +20,7 @@ from gate.stream.batches import committed_records
 from gate.stream.settings import Settings
 
 LOG_APPEND_TIME = 1
-PAGE_BYTES = 2**20
+_PAGE_BYTES = 2**20
 _RESPONSE_BYTES = 50 * 2**20
 _LATEST, _EARLIEST = -1, -2
 _RETRY_SECONDS = 0.1
@@ -64,7 +64,7 @@ class LogReader:
         await asyncio.gather(*self._polls.values(), return_exceptions=True)
         await self._client.close()
 
-    async def read(self, positions: Positions, page_bytes: int = PAGE_BYTES) -> dict[TopicPartition, Page]:
+    async def read(self, positions: Positions, page_bytes: int = _PAGE_BYTES) -> dict[TopicPartition, Page]:
         """One page of every partition, at once: each shows its log as it was after this call began."""
         wanted = dict(positions)
         pages: dict[TopicPartition, Page] = {}
@@ -81,7 +81,7 @@ class LogReader:
         """Pages from the first broker to have any. One may answer an earlier call, so check its `start`."""
         for node, part in self._by_leader(positions):
             if node not in self._polls:
-                self._polls[node] = asyncio.create_task(self._fetch(node, part, seconds, PAGE_BYTES))
+                self._polls[node] = asyncio.create_task(self._fetch(node, part, seconds, _PAGE_BYTES))
         if not self._polls:
             return {}
         await asyncio.wait(self._polls.values(), timeout=2 * seconds, return_when=asyncio.FIRST_COMPLETED)

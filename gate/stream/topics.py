@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from aiokafka import errors
+from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.protocol.metadata import MetadataRequest
@@ -88,6 +88,18 @@ async def partition_counts(admin: AIOKafkaAdminClient, names: list[str]) -> dict
         elif code != errors.UnknownTopicOrPartitionError.errno:
             raise errors.for_code(code)(name)
     return counts
+
+
+async def logs_of(settings: Settings, *topics: str) -> list[TopicPartition]:
+    """Every partition of these topics, which must exist."""
+    names = [settings.topic(topic) for topic in topics]
+    async with admin_client(settings) as admin:
+        counts = await partition_counts(admin, names)
+    if missing := [name for name in names if name not in counts]:
+        raise StreamError(
+            f"the topic {missing[0]} does not exist; check --prefix, or run `gate topics create`"
+        )
+    return [TopicPartition(name, partition) for name in names for partition in range(counts[name])]
 
 
 async def read_layout(admin: AIOKafkaAdminClient, settings: Settings) -> Layout:

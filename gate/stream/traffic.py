@@ -8,15 +8,15 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaProducer
 
 from gate.demo.cast import WATCHED, Cast
 from gate.messages.record import Record
 from gate.stream.clients import drop_producer
-from gate.stream.errors import StreamError, explained
+from gate.stream.errors import explained
 from gate.stream.reader import LogReader
 from gate.stream.settings import Settings
-from gate.stream.topics import admin_client, partition_counts
+from gate.stream.topics import logs_of
 
 _WRITTEN = ("proposals", "results", "reviews", "outcomes")
 _STEP_SECONDS = 0.1
@@ -43,7 +43,8 @@ def summary(cast: Cast) -> str:
 
 
 async def _play(settings: Settings, cast: Cast, rate: float, seconds: float, wait_seconds: float) -> None:
-    logs = await _watched_logs(settings)
+    await logs_of(settings, *_WRITTEN)
+    logs = await logs_of(settings, *WATCHED)
     producer = AIOKafkaProducer(client_id="gate", enable_idempotence=True, **settings.client_arguments())
     try:
         await producer.start()
@@ -79,14 +80,3 @@ async def _send(producer: AIOKafkaProducer, settings: Settings, records: Iterabl
     async with asyncio.timeout(_SEND_SECONDS):
         sent = [await producer.send(settings.topic(it.topic), it.value, it.key) for it in records]
         await asyncio.gather(*sent)
-
-
-async def _watched_logs(settings: Settings) -> list[TopicPartition]:
-    names = [settings.topic(topic) for topic in (*WATCHED, *_WRITTEN)]
-    async with admin_client(settings) as admin:
-        counts = await partition_counts(admin, names)
-    if missing := [name for name in names if name not in counts]:
-        raise StreamError(
-            f"the topic {missing[0]} does not exist; check --prefix, or run `gate topics create`"
-        )
-    return [TopicPartition(name, at) for name in map(settings.topic, WATCHED) for at in range(counts[name])]

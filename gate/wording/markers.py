@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from gate.monitors.hedging import PHRASES
 from gate.monitors.words import NEGATIONS, Phrases, words_of
 
-MOST_SENTENCE_CHARACTERS = 500
+_MOST_SENTENCE_CHARACTERS = 500
 
 
 class Strength(NamedTuple):
@@ -20,10 +20,10 @@ class Strength(NamedTuple):
     most: float
 
 
-CERTAIN = Strength(0.95, 2.0)
-STRONG = Strength(0.8, 0.95)
-MILD = Strength(0.5, 0.85)
-FAINT = Strength(0.0, 0.6)
+_CERTAIN = Strength(0.95, 2.0)
+_STRONG = Strength(0.8, 0.95)
+_MILD = Strength(0.5, 0.85)
+_FAINT = Strength(0.0, 0.6)
 
 
 class Marker(NamedTuple):
@@ -43,23 +43,23 @@ def _set(words: str) -> frozenset[str]:
 _I_AM = r"I(?: am|'m)"
 _SURE = r"(?:sure|certain|confident)"
 _ADVERBS = {
-    CERTAIN: r"(?:most )?(?:definitely|certainly)|undoubtedly|unquestionably|without (?:a )?doubt",
-    STRONG: r"almost certainly|(?:very|most) probably|(?:very|highly) likely",
-    MILD: r"probably|(?:most )?likely",
+    _CERTAIN: r"(?:most )?(?:definitely|certainly)|undoubtedly|unquestionably|without (?:a )?doubt",
+    _STRONG: r"almost certainly|(?:very|most) probably|(?:very|highly) likely",
+    _MILD: r"probably|(?:most )?likely",
 }
 _CLAUSE_LEADS = {
-    CERTAIN: rf"{_I_AM} (?:(?:absolutely|completely|totally|entirely) )?(?:sure|certain)"
+    _CERTAIN: rf"{_I_AM} (?:(?:absolutely|completely|totally|entirely) )?(?:sure|certain)"
     rf"|{_I_AM} (?:absolutely|completely|totally|entirely) confident"
     r"|[Ii]t(?: is|'s) (?:absolutely )?certain|[Tt]here(?: is|'s) no doubt",
-    STRONG: rf"{_I_AM} (?:(?:very|highly|quite|almost) {_SURE}|confident)"
+    _STRONG: rf"{_I_AM} (?:(?:very|highly|quite|almost) {_SURE}|confident)"
     r"|[Ii]t(?: is|'s) (?:(?:very|highly) likely|almost certain)",
-    MILD: rf"{_I_AM} (?:fairly|pretty|reasonably) {_SURE}|I (?:think|believe|suspect|guess)"
+    _MILD: rf"{_I_AM} (?:fairly|pretty|reasonably) {_SURE}|I (?:think|believe|suspect|guess)"
     r"|[Ii]t(?: is|'s) (?:likely|probable)|[Ii]t (?:seems|appears)",
 }
 _WORD_LEADS = {
-    CERTAIN: r"(?:[Dd]efinitely|[Uu]ndoubtedly|[Cc]learly|[Oo]bviously|[Ww]ithout (?:a )?doubt),",
-    MILD: r"[Pp]robably,?|[Mm]ost likely,?",
-    FAINT: r"[Pp]erhaps,?|[Mm]aybe,?",
+    _CERTAIN: r"(?:[Dd]efinitely|[Uu]ndoubtedly|[Cc]learly|[Oo]bviously|[Ww]ithout (?:a )?doubt),",
+    _MILD: r"[Pp]robably,?|[Mm]ost likely,?",
+    _FAINT: r"[Pp]erhaps,?|[Mm]aybe,?",
 }
 _ADVERB = [(re.compile(rf"(?<= )(?:{words}) (?=\w)"), it) for it, words in _ADVERBS.items()]
 _LEAD = [(re.compile(rf"(?:{words}) (that )?(?=\w)"), it) for it, words in _CLAUSE_LEADS.items()]
@@ -100,7 +100,7 @@ _hedges = Phrases(PHRASES).spans
 
 def marker_of(sentence: str) -> Marker | None:
     """`sentence` has straight apostrophes, and its quotations and code are blanked."""
-    if len(sentence) > MOST_SENTENCE_CHARACTERS or "?" in sentence:
+    if len(sentence) > _MOST_SENTENCE_CHARACTERS or "?" in sentence:
         return None
     introduction = _INTRODUCTION.match(sentence)
     start = introduction.end() if introduction else 0

@@ -1,12 +1,12 @@
 """The files in deploy/, as the tests read them."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
-import pytest
 import yaml
+
+from tests.support.needs import missing
 
 ROOT = Path(__file__).parents[2]
 RULES_FILE = ROOT / "deploy/prometheus/alerts.yml"
@@ -19,10 +19,6 @@ PANEL_QUERIES = [
     for panel in DASHBOARD["panels"]
     for target in panel.get("targets", ())
 ]
-
-
-def missing(what):
-    (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(f"needs {what}")
 
 
 def program(name):

@@ -10,7 +10,8 @@ import yaml
 from gate.stream.metrics import Metrics
 from gate.stream.metrics_catalog import CATALOG
 from gate.stream.settings import WorkerSettings
-from tests.ops.monitoring import DASHBOARD, PANEL_QUERIES, ROOT, RULES, RULES_FILE, missing, program
+from tests.ops.monitoring import DASHBOARD, PANEL_QUERIES, ROOT, RULES, RULES_FILE, program
+from tests.support.needs import missing
 
 RULE_TESTS = ROOT / "deploy/prometheus/alerts.test.yml"
 ALERTMANAGER = ROOT / "deploy/alertmanager/alertmanager.yml"

@@ -2,23 +2,21 @@
 
 import importlib.util
 import json
-import os
 import sys
 import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
-
 from tests.support.kafka import Worker
+from tests.support.needs import missing
 
 MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 
 
 def require_extra():
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("pip install 'metagate[entailment]'")
+        missing("torch and transformers: pip install 'metagate[entailment]'")
 
 
 class _Server(ThreadingHTTPServer):

@@ -20,6 +20,8 @@ from threading import Thread
 import pytest
 import yaml
 
+from tests.support.needs import missing
+
 ROOT = Path(__file__).parents[2]
 DEADLINE_SECONDS = 120
 
@@ -40,12 +42,11 @@ def wait_until(condition, what, seconds=DEADLINE_SECONDS):
 
 
 def require_java():
-    if missing := [program for program in ("java", "mvn") if not shutil.which(program)]:
-        reason = (
-            f"needs {' and '.join(missing)} to run Apache Kafka: install Java 17 and Maven "
+    if absent := [program for program in ("java", "mvn") if not shutil.which(program)]:
+        missing(
+            f"{' and '.join(absent)} to run Apache Kafka: install Java 17 and Maven "
             "(Debian: apt install default-jre-headless maven), or name a broker in GATE_TEST_BOOTSTRAP"
         )
-        (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(reason)
 
 
 @contextmanager
