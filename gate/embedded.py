@@ -19,6 +19,7 @@ from gate.policy.load import Edition, PolicyError
 from gate.policy.model import Policy
 from gate.scorers.local import LocalMonitors
 from gate.scorers.request import ScorerError
+from gate.store.receipt_file import ReceiptFile
 from gate.store.sqlite import SqliteStore, StoreError
 
 STATE_FILE = "gate.sqlite"
@@ -31,7 +32,7 @@ _log = logging.getLogger(__name__)
 class Gate:
     """Threads may share one gate. A call returns only after its effect on the state is on disk."""
 
-    def __init__(self, edition: Edition, store: SqliteStore) -> None:
+    def __init__(self, edition: Edition, store: SqliteStore, receipts: Path | None = None) -> None:
         """Use `Gate.open`."""
         self._edition, self._store, self._plugins = edition, store, load_plugins()
         self._monitors = LocalMonitors()
@@ -40,6 +41,8 @@ class Gate:
         self._core: Core | None = None
         self._watchers: list[Watcher] = []
         try:
+            if receipts is not None:
+                self._watchers.append(ReceiptFile(receipts).add)
             self._commit(lambda core: [])
             # Now, so that loading a model uses up no request's time.
             self._monitors.load(self._live_core().policy.monitors.slow.values())
@@ -50,11 +53,20 @@ class Gate:
             raise
 
     @classmethod
-    def open(cls, policy: str | PathLike[str], state: str | PathLike[str] | None = None) -> Self:
-        """Raises `PolicyError` or `StoreError`. Without a `state` folder, all is forgotten on closing."""
+    def open(
+        cls,
+        policy: str | PathLike[str],
+        state: str | PathLike[str] | None = None,
+        *,
+        receipts: str | PathLike[str] | None = None,
+    ) -> Self:
+        """Raises `PolicyError` or `StoreError`. Without a `state` folder, all is forgotten on closing.
+
+        `receipts` is a file to append receipts and alerts to, for `gate evaluate`, `explain` and `replay`.
+        """
         edition = read_policy(policy)
         store = SqliteStore(None if state is None else Path(state, STATE_FILE))
-        return cls(edition, store)
+        return cls(edition, store, None if receipts is None else Path(receipts))
 
     def handle(
         self,

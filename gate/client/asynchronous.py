@@ -55,13 +55,21 @@ class AsyncClient:
         return cls(KafkaLink(bootstrap=bootstrap, **settings), name, _private(key))
 
     @classmethod
-    def embedded(cls, gate: Gate | Path, *, name: str, key: Key = None, state: Path | None = None) -> Self:
+    def embedded(
+        cls,
+        gate: Gate | Path,
+        *,
+        name: str,
+        key: Key = None,
+        state: Path | None = None,
+        receipts: Path | None = None,
+    ) -> Self:
         """On an open gate, or on one of its own from a policy file."""
         private = _private(key)
         if not isinstance(gate, Gate):
-            return cls(EmbeddedLink(Gate.open(gate, state), owns_gate=True), name, private)
-        if state is not None:
-            raise TypeError("state goes with a policy file; an open gate has its state already")
+            return cls(EmbeddedLink(Gate.open(gate, state, receipts=receipts), owns_gate=True), name, private)
+        if state is not None or receipts is not None:
+            raise TypeError("state and receipts go with a policy file; give an open gate's to Gate.open")
         return cls(EmbeddedLink(gate, owns_gate=False), name, private)
 
     async def propose(

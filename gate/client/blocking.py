@@ -50,9 +50,17 @@ class Client:
         return cls(AsyncClient.kafka(bootstrap, name=name, key=key, **settings))
 
     @classmethod
-    def embedded(cls, gate: Gate | Path, *, name: str, key: Key = None, state: Path | None = None) -> Self:
+    def embedded(
+        cls,
+        gate: Gate | Path,
+        *,
+        name: str,
+        key: Key = None,
+        state: Path | None = None,
+        receipts: Path | None = None,
+    ) -> Self:
         """On an open gate, or on one of its own from a policy file."""
-        return cls(AsyncClient.embedded(gate, name=name, key=key, state=state))
+        return cls(AsyncClient.embedded(gate, name=name, key=key, state=state, receipts=receipts))
 
     def propose(self, *, traceparent: str | None = None, **proposal: Unpack[messages.Proposal]) -> str | int:
         """Send a proposal, and return its id."""

@@ -22,12 +22,20 @@ def test_the_tutorial_leads_to_an_approved_call(tmp_path):
     program = blocks("python")[0].replace("on_records=", f"site=Site(port={port}), on_records=")
     (tmp_path / "app.py").write_text("from gate.console import Site\n" + program)
     before, after = (it.replace("8066", str(port)) for it in blocks("text"))
-    with subprocess.Popen([sys.executable, "-u", "app.py"], stdout=subprocess.PIPE, **options) as app:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-u", "app.py"], **pipes, **options) as app:
         try:
             printed = "".join(app.stdout.readline() for _ in before.splitlines())
             reviewer = Visitor(f"http://127.0.0.1:{port}", done.stdout.strip())
             [case] = wait_until(lambda: reviewer.get("/").rows, "the case")
-            assert reviewer.submit(case, verdict="approve").code == 200
-            assert (printed, app.stdout.read(), app.wait(100)) == (before, after, 0)
+            [released] = re.findall(r"Released (\w+)\.", reviewer.submit(case, verdict="approve").text)
+            assert (printed, app.communicate("\n", 100)[0], app.returncode) == (before, after.strip(), 0)
         finally:
             app.kill()
+    replayed, evaluated, explained = (
+        subprocess.run([sys.executable, "-m", *line.split()], capture_output=True, **options).stdout
+        for line in (*blocks("sh")[3].splitlines(), f"gate explain {released} receipts.jsonl")
+    )
+    assert "Recomputed 4 decisions; 0 differ" in replayed
+    assert "Verdict: inconclusive" in evaluated
+    assert "The reviewer first-reviewer approved it" in explained
