@@ -64,8 +64,12 @@ def draw_world(generator: np.random.Generator, cases: int) -> World:
     p = generator.beta(*np.array([it.skill for it in TASKS])[task].T)
     tempered = np.clip(p, 1e-4, 1 - 1e-4)
     odds = tempered / (1 - tempered) * np.exp(generator.normal(0, MONITOR_NOISE, cases))
+    return World(task, level, p, _retrieved(task, p), odds / (1 + odds))
+
+
+def _retrieved(task: Array | int, p: Array) -> Array:
     fix, distraction = np.array([(it.fix, it.distraction) for it in TASKS])[task].T
-    return World(task, level, p, np.clip(p + fix * (1 - p) - distraction, 0, BEST_REPAIR), odds / (1 + odds))
+    return np.asarray(np.clip(p + fix * (1 - p) - distraction, 0, BEST_REPAIR))
 
 
 def run_lab(seed: int = SEED, cases: int = CASES) -> list[Result]:
@@ -86,6 +90,7 @@ def run_lab(seed: int = SEED, cases: int = CASES) -> list[Result]:
         "difficulty baseline": _routed(world, typical),
         "controller": _routed(world, world.monitor),
         "shuffled monitor": _routed(world, shuffled),
+        "Bayes limit": _best_routes(world),
     }
     return [_scored(world, name, routes) for name, routes in policies.items()]
 
@@ -106,6 +111,22 @@ def _routed(world: World, beliefs: Array) -> list[str]:
         hoped = min(losses.after_repair(p, TASKS[task].believed_fix, spoil=0.0), BEST_REPAIR)
         routes.append(losses.least(_losses(LEVELS[level], p, hoped), LAB_ROUTES))
     return routes
+
+
+def _best_routes(world: World) -> list[str]:
+    """By the posterior means given task and monitor, integrated over a grid of log-odds."""
+    grid = np.linspace(-12, 12, 961)
+    truth, seen = 1 / (1 + np.exp(-grid)), np.log(world.monitor / (1 - world.monitor))
+    likelihood = np.exp(-0.5 * ((grid[:, None] - grid) / MONITOR_NOISE) ** 2)
+    means = np.empty((len(seen), 2))
+    for at, task in enumerate(TASKS):
+        rows = world.task == at
+        # On the log-odds, a Beta density gains a factor p(1 - p).
+        posterior = likelihood * truth ** task.skill[0] * (1 - truth) ** task.skill[1]
+        for column, chance in enumerate((truth, _retrieved(at, truth))):
+            means[rows, column] = np.interp(seen[rows], grid, posterior @ chance / posterior.sum(axis=1))
+    cases = zip(world.level.tolist(), *means.T.tolist(), strict=True)
+    return [losses.least(_losses(LEVELS[level], p, retrieved), LAB_ROUTES) for level, p, retrieved in cases]
 
 
 def _scored(world: World, policy: str, routes: list[str]) -> Result:

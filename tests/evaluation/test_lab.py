@@ -6,12 +6,13 @@ from gate.evaluation.lab import run_lab
 
 def test_defaults_print_the_published_table(gate):
     rows = [" ".join(line.split()) for line in gate("lab").stdout.splitlines()]
-    assert rows[3:8] == [
+    assert rows[3:9] == [
         "always answer 1.948 100.0% 0.0% 0.0%",
         "fixed thresholds 1.068 35.6% 40.5% 23.9%",
         "difficulty baseline 0.816 25.0% 42.6% 32.4%",
         "controller 0.787 31.2% 41.5% 27.3%",
         "shuffled monitor 0.894 31.2% 41.5% 27.3%",
+        "Bayes limit 0.774 34.9% 38.1% 27.0%",
     ]
 
 
