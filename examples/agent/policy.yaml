@@ -15,3 +15,5 @@ agents:
 max_rounds: 1
 # The answer key is free, so every case gets a label.
 audit_rate: 1
+# Until it has seen searches work, the gate declines instead. At the default of 2%, 150 questions show it too few.
+learning: {exploration: {rate: 0.25}}
