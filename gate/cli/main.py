@@ -1,6 +1,8 @@
 """The `gate` command. Each subcommand is a module with a typer `app`, imported only when it is used."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import typer
@@ -53,4 +55,7 @@ def _gate() -> None:
 
 
 def main() -> None:
+    # A name that the terminal's encoding lacks must not end the command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     app()

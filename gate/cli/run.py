@@ -13,9 +13,10 @@ import msgspec
 import typer
 
 from gate.cli.common import PolicyOption, StateOption, clear_errors, command, fail
+from gate.cli.terminal import printable
 from gate.embedded import Gate, Tap
 from gate.messages.fields import read_instant
-from gate.messages.jsontext import encode
+from gate.messages.jsontext import encode, read_trusted
 from gate.messages.outputs import ROUTES
 from gate.messages.problems import suggest
 from gate.messages.record import Record
@@ -63,7 +64,7 @@ def run(
         nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source,
         Gate.open(policy, state) as gate,
     ):
-        now, refused = None, []
+        now, number, refused = None, 0, _Refusals()
         unlisted: set[str] = set()
         for number, line in _lines(source, file):
             try:
@@ -74,12 +75,29 @@ def run(
             else:
                 records = _feed(gate, envelope, now)
             _warn_of_unlisted_family(gate, records, unlisted)
-            if any(record.topic == "dead-letter" for record in records):
-                refused.append(number)
+            refused.add(number, records)
             print_records(records)
-    if refused:
-        lines = ", ".join(map(str, refused[:10])) + (", ..." if len(refused) > 10 else "")
-        typer.echo(f"gate: {len(refused)} dead letter(s), from line {lines}", err=True)
+    if not number:
+        typer.echo(f"gate: {'standard input' if file == '-' else file} holds no message", err=True)
+    refused.report()
+
+
+class _Refusals:
+    def __init__(self) -> None:
+        self._count, self._first_cause = 0, ""
+        self._lines: list[str] = []
+
+    def add(self, number: int, records: list[Record]) -> None:
+        if letter := next((it for it in records if it.topic == "dead-letter"), None):
+            self._count += 1
+            self._first_cause = self._first_cause or read_trusted(letter.value)["error"]
+            if len(self._lines) <= _MOST_NAMED:
+                self._lines.append(str(number) if len(self._lines) < _MOST_NAMED else "...")
+
+    def report(self) -> None:
+        if self._count:
+            where = f"{self._count} dead letter(s), from line {', '.join(self._lines)}"
+            typer.echo(printable(f"gate: {where}; the first: {self._first_cause}"), err=True)
 
 
 def _warn_of_unlisted_family(gate: Gate, records: list[Record], named: set[str]) -> None:

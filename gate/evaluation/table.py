@@ -66,9 +66,7 @@ def read_cases(
         past.notes.append(
             f"Rows without a label are left out, and may differ from the rest: {_some(skipped)}."
         )
-    unstated = [it.row for it in past.cases if not it.example["draft"].keys() & {"confidence", "claims"}]
-    if 0 < len(unstated) < len(past.cases):
-        past.notes.append(f"Rows without a confidence are decided without one: {_some(unstated)}.")
+    _note_gaps(past)
     _unify_names(past)
     if history.ignored_columns:
         past.notes.append(f"Ignored the columns {_some(history.ignored_columns)}.")
@@ -84,6 +82,15 @@ def read_cases(
 def _some(items: list[int] | list[str]) -> str:
     rest = len(items) - _MOST_NAMED
     return ", ".join(str(it)[:60] for it in items[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _note_gaps(past: PastCases) -> None:
+    """An empty cell in a column that other rows fill is often an accident."""
+    for column in ("confidence", "family", "model", "consequence"):
+        fields = {column, "claims"} if column == "confidence" else {column}
+        empty = [it.row for it in past.cases if not fields & {*it.example, *it.example["draft"]}]
+        if 0 < len(empty) < len(past.cases):
+            past.notes.append(f"Rows without a {column} are decided without one: {_some(empty)}.")
 
 
 def _unify_names(past: PastCases) -> None:

@@ -60,6 +60,8 @@ def _json_values(text: str) -> Iterator[tuple[int, Any]]:
             raise TableError(f"starts like a JSON array, but cannot be read as one: {error}") from None
         return
     for number, line in enumerate(_LINE_END.split(text), 1):
+        if line.lstrip().startswith(("```", "//", "#")):
+            raise TableError(f"row {number}: is a comment or a code fence, and JSON Lines has neither")
         if line.strip():
             try:
                 yield number, read_json(line.strip().encode())[0]

@@ -32,3 +32,10 @@ def test_a_misspelt_family_is_pointed_out_once():
     _, errors = run("\n".join(LINES).replace('"delivery"', '"Delivery"'))
     [warning] = errors.splitlines()
     assert warning.endswith("'Delivery', so it gets the highest level; did you mean 'delivery'?")
+
+
+def test_standard_error_says_why_lines_were_refused_and_that_there_were_none():
+    _, errors = run("\n".join([LINES[0], *[LINES[2].replace("400", '"400"')] * 12]))
+    assert "12 dead letter(s), from line 2, 3, " in errors
+    assert "11, ...; the first: action.amount: must be a number" in errors
+    assert run("\n") == ([], "gate: standard input holds no message\n")

@@ -1,6 +1,9 @@
 import csv
 import gzip
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -23,7 +26,7 @@ SAVED = {
     "spelling": """Family,CONSEQUENCE,Confidence,Correct,Retrieve correct,Retrieve confidence (%)
 café,Low,90%,YES,1,80
 café,20,55%,0,TRUE,75
-tax,,60%,no,No,50
+tax,Medium,60%,no,No,50
 """.encode(),
     "json lines": "\n".join(json.dumps(row) for row in csv.DictReader(CLEAN.splitlines())).encode(),
 }
@@ -52,6 +55,31 @@ def test_a_table_reads_like_the_clean_one(gate, tmp_path, name):
 def test_a_bad_table_names_row_and_cause(gate, old, new, message):
     result = gate("evaluate", "-", stdin=CLEAN.replace(old, new))
     assert result.exit_code == 2 and message in result.stderr
+
+
+def test_a_code_fence_around_json_lines_is_named(gate, tmp_path):
+    (tmp_path / "cases.jsonl").write_bytes(b"```json\n" + SAVED["json lines"])
+    assert "row 1: is a comment or a code fence" in gate("evaluate", tmp_path / "cases.jsonl").stderr
+
+
+def test_empty_cells_in_a_column_that_others_fill_are_pointed_out(gate):
+    table = CLEAN.replace("tax,medium", ",").replace("0.55", "")
+    notes = json.loads(gate("evaluate", "-", "--json", stdin=table).stdout)["evidence"]["notes"]
+    assert [it for it in notes if it.startswith("Rows without")] == [
+        f"Rows without a {column} are decided without one: {row}."
+        for column, row in (("confidence", 3), ("family", 4), ("consequence", 4))
+    ]
+
+
+def test_an_empty_consequence_is_medium(gate):
+    empty, clean = (gate("evaluate", "-", "--json", stdin=it) for it in (CLEAN.replace("medium", ""), CLEAN))
+    assert json.loads(empty.stdout)["overall"] == json.loads(clean.stdout)["overall"]
+
+
+def test_a_name_that_the_terminal_cannot_show_is_spelled_out():
+    command, ascii_only = [sys.executable, "-m", "gate", "evaluate", "-"], {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, input=CLEAN.encode(), capture_output=True, env=os.environ | ascii_only)
+    assert (done.returncode, rb"caf\xe9" in done.stdout) == (3, True), done.stderr
 
 
 def test_a_family_typed_in_several_ways_is_one(gate):
