@@ -10,7 +10,8 @@ from pathlib import Path
 
 from gate.console.access import Site
 from gate.console.app import listening
-from gate.console.index import Index, Json
+from gate.console.index import Index
+from gate.console.intake import Json
 from gate.console.link import Status
 from gate.console.people import People
 from gate.embedded import Gate, Tap

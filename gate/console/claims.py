@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gate.console.index import Json
+from gate.console.intake import Json
 from gate.monitors.splitting import sentences, uncovered
 
 DOUBTFUL_BELOW = 0.8

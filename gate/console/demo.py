@@ -11,7 +11,7 @@ from random import Random
 
 from gate.console.access import Site
 from gate.console.beside import serve
-from gate.console.index import Json
+from gate.console.intake import Json
 from gate.console.people import add_person
 from gate.demo.traffic import AGENT, Task, draw_task, repair
 from gate.embedded import Gate

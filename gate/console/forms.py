@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from gate.console.claims import is_first_draft
 from gate.console.errors import BadForm
-from gate.console.index import Json
+from gate.console.intake import Json
 from gate.console.text import pretty_json, read_spelled, spelled_out
 from gate.messages.jsontext import read_json
 

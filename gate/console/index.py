@@ -1,8 +1,4 @@
-"""What the console knows, built from the gate's records. It is on disk, so a long queue costs no memory.
-
-Topics arrive in any order, but one agent's receipts do not. So receipts alone say what is open, and `human`
-only supplies the content.
-"""
+"""What the console knows, built from the gate's records. It is on disk, so a long queue costs no memory."""
 
 import logging
 import sqlite3
@@ -13,21 +9,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gate.console import intake
 from gate.console.errors import ConsoleError
-from gate.messages.fields import read_instant
-from gate.messages.jsontext import encode, read_trusted
+from gate.console.intake import Json
+from gate.messages.jsontext import read_trusted
 from gate.messages.record import Record
-
-Json = dict[str, Any]
 
 TOPICS = ("human", "audit", "alerts", "dead-letter", "receipts")
 """Receipts come last, so that on a replay they find what they close."""
-ID_PREFIX = "console-"
 PAGE_ROWS = 50
 DUE_SOON_SECONDS = 15 * 60
 MOST_ROWS = {"receipts": 200_000, "audits": 10_000, "alerts": 1_000}
 
-_SUMMARY_CHARACTERS = 140
 _PRUNE_SECONDS = 10
 _APPLICATION_ID = 0x47434F4E  # "GCON"
 _TABLES = {
@@ -111,7 +104,7 @@ class Index:
             for record in records:
                 if record.topic in TOPICS:
                     try:
-                        self._add(record, read_trusted(record.value))
+                        intake.add(db, record, read_trusted(record.value))
                     except (ValueError, LookupError, TypeError, AttributeError, sqlite3.ProgrammingError):
                         _log.warning("skipped a record on %s that the gate did not write", record.topic)
             if position:
@@ -120,27 +113,8 @@ class Index:
                 self._prune()
 
     def reconcile(self, listing: Iterable[Record]) -> None:
-        """Make the open reviews those of the listing. Where the first records are known, they stay."""
         with self._writing() as db:
-            listed = set()
-            for record in listing:
-                value = read_trusted(record.value)
-                decision = value["decision_id"]
-                listed.add(decision)
-                if record.topic == "human":
-                    # A state that was started afresh gives the same ids to other decisions.
-                    query = "DELETE FROM contents WHERE decision = ? AND expires != ?"
-                    if db.execute(query, (decision, read_instant(value["expires_at"]))).rowcount:
-                        db.execute("DELETE FROM waiting WHERE decision = ?", [decision])
-                    self._keep_content(value, record.value)
-                elif not db.execute(
-                    "UPDATE waiting SET approved = ? WHERE decision = ?",
-                    (encode(value.get("approved_by", [])), decision),
-                ).rowcount:
-                    self._open(value, record.value)
-            for table in ("waiting", "contents"):
-                gone = [row for row in db.execute(f"SELECT decision FROM {table}") if row[0] not in listed]
-                db.executemany(f"DELETE FROM {table} WHERE decision = ?", gone)
+            intake.reconcile(db, listing)
 
     def clear(self) -> None:
         with self._writing() as db:
@@ -217,75 +191,6 @@ class Index:
     def _values(self, source: str, *arguments: Any) -> list[Json]:
         return [read_trusted(value) for (value,) in self._rows(f"SELECT value FROM {source}", [*arguments])]
 
-    def _add(self, record: Record, value: Json) -> None:
-        if record.topic == "receipts":
-            self._add_receipt(value, record.value)
-        elif record.topic == "human":
-            is_closed = self._db.execute(
-                "SELECT 1 FROM receipts WHERE decision = ?1 "
-                "AND NOT EXISTS (SELECT 1 FROM waiting WHERE decision = ?1)",
-                [value["decision_id"]],
-            ).fetchone()
-            if not is_closed:
-                self._keep_content(value, record.value)
-        elif record.topic == "audit":
-            self._add_audit(value, record.value)
-        elif record.topic == "alerts":
-            self._db.execute("INSERT INTO alerts VALUES (NULL, ?, ?)", (float(value["time"]), record.value))
-        elif str(value.get("id")).startswith(ID_PREFIX):
-            refusal = {name: value.get(name) for name in ("id", "agent", "topic", "error", "time")}
-            self._keep_receipt(refusal | {"kind": "refused"}, encode(refusal | {"kind": "refused"}))
-
-    def _add_receipt(self, receipt: Json, raw: bytes) -> None:
-        db, kind = self._db, receipt["kind"]
-        case = (receipt.get("agent"), str(receipt.get("proposal_id")))
-        # An effect that is still unknown leaves its question open.
-        if kind == "decision" or (kind == "effect" and receipt["status"] != "unknown"):
-            query = "DELETE FROM waiting WHERE agent = ? AND proposal = ? RETURNING decision"
-            db.executemany("DELETE FROM contents WHERE decision = ?", db.execute(query, case).fetchall())
-        if kind == "decision" and receipt["route"] == "human" and not receipt.get("shadow"):
-            self._open(receipt, raw)
-        elif kind == "review" and receipt.get("approvals"):
-            query = "SELECT approved FROM waiting WHERE decision = ?"
-            for (approved,) in db.execute(query, [receipt["decision_id"]]).fetchall():
-                names = [it for it in read_trusted(approved) if it != receipt["reviewer"]]
-                # The receipt counts those that still hold, and the oldest lapse first.
-                names = [*names, receipt["reviewer"]][-receipt["approvals"] :]
-                query = "UPDATE waiting SET approved = ? WHERE decision = ?"
-                db.execute(query, (encode(names), receipt["decision_id"]))
-        elif kind == "outcome":
-            self._close_audit(receipt)
-        self._keep_receipt(receipt, raw)
-
-    def _keep_receipt(self, receipt: Json, raw: bytes) -> None:
-        proposal, message = (str(receipt[it]) if it in receipt else None for it in ("proposal_id", "id"))
-        row = (receipt.get("agent"), proposal, receipt.get("decision_id"), message, receipt["kind"], raw)
-        self._db.execute("INSERT INTO receipts VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
-
-    def _open(self, receipt: Json, raw: bytes) -> None:
-        risk = sum(claim["stake"] * (1 - claim["p"]) for claim in receipt["claims"])
-        case = (receipt["agent"], str(receipt["proposal_id"]), receipt["decision_id"])
-        approved = encode(receipt.get("approved_by", []))
-        self._db.execute("REPLACE INTO waiting VALUES (?, ?, ?, ?, ?, ?)", (*case, risk, raw, approved))
-
-    def _keep_content(self, decision: Json, raw: bytes) -> None:
-        row = (decision["decision_id"], read_instant(decision["expires_at"]), _summary(decision), raw)
-        self._db.execute("INSERT OR IGNORE INTO contents VALUES (?, ?, ?, ?)", row)
-
-    def _add_audit(self, request: Json, raw: bytes) -> None:
-        case = (request["agent"], str(request["proposal_id"]))
-        row = (*case, request["decision_id"], "draft" in request, _summary(request), raw)
-        self._db.execute("INSERT OR IGNORE INTO audits VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
-        query = "SELECT value FROM receipts WHERE agent = ? AND proposal = ? AND kind = 'outcome'"
-        for (outcome,) in self._db.execute(query, case).fetchall():
-            self._close_audit(read_trusted(outcome))
-
-    def _close_audit(self, outcome: Json) -> None:
-        """A complaint is no label, and a reviewer who saw only a revision has not judged the draft."""
-        if outcome["source"] == "audit" or (outcome["source"] == "review" and outcome["correct"] is not None):
-            case = (outcome["agent"], str(outcome["proposal_id"]))
-            self._db.execute("DELETE FROM audits WHERE agent = ? AND proposal = ?", case)
-
     def _prune(self) -> None:
         self._pruned_at = time.monotonic()
         for table, most in MOST_ROWS.items():
@@ -300,12 +205,3 @@ class Index:
 def _asks_about_effect(receipt: Json) -> bool:
     """Sources in conflict are also to `resolve`, but only work that is yet to be released has a ruling."""
     return bool(receipt["operation"] == "resolve" and "authority" not in receipt)
-
-
-def _summary(record: Json) -> str:
-    proposal = record["proposal"]
-    action, claims = proposal.get("action"), proposal.get("claims", [])
-    text = proposal.get("text") or " ".join(claim.get("text", "") for claim in claims)
-    if action:
-        text = " ".join(str(action[it]) for it in ("name", "resource", "amount") if it in action)
-    return text if len(text) <= _SUMMARY_CHARACTERS else text[:_SUMMARY_CHARACTERS] + "…"

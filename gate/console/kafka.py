@@ -11,7 +11,8 @@ from aiokafka import TopicPartition
 
 from gate.console.access import Site
 from gate.console.app import listening
-from gate.console.index import TOPICS, Index, Json
+from gate.console.index import TOPICS, Index
+from gate.console.intake import Json
 from gate.console.link import Status
 from gate.console.people import People
 from gate.messages.record import Record

@@ -4,7 +4,8 @@ import uuid
 from typing import Protocol
 
 from gate.authority.signatures import sign
-from gate.console.index import ID_PREFIX, Index, Json
+from gate.console.index import Index
+from gate.console.intake import ID_PREFIX, Json
 from gate.console.people import Person
 from gate.messages.jsontext import canonical
 from gate.messages.record import Record

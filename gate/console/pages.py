@@ -7,7 +7,8 @@ from aiohttp import web
 from gate.console import forms
 from gate.console.claims import claims_of, is_first_draft, listed_claims, scored_claims
 from gate.console.errors import BadForm
-from gate.console.index import DUE_SOON_SECONDS, PAGE_ROWS, Json, OpenCase
+from gate.console.index import DUE_SOON_SECONDS, PAGE_ROWS, OpenCase
+from gate.console.intake import Json
 from gate.console.link import send
 from gate.console.text import words
 from gate.console.visit import Notice, Visit
