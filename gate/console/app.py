@@ -56,6 +56,7 @@ def _application(console: Console) -> web.Application:
         app.router.add_route(method, path, _guarded(console, page, is_public=True))
     for method, path, view in (("POST", "/sign-out", _sign_out), *pages.ROUTES):
         app.router.add_route(method, path, _guarded(console, view))
+    app.router.add_get("/{anything:.*}", _guarded(console, _not_found))
     return app
 
 
@@ -115,6 +116,10 @@ async def _refusal(visit: Visit, is_public: bool) -> web.Response | None:
         return visit.refuse(403, "Nothing was sent: the form is out of date, or came from another site.")
     visit.form = form
     return None
+
+
+async def _not_found(visit: Visit) -> web.Response:
+    return visit.refuse(404, "There is no such page.")
 
 
 async def _sign_in_page(visit: Visit) -> web.Response:

@@ -119,3 +119,8 @@ def test_a_bad_people_file_is_explained(tmp_path, text, complaint):
     (tmp_path / "people.yaml").write_text(text)
     with pytest.raises(ConsoleError, match=complaint):
         People(tmp_path / "people.yaml")
+
+
+def test_a_mistyped_address_leads_back_to_the_queue(office):
+    page = office.visitor().get("/quue")
+    assert page.code == 404 and "There is no such page. Back to the queue" in page.text

@@ -110,3 +110,25 @@ def test_a_reviewer_works_through_the_queue_by_keyboard(office, browser):
     labels = [it["correct"] for it in office.caused.on("receipts") if it["kind"] == "outcome"]
     assert labels == [True, False]
     assert driver.get_log("browser") == []  # nothing broke the content security policy
+
+
+def test_nothing_hides_to_the_right_on_a_phone(office, browser):
+    case = office.desk.credit(500, text="A long word: " + "x" * 200).decision
+    driver = browser.driver
+    driver.get(f"{office.url}/sign-in#{office.tokens['on-call']}")
+    browser.find("#token")[0].send_keys(ENTER)
+    browser.shows("Review queue")
+    screen = {"width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    boxes = "[...document.querySelectorAll('html, .card, .scroll')]"
+    script = f"return {boxes}.map(it => it.scrollWidth - it.clientWidth)"
+    for path in (
+        "/",
+        path_of(case),
+        "/audits",
+        "/agents",
+        "/receipts",
+        f"/receipts?id={case['decision_id']}",
+    ):
+        driver.get(office.url + path)
+        assert max(driver.execute_script(script)) == 0, path
