@@ -7,7 +7,7 @@ routes:
 families:
   opening-hours: {consequence: low}
   warranty: {consequence: medium}
-  product-safety: {consequence: high}
+  product-safety: {consequence: high, repairs: {uncertain: [solve]}}
   vouchers: {consequence: low}
 agents:
   shop-assistant: {}

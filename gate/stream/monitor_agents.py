@@ -134,6 +134,8 @@ def add_monitor_agents(
     # A rebalance must not wait for a slow request. Its new owner reads it again.
     app.conf.stream_wait_empty = False
     app.conf.stream_buffer_maxsize = MOST_PENDING
+    # Faust would close the connection under the stop's own request to leave, and stall the group.
+    app._on_rebalance_when_stopped = lambda: None
     requests = app.topic(settings.topic(_REQUESTS), key_serializer="raw", value_serializer="raw")
 
     async def consume(stream: Any) -> None:

@@ -63,7 +63,7 @@ def test_the_java_console_producer(running):
     require_java()
     goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
     folder = fetched(
-        "kafka-tools-4.4.0", "mvn", "-Bq", "-DoutputDirectory=jars", goal, files={"pom.xml": POM}
+        "kafka-tools-4.4.0", "mvn", "-B", "-q", "-DoutputDirectory=jars", goal, files={"pom.xml": POM}
     )
     java = [
         "java",

@@ -1,6 +1,8 @@
 """`gate topics`, the generated files, and the helpers that other commands use."""
 
 import json
+import subprocess
+import sys
 
 import jsonschema
 import pytest
@@ -24,10 +26,13 @@ def create(kafka, *flags):
     return CliRunner().invoke(app, arguments)
 
 
-def test_the_files_in_topics_are_current():
-    folder = ROOT / "topics"
-    found = {it.relative_to(folder).as_posix(): it.read_text("utf-8") for it in folder.rglob("*.*")}
-    expected = exported_files()
+def test_the_files_in_topics_are_current(tmp_path):
+    # In a new process: `typing` caches unions, so what other tests imported would reorder their members.
+    subprocess.run([sys.executable, "-m", "gate", "topics", "export", tmp_path], cwd=ROOT, check=True)
+    found, expected = (
+        {it.relative_to(folder).as_posix(): it.read_text("utf-8") for it in folder.rglob("*.*")}
+        for folder in (ROOT / "topics", tmp_path)
+    )
     stale = [name for name in found.keys() | expected.keys() if found.get(name) != expected.get(name)]
     assert not stale, "run `gate topics export topics`"
 
