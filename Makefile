@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Three even on two cores, as many tests wait for Kafka.
+JOBS ?= 3
 
 # Modules are compiled when first used, which saves minutes of the install, so that work must be kept.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,7 +13,7 @@ demo: install ## The whole loop, embedded, on simulated traffic
 	@$(BIN)/gate demo
 
 test: lint ## ruff, mypy, import-linter and pytest
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
 
 lint: install-dev
 	$(BIN)/ruff check .

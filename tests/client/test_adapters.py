@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from gate.client import Refused, from_anthropic, from_mcp, from_openai
-from tests.client.needs import require_module
+from tests.support.needs import require_module
 
 CARTS = {"resources": {"credit": "cart/{cart}"}}
 ARGUMENTS = '{"cart": 7, "amount": 12.50}'

@@ -9,8 +9,8 @@ from jsonschema import Draft7Validator
 
 from gate.authority.signatures import public_key_of, sign
 from gate.embedded import Tap
-from tests.client.needs import fetched
 from tests.support.kafka import ROOT
+from tests.support.needs import fetched
 
 DATA = {"agent": "bot", "family": "chat", "text": "We open at nine.", "confidence": 0.99}
 ATTRIBUTES = {"specversion": "1.0", "id": "e-1", "source": "/shop", "type": "shop.proposal"}

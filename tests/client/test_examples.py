@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from tests.client.needs import require_module
 from tests.support.kafka import ROOT
+from tests.support.needs import require_module
 
 
 def output_of(*arguments):

@@ -3,9 +3,9 @@
 import json
 import subprocess
 
-from tests.client.needs import fetched, require_module
 from tests.client.test_conventions import TRACE, binary, structured
 from tests.support.kafka import require_java, wait_until
+from tests.support.needs import fetched, require_module
 
 CODECS = ("gzip", "snappy", "lz4", "zstd")
 # Denied, so that it ends at once; long, so that a producer finds it worth compressing.

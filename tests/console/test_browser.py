@@ -5,6 +5,7 @@ import pytest
 
 from tests.console.office import path_of
 from tests.support.kafka import wait_until
+from tests.support.needs import missing
 
 pytestmark = pytest.mark.browser
 
@@ -57,8 +58,7 @@ def start_chromium(profile):
 @pytest.fixture
 def browser(tmp_path):
     if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        reason = "needs chromium and chromedriver (Debian: apt install chromium chromium-driver)"
-        (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(reason)
+        missing("chromium and chromedriver (Debian: apt install chromium chromium-driver)")
     with start_chromium(tmp_path / "profile") as driver:
         yield Browser(driver)
 

@@ -13,6 +13,7 @@ from gate.monitors.shipped import shipped
 from gate.plugins import Finding, Report, Signal, load_plugins
 from gate.policy.load import PolicyError
 from tests.support.desk import POLICY
+from tests.support.needs import require_module
 from tests.support.panel import Bench
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -143,8 +144,7 @@ def test_the_conformance_suite_catches(build, complaint):
 
 
 def test_the_example_installs_conforms_and_runs(tmp_path):
-    if os.environ.get("CI") != "true":
-        pytest.importorskip("hatchling", reason="pip install hatchling")
+    require_module("hatchling")
 
     def python(*arguments, **options):
         environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), str(ROOT)])}

@@ -20,7 +20,7 @@ from threading import Thread
 import pytest
 import yaml
 
-from tests.support.needs import missing
+from tests.support.needs import missing, one_download_at_a_time
 
 ROOT = Path(__file__).parents[2]
 DEADLINE_SECONDS = 120
@@ -47,6 +47,8 @@ def require_java():
             f"{' and '.join(absent)} to run Apache Kafka: install Java 17 and Maven "
             "(Debian: apt install default-jre-headless maven), or name a broker in GATE_TEST_BOOTSTRAP"
         )
+    with one_download_at_a_time():
+        subprocess.run([ROOT / "deploy/kafka/run", "--fetch"], check=True)
 
 
 @contextmanager
