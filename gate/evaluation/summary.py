@@ -83,15 +83,15 @@ def _evidence(cases: Cases, drafts: Sample, thresholds: Thresholds) -> Evidence:
 
 def _notes(cases: Cases, drafts: Sample) -> Iterator[str]:
     counted = {
-        "proposals were declined before they were scored, and are left out": cases.tally["unscored"],
-        "receipts belong to proposals whose first decision is missing": cases.tally["without_start"],
-        "proposals had no chance of a fair label: the first three questions leave them out": (
+        "Proposals declined before they were scored, and so left out": cases.tally["unscored"],
+        "Receipts of proposals whose first decision is missing": cases.tally["without_start"],
+        "Proposals that no fair label stands for, left out of the first three questions": (
             drafts.chance <= 0
         ).sum(),
-        "proposals were routed by a rule, and every rival follows it": cases["forced"].sum(),
-        "proposals were decided in shadow mode, where no repair is ever seen": cases["shadow"].sum(),
+        "Proposals routed by a rule, which every rival follows": cases["forced"].sum(),
+        "Proposals decided in shadow mode, where no repair is ever seen": cases["shadow"].sum(),
     }
-    yield from (f"{count:,} {what}." for what, count in counted.items() if count)
+    yield from (f"{what}: {count:,}." for what, count in counted.items() if count)
     if len(cases.policies) > 1:
         yield f"The receipts span {len(cases.policies)} policies, which are judged together."
     if cases.tally["signals_left_out"]:
