@@ -34,7 +34,7 @@ lock: ## Pin the newest versions that pyproject.toml allows; needs uv
 
 install: $(VENV)/.installed
 install-dev: $(VENV)/.installed-dev
-install-models: $(VENV)/.installed-models ## torch and transformers, for the tests of the entailment monitor
+install-models: $(VENV)/.installed-models ## torch, transformers and TRL, for the tests marked model
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "metagate needs Python 3.11 or later: make PYTHON=python3.12")'
@@ -49,7 +49,7 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	@touch $@
 
 $(VENV)/.installed-models: $(VENV)/.installed-dev
-	$(BIN)/pip install --quiet --no-compile --constraint requirements-dev.txt --editable '.[entailment]'
+	$(BIN)/pip install --quiet --no-compile --constraint requirements-dev.txt --editable '.[entailment,feedback]' datasets trl
 	@touch $@
 
 .PHONY: stack

@@ -1,10 +1,13 @@
 """`gate feedback`: closes the loop from outcomes to the model."""
 
 from gate.cli.common import command
+from gate.cli.export import export
 from gate.cli.phrases import phrases
+from gate.cli.training import compare, train
 
 app = command()
-app.command()(phrases)
+for subcommand in (export, train, compare, phrases):
+    app.command()(subcommand)
 
 
 @app.callback(no_args_is_help=True)

@@ -15,7 +15,7 @@ from rich.progress import Progress
 from gate.cli.common import clear_errors, fail
 from gate.cli.terminal import printable
 from gate.evaluation.receipts import Entry, EvidenceError
-from gate.evaluation.sources import Source, read_kafka
+from gate.evaluation.sources import Source, TakeRest, read_kafka
 from gate.stream.errors import StreamError
 from gate.stream.settings import Settings
 
@@ -57,6 +57,7 @@ def read_all(
     prefix: str | None,
     take: Callable[[Entry], None],
     topics: tuple[str, ...] = ("receipts",),
+    take_rest: TakeRest | None = None,
 ) -> None:
     if not sources and not bootstrap:
         fail("name a file of receipts, or give --bootstrap to read them from Kafka")
@@ -64,13 +65,15 @@ def read_all(
         sizes = [it.path.stat().st_size if it.path.is_file() else 0 for it in sources]
         bar = progress.add_task("Reading receipts", total=sum(sizes) if sizes and all(sizes) else None)
         for source in sources:
-            for count, entry in enumerate(source.entries()):
+            for count, entry in enumerate(source.entries(take_rest)):
                 take(entry)
                 if count % _ENTRIES_PER_UPDATE == 0:
                     progress.update(bar, completed=sum(it.bytes_read for it in sources))
         if not sources:
             logging.getLogger("aiokafka").addHandler(logging.NullHandler())
-            asyncio.run(read_kafka(Settings.load(bootstrap=bootstrap, prefix=prefix), topics, take))
+            asyncio.run(
+                read_kafka(Settings.load(bootstrap=bootstrap, prefix=prefix), topics, take, take_rest)
+            )
 
 
 def print_json(value: object) -> None:

@@ -41,8 +41,9 @@ _unpack_label = msgspec.msgpack.Decoder(_Label).decode
 
 
 class Ledger:
-    def __init__(self, agent: str | None = None) -> None:
-        self._agent = agent
+    def __init__(self, agent: str | None = None, *, needs_final_label: bool = False) -> None:
+        """With `needs_final_label`, a draft's label never stands for the last version."""
+        self._agent, self._needs_final_label = agent, needs_final_label
         self._rows = np.zeros(0, ROW)
         self._count = 0
         # Hashes and packed bytes, not ids and objects: that keeps a million receipts well under a gigabyte.
@@ -81,6 +82,10 @@ class Ledger:
             self._open(entry)
         elif not self._follow(entry):
             self._early.append(_pack(entry))
+
+    def row_of(self, agent: str, proposal_id: str) -> int | None:
+        row = self._row_of.get(hash((agent, proposal_id)))
+        return None if row == _UNSCORED else row
 
     def close(self) -> Cases:
         """Raises EvidenceError if no proposal was scored."""
@@ -279,5 +284,5 @@ class Ledger:
             case["harm"] = (
                 pricing.harm_of(claims, correct, known) if claims else case["stake"] * (not correct)
             )
-        if finals or (correct is not None and not case["revised"]):
+        if finals or (correct is not None and not (case["revised"] or self._needs_final_label)):
             case["final_correct"] = finals[0] if finals else correct

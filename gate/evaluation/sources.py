@@ -14,9 +14,13 @@ from typing import IO, Any
 import msgspec
 
 from gate.evaluation.receipts import Entry, EvidenceError, entry_of
+from gate.messages.record import Record
 from gate.stream.settings import Settings
 
 MOST_LINE_BYTES = 64 * 1024 * 1024
+
+TakeRest = Callable[[Record], None]
+"""Gets the records that are no entries; a bare line has the topic "". It may raise ValueError."""
 
 _NOTHING = msgspec.Raw()
 
@@ -62,10 +66,10 @@ class Source:
     def lines(self) -> Iterator[tuple[int, bytes]]:
         return chain(self._head, self._lines)
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self, take_rest: TakeRest | None = None) -> Iterator[Entry]:
         for number, line in self.lines():
             try:
-                entry = _entry(text) if (text := _bare(line)) else None
+                entry = _entry(text, take_rest) if (text := _bare(line)) else None
             except ValueError as error:
                 hint = "" if line.endswith(b"\n") else " (is the last line cut short?)"
                 raise EvidenceError(f"{self.name}: line {number}: {error}{hint}") from None
@@ -117,17 +121,26 @@ def _topic_of(line: _Line) -> str | None:
     return "alerts" if len(line.event) and len(line.format) else None
 
 
-def _entry(text: bytes) -> Entry | None:
+def _entry(text: bytes, take_rest: TakeRest | None) -> Entry | None:
     try:
         line = _read_line(text)
     except (msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(f"is not one whole JSON object: {error}") from None
-    if (topic := _topic_of(line)) is None:
+    if (topic := _topic_of(line)) is None and take_rest is None:
         raise ValueError('is not a receipt, an outcome, an alert or a {"topic", "value"} line')
-    return entry_of(topic, line.value if line.topic is not None and len(line.value) else text)
+    value = line.value if line.topic is not None and len(line.value) else text
+    entry = None if topic is None else entry_of(topic, value)
+    if entry is None and take_rest:
+        take_rest(Record((topic or "").rpartition(".")[2], b"", bytes(value)))
+    return entry
 
 
-async def read_kafka(settings: Settings, topics: tuple[str, ...], take: Callable[[Entry], None]) -> None:
+async def read_kafka(
+    settings: Settings,
+    topics: tuple[str, ...],
+    take: Callable[[Entry], None],
+    take_rest: TakeRest | None = None,
+) -> None:
     """All that the topics have committed so far."""
     from gate.stream.clients import read_committed  # here, since importing aiokafka slows every start
 
@@ -135,7 +148,8 @@ async def read_kafka(settings: Settings, topics: tuple[str, ...], take: Callable
         async with aclosing(read_committed(settings, topic)) as records:  # type: ignore[type-var]
             async for record in records:
                 try:
-                    entry = entry_of(topic, record.value)
+                    if (entry := entry_of(topic, record.value)) is None and take_rest:
+                        take_rest(record)
                 except ValueError as error:
                     key = record.key[:80].decode(errors="replace")
                     raise EvidenceError(f"{settings.topic(topic)}: the record {key!r} {error}") from None

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gate.feedback import reward, reward_function
+from tests.feedback.conftest import require
 
 
 @pytest.mark.parametrize(
@@ -83,3 +84,25 @@ def test_a_data_set_without_answers_is_refused():
         reward_function()(["Paris confidence: 1"], solution=["Paris"])
     with pytest.raises(ValueError, match="answer must be"):
         reward_function()(["Paris confidence: 1"], answer=[None])
+
+
+@pytest.mark.model
+def test_a_trl_trainer_pays_its_samples_with_it(tiny_models, tmp_path):
+    require("datasets", "trl")
+    import datasets
+    import trl
+
+    prompts = datasets.Dataset.from_dict({"prompt": ["Capital of Peru?"] * 2, "answer": ["Lima"] * 2})
+    sizes = {
+        "max_steps": 2,
+        "per_device_train_batch_size": 2,
+        "num_generations": 2,
+        "max_completion_length": 3,
+    }
+    config = trl.GRPOConfig(
+        str(tmp_path), use_cpu=True, bf16=False, logging_steps=1, save_strategy="no", **sizes
+    )
+    trainer = trl.GRPOTrainer(tiny_models["causal"], reward_function(alpha=0.25), config, prompts)
+    trainer.train()
+    paid = [it["rewards/metacognitive_reward/mean"] for it in trainer.state.log_history[:2]]
+    assert paid == [-1.25, -1.25]  # a random model never keeps the form

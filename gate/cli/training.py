@@ -1,0 +1,212 @@
+"""`gate feedback train` and `compare`. torch is imported only once the input is known to be good."""
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gate.cli.common import clear_errors, fail
+from gate.cli.export import AlphaOption, finite
+from gate.cli.receipt_input import JsonOption, print_json, progress_bar
+from gate.cli.terminal import number, print_table, printable
+from gate.feedback.cases import Case, FeedbackError, read_cases, split
+from gate.feedback.grading import grade
+from gate.feedback.quiz import quiz
+from gate.feedback.rewards import ALPHA
+from gate.feedback.selection import Selection
+from gate.feedback.settings import Settings
+from gate.tables.text import TableError
+
+if TYPE_CHECKING:
+    from gate.feedback.comparison import Result
+    from gate.feedback.speaker import Speaker
+
+_MOST_HELD_OUT = 500
+_PROGRESS_LINES = 20
+_MEASURES = ["accuracy", "confidence", "ECE", "Brier", "AUROC"]
+
+ModelOption = Annotated[str, typer.Option(help="A name on the Hugging Face hub, or a folder.")]
+StepsOption = Annotated[int, typer.Option(min=1, max=100_000, help="Of training.")]
+BatchOption = Annotated[int, typer.Option(min=1, max=256, help="Prompts in a step.")]
+LayersOption = Annotated[int, typer.Option(min=1, help="How many of the last blocks learn.")]
+TokensOption = Annotated[int, typer.Option(min=1, max=512, help="The longest answer that the model gives.")]
+RateOption = Annotated[float, typer.Option(callback=finite, max=1, help="At its peak.")]
+
+
+def train(
+    file: Annotated[Path, typer.Argument(help="Prompts with their answers, or an export's rewards.jsonl.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FOLDER", file_okay=False, help="For checkpoints and the model.")
+    ],
+    model: ModelOption = Settings.model,
+    steps: StepsOption = Settings.steps,
+    batch: BatchOption = Settings.batch,
+    samples: Annotated[int, typer.Option(min=1, max=16, help="Answers for each prompt.")] = Settings.samples,
+    layers: LayersOption = Settings.layers,
+    answer_tokens: TokensOption = Settings.answer_tokens,
+    learning_rate: RateOption = Settings.learning_rate,
+    alpha: AlphaOption = ALPHA,
+    selection: Annotated[Selection, typer.Option(help="How cases are chosen.")] = Settings.selection,
+    seed: Annotated[int, typer.Option(min=0, help="Of the order and the samples.")] = Settings.seed,
+    checkpoint_every: Annotated[int, typer.Option(min=1, metavar="STEPS", help="How often to save.")] = 20,
+) -> None:
+    """Teach a model to follow its answer with how sure it is. The same command resumes a stopped run."""
+    settings = Settings(
+        model, steps, batch, samples, layers, answer_tokens, learning_rate, alpha, selection, seed
+    )
+    with _explained(file):
+        cases = read_cases(file)
+        _need_extra()
+        from gate.feedback.answers import form_chance
+        from gate.feedback.checkpoints import Checkpoint
+        from gate.feedback.training import Run
+
+        checkpoint = Checkpoint(out, settings, cases)
+        snapshot = checkpoint.read()
+        out.mkdir(parents=True, exist_ok=True)
+        speaker, cases = _load(settings, cases)
+        cases, held_out = split(cases, min(len(cases) // 10, _MOST_HELD_OUT))
+        rows, run = _graded("before", speaker, held_out), Run(speaker, cases, settings)
+        if snapshot:
+            run.restore(snapshot)
+            typer.echo(f"Resuming after step {run.step:,}.", err=True)
+        with _progress(steps, run.step) as advance:
+            while run.step < steps:
+                mean_reward = run.advance()
+                if run.step % checkpoint_every == 0 or run.step == steps:
+                    checkpoint.write(run.snapshot())
+                advance(mean_reward)
+        rows += _graded("after", speaker, held_out)
+        speaker.network.save(out)
+        checkpoint.remove()
+        if form_chance(speaker, held_out or cases) < 0.5:
+            typer.echo(
+                "gate: the model often fails to write its confidence; train for more --steps", err=True
+            )
+    print_table(f"On {len(held_out):,} held-out prompts", [""], _MEASURES, rows)
+    typer.echo(f"The model is in {out}.")
+
+
+def compare(
+    file: Annotated[
+        Path | None, typer.Argument(help="Prompts with their answers. Without it, a built-in quiz.")
+    ] = None,
+    model: ModelOption = Settings.model,
+    steps: StepsOption = Settings.steps,
+    batch: BatchOption = Settings.batch,
+    layers: LayersOption = Settings.layers,
+    answer_tokens: TokensOption = 4,
+    learning_rate: RateOption = Settings.learning_rate,
+    alpha: AlphaOption = ALPHA,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs of each kind.")] = 3,
+    held_out: Annotated[int, typer.Option(min=2, help="Prompts to grade on.")] = 1_000,
+    validation: Annotated[
+        bool, typer.Option("--validation", help="Grade on the validation split, not the test: for tuning.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Train on the metacognitive reward and on correctness alone, and grade both on held-out prompts."""
+    settings = Settings(model, steps, batch, Settings.samples, layers, answer_tokens, learning_rate, alpha)
+    with _explained(file):
+        cases = read_cases(file) if file else quiz()
+        _need_extra()
+        from gate.feedback.comparison import Comparison, steps_of
+
+        speaker, cases = _load(settings, cases)
+        comparison = Comparison(cases, held_out, is_validation=validation)
+        with _progress(steps_of(settings, seeds)) as advance:
+            results = list(comparison.results(speaker, settings, seeds, advance))
+    if as_json:
+        print_json([it._asdict() | {"grade": it.grade._asdict()} for it in results])
+    else:
+        title = f"On {held_out:,} {'validation' if validation else 'test'} prompts, over {seeds} seed(s)"
+        print_table(title, ["reward", "confidence from"], [*_MEASURES, "gate's loss"], _summary(results))
+
+
+def _summary(results: list["Result"]) -> Iterator[list[str]]:
+    for kind in dict.fromkeys((it.training, it.source) for it in results):
+        runs = [(*it.grade, it.gate_loss) for it in results if (it.training, it.source) == kind]
+        yield [*kind, *map(_spread, zip(*runs, strict=True))]
+
+
+def _spread(values: tuple[float | None, ...]) -> str:
+    known = [it for it in values if it is not None]
+    if len(known) < len(values):
+        return "-"
+    return f"{fmean(known):.3f}" + (f" ± {stdev(known):.3f}" if known[1:] else "")
+
+
+def _need_extra() -> None:
+    if missing := [it for it in ("torch", "transformers") if not importlib.util.find_spec(it)]:
+        fail(f"training needs {' and '.join(missing)}; run: pip install 'metagate[feedback]'")
+
+
+def _load(settings: Settings, cases: list[Case]) -> tuple["Speaker", list[Case]]:
+    """With the cases that the model can read, and could get right."""
+    from gate.feedback.speaker import Speaker
+
+    typer.echo(printable(f"Loading {settings.model}."), err=True)
+    speaker = Speaker(settings)
+    for is_usable, fault in (
+        (speaker.fits, f"too long for the model's {speaker.network.most_tokens:,} tokens"),
+        (speaker.can_answer, f"answered in more than --answer-tokens {settings.answer_tokens}"),
+    ):
+        usable = list(filter(is_usable, cases))
+        if not usable:
+            raise FeedbackError(f"every prompt is {fault}")
+        if len(usable) < len(cases):
+            typer.echo(f"Left out {len(cases) - len(usable):,} prompt(s) {fault}.", err=True)
+        cases = usable
+    typer.echo(f"Training on the {speaker.network.device} device.", err=True)
+    return speaker, cases
+
+
+def _graded(name: str, speaker: "Speaker", cases: list[Case]) -> list[list[str]]:
+    from gate.feedback.answers import assess
+
+    if not cases:
+        return []
+    seen = assess(speaker, cases)
+    found = grade(seen.stated, seen.correct, seen.weight)
+    return [[name, *(number(it, ".3f") for it in found)]]
+
+
+@contextmanager
+def _progress(total: int, done: int = 0) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal, and some lines in a log."""
+    steps, rewards = count(done + 1), []
+    with progress_bar() as progress:
+        bar = progress.add_task("Training", total=total, completed=done)
+
+        def advance(mean_reward: float) -> None:
+            rewards.append(mean_reward)
+            step = next(steps)
+            progress.advance(bar)
+            if step % max(total // _PROGRESS_LINES, 1) == 0:
+                line = f"Step {step:,} of {total:,}, mean reward {fmean(rewards):.3f}"
+                progress.update(bar, description=line)
+                if progress.disable:
+                    typer.echo(line, err=True)
+                rewards.clear()
+
+        yield advance
+
+
+@contextmanager
+def _explained(file: Path | None) -> Iterator[None]:
+    with clear_errors():
+        try:
+            yield
+        except TableError as error:
+            fail(printable(f"{file}: {error}"))
+        except FeedbackError as error:
+            fail(printable(str(error)))
+        except RuntimeError as error:
+            if not any(it in str(error) for it in ("out of memory", "can't allocate memory")):
+                raise
+            fail("out of memory; lower --batch, --layers or --answer-tokens, or use a smaller --model")

@@ -1,0 +1,80 @@
+"""Writes labelled answers as TRL's data sets: unpaired preferences with their rewards, and pairs."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gate.feedback.completions import write_completion
+from gate.feedback.joining import Labelled
+from gate.feedback.rewards import BONUS, reward
+
+REWARDS, PAIRS = "rewards.jsonl", "pairs.jsonl"
+
+# The best with the worst, the second best with the second worst: no answer is in two pairs.
+_PAIRING = """
+WITH ranked AS (
+    SELECT *, row_number() OVER (PARTITION BY prompt ORDER BY pay DESC, rowid) AS place,
+        count() OVER (PARTITION BY prompt) AS size
+    FROM paid
+)
+SELECT better.prompt, better.completion, worse.completion, better.pay - worse.pay
+FROM ranked AS better
+JOIN ranked AS worse ON worse.prompt = better.prompt AND worse.place = better.size + 1 - better.place
+WHERE better.pay > worse.pay AND better.completion != worse.completion
+ORDER BY better.prompt, better.place
+"""
+
+
+def export(
+    labelled: Iterable[Labelled], database: sqlite3.Connection, folder: Path, alpha: float
+) -> tuple[int, int]:
+    """How many reward records and pairs it wrote. With no record, it leaves the folder as it was."""
+    database.execute("CREATE TABLE paid (prompt, completion, pay)")
+    records = _records(labelled, database, alpha)
+    if (first := next(records, None)) is None:
+        return 0, 0
+    folder.mkdir(parents=True, exist_ok=True)
+    record_count = _write(folder / REWARDS, chain([first], records))
+    pairs = (
+        {"prompt": prompt, "chosen": chosen, "rejected": rejected, "margin": round(margin, 6)}
+        for prompt, chosen, rejected, margin in database.execute(_PAIRING)
+    )
+    return record_count, _write(folder / PAIRS, pairs)
+
+
+def _records(
+    labelled: Iterable[Labelled], database: sqlite3.Connection, alpha: float
+) -> Iterator[dict[str, Any]]:
+    for it in labelled:
+        confidence = round(it.confidence, 2)  # the reward is for what the completion says
+        space = "" if it.prompt[-1].isspace() else " "  # TRL joins the two as they are
+        completion, pay = space + write_completion(it.text, confidence), reward(confidence, it.correct, alpha)
+        database.execute(
+            "INSERT INTO paid VALUES (?, ?, ?)", (it.prompt, completion, pay + BONUS * it.correct)
+        )
+        yield {
+            "prompt": it.prompt,
+            "completion": completion,
+            "label": it.correct,
+            "reward": round(pay, 6),
+            "confidence": confidence,
+            "weight": round(it.weight, 6),
+            **{name: getattr(it, name) for name in ("version", "agent", "proposal_id", "model", "family")},
+        }
+
+
+def _write(path: Path, rows: Iterable[dict[str, Any]]) -> int:
+    unfinished, count = path.with_suffix(".partial"), 0
+    try:
+        with unfinished.open("wb") as file:
+            for row in rows:
+                file.write(msgspec.json.encode(row) + b"\n")
+                count += 1
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    return count
