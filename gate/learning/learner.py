@@ -16,6 +16,7 @@ from gate.learning.repairs import ROUTES, Repairs, whole_kind
 from gate.learning.reporting import Reporter
 from gate.learning.route_watch import RouteWatch
 from gate.learning.scorecard import Scorecard, Scorecards
+from gate.learning.shiryaev_roberts import DRAFT_STAKES
 from gate.learning.signal import Signal
 from gate.learning.silence import SilenceWatch
 from gate.learning.status import AgentStatus
@@ -35,7 +36,7 @@ class Learner:
         threshold = float(DETECTORS_PER_OUTCOME * policy.withdrawal.outcomes_per_false_alarm)
         encoder = Encoder(signals)
         self._holds = Holds(state, policy.withdrawal, policy.families, alert)
-        self._drafts = Drafts(state, encoder, Lookout(state, threshold), self._holds)
+        self._drafts = Drafts(state, encoder, Lookout(state, threshold, DRAFT_STAKES), self._holds)
         self._repairs = Repairs(state, encoder)
         self._routes = RouteWatch(state, self._repairs, threshold, self._holds)
         self._warning = EarlyWarning(policy, state, signals, alert)

@@ -4,6 +4,7 @@ An outcome feeds the model's detector, its family's, and the one on audits alone
 are, it feeds no more than these three, so the agent's false-alarm budget does not depend on their number.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -61,8 +62,9 @@ class _Part(msgspec.Struct, array_like=True):
 class Lookout:
     """`owner` names what is watched, such as (agent, model, "draft")."""
 
-    def __init__(self, state: State, threshold: float) -> None:
+    def __init__(self, state: State, threshold: float, stakes: Sequence[float] = ()) -> None:
         self._state = state
+        self._stakes = stakes
         self.threshold = threshold
 
     def observe(
@@ -82,7 +84,7 @@ class Lookout:
         whole.last_family, whole.streak = family, whole.streak + 1 if family == whole.last_family else 1
         detectors = [part.detector, whole.everything, *([whole.audits] if audited else [])]
         for detector in detectors:
-            detector.add(factors)
+            detector.add(factors, self._stakes)
         whole.recent.add(wrong, predicted)
         part.recent.add(wrong, predicted)
         self._state.put(whole_key, whole)

@@ -5,6 +5,7 @@ tolerated one. Every outcome also adds one unit of wealth, so old calm never has
 expected number of alarms in n calm outcomes is at most n over the threshold.
 """
 
+from collections.abc import Sequence
 from math import log
 
 import msgspec
@@ -17,6 +18,12 @@ _SLOPES_LEFT = (0.0, 0.5)
 
 LEVEL_BETS = len(_SHIFTS) + 1
 BETS = LEVEL_BETS + len(_SLOPES_LEFT)
+
+DRAFT_STAKES = (*[1.0] * LEVEL_BETS, 0.25, 0.25, *[1.0] * LEVEL_BETS, 2.5, 1.0)
+"""For the bets against the live calibrator, then its snapshot. Their mean must be 1 to keep the bound.
+
+The live one soon learns to ignore a dead signal, so most of that stake goes against the snapshot.
+"""
 
 
 def tolerated_logit(error_logit: float, sd: float) -> float:
@@ -48,10 +55,11 @@ def factor(wrong: bool, tolerated: float, feared: float) -> float:
 class Detector(msgspec.Struct, array_like=True):
     wealth: list[float] = []
 
-    def add(self, factors: list[float]) -> None:
-        wealth = self.wealth or [0.0] * len(factors)
+    def add(self, factors: list[float], stakes: Sequence[float] = ()) -> None:
+        count = len(factors)
+        each = zip(self.wealth or [0.0] * count, stakes or [1.0] * count, factors, strict=True)
         # A bet that abstains earns nothing, or it would reach any threshold by waiting.
-        self.wealth = [w if f == 1.0 else (w + 1) * f for w, f in zip(wealth, factors, strict=True)]
+        self.wealth = [w if f == 1.0 else (w + stake) * f for w, stake, f in each]
 
     @property
     def evidence(self) -> float:

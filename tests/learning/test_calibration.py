@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gate.learning.learner import Learner
 from gate.learning.odds import logit, sigmoid
-from gate.learning.shiryaev_roberts import Detector, bets, tolerated_logit
+from gate.learning.shiryaev_roberts import DRAFT_STAKES, Detector, bets, tolerated_logit
 from gate.learning.signal import CONFIDENCE, Signal
 from gate.learning.trace import Labels, Trace
 from gate.policy.load import policy_from
@@ -166,3 +166,9 @@ def test_false_alarms_at_the_edge_of_the_band_keep_to_the_bound():
         if detector.evidence >= 200:
             detector, alarms = Detector(), alarms + 1
     assert 30 < alarms <= 30_000 / 200
+
+
+def test_the_stakes_add_no_more_evidence_than_the_guarantee_allows():
+    detector = Detector()
+    detector.add([1 + 1e-9] * len(DRAFT_STAKES), DRAFT_STAKES)
+    assert detector.evidence == pytest.approx(1)
