@@ -12,6 +12,7 @@ from gate.controller.choice import Choice
 from gate.controller.context import Context
 from gate.learning.odds import logit, sigmoid
 from gate.messages import limits
+from gate.messages.inputs import Proposal
 from gate.messages.jsontext import canonical, digest_of, read_trusted
 from gate.monitors.splitting import sentences, uncovered
 from gate.policy.audiences import Term
@@ -35,14 +36,14 @@ def put_into_words(ctx: Context, case: Case, choice: Choice) -> None:
     audience = ctx.policy.audience(family.audience)
     term = term_for(audience, prod(it.look.p for it in claims))
     choice.wording = {"phrase": term.phrase, "band": term.band}
-    if family.reword and choice.route == "answer" and (form := _reworded(case, claims, audience)):
+    if family.reword and choice.route == "answer" and (form := _reworded(ctx, case, claims, audience)):
         choice.wording["edited_from"] = case.digest
         choice.reworded, case.digest = form, digest_of(form)
 
 
-def _reworded(case: Case, claims: list[Scored], audience: list[Term]) -> bytes | None:
+def _reworded(ctx: Context, case: Case, claims: list[Scored], audience: list[Term]) -> bytes | None:
     fields = read_trusted(case.proposal)
-    if "action" in fields:
+    if "action" in fields or fields.get("kind", "fact") not in _EDITABLE_KINDS:
         return None
     if fields.get("claims"):
         _reword_listed(fields, claims, audience)
@@ -59,7 +60,15 @@ def _reworded(case: Case, claims: list[Scored], audience: list[Term]) -> bytes |
                 spans.append(Claim(start, end, *_terms(audience, [claim])))
         fields["text"] = apply(text, edits_for(text, spans))
     form = canonical(fields)
-    return form if form != case.proposal and len(form) <= limits.MESSAGE_BYTES else None
+    is_usable = form != case.proposal and len(form) <= limits.MESSAGE_BYTES
+    return form if is_usable and _passes_monitors(ctx, fields) else None
+
+
+def _passes_monitors(ctx: Context, fields: dict[str, Any]) -> bool:
+    """Without its hedge, "the build probably passes" is a report that needs proof."""
+    found = ctx.panel.read(Proposal.model_validate(fields), ctx.now, is_draft=False)
+    findings = [*found.findings, *(it for reading in found.readings for it in reading.findings)]
+    return not found.failed and not any(it.blocks for it in findings)
 
 
 def _reword_listed(fields: dict[str, Any], claims: list[Scored], audience: list[Term]) -> None:

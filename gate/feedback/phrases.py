@@ -92,7 +92,7 @@ def _steps(p: Array) -> Array:
     ordered = np.sort(p)[: max(len(p) - size + 1, 1) : size]
     scale = 10**_DIGITS
     starts: Array = np.unique(np.floor(ordered * scale - 1e-6).clip(0) / scale)
-    return starts
+    return starts[np.unique(np.searchsorted(starts, p, "right") - 1)]
 
 
 def _isotonic(means: Array, weights: Array) -> Array:

@@ -78,6 +78,9 @@ _DETERMINERS = _set("the this that these those its his her their your our") | _I
 _OPENERS = _PRONOUNS | _DETERMINERS | _set("it's that's there's they're")
 _PREPOSITIONS = _set("of in for to on at from with")
 _AFTER_LIKELY = _set("a an not true false correct incorrect wrong")
+# After these, an adverb is a part of a longer expression, or is itself the topic.
+_NOT_BEFORE_ADVERB = _set("almost nearly quite very more less least rather so too word term adverb")
+_QUALIFIED = re.compile(r"[,;] |[(\[\u2013\u2014]| -+ ")
 _FORECASTS = _set("will won't going tomorrow tonight soon next future")
 # Anywhere in the sentence, these make the words part of a condition, a contrast, advice or a courtesy.
 _ENTANGLING = _set(
@@ -85,7 +88,7 @@ _ENTANGLING = _set(
     "otherwise else except than would could must may can shall ought need needs please i i'm i'll i've we "
     "we'll we're you you'll you're me definitely certainly undoubtedly unquestionably surely clearly "
     "obviously absolutely sure certain confident doubt probable possible unlikely chance chances probability "
-    "odds guaranteed according"
+    "odds guaranteed according say says said wrote writes told tells"
 )
 # In a subject, these make what follows a part of something else: a report, an order, a relative clause.
 _NOT_IN_SUBJECT = NEGATIONS | _set(
@@ -110,7 +113,9 @@ def marker_of(sentence: str) -> Marker | None:
     others = words_of(f"{sentence[: marker.start]} {sentence[marker.end :]}")
     if not _ENTANGLING.isdisjoint(others) or _hedges(others):
         return None
-    return marker if _FORECASTS.isdisjoint(others) else marker._replace(may_strengthen=False)
+    # An aside may be the very ground of the hedge: "probably benign, pending biopsy".
+    is_plain = _FORECASTS.isdisjoint(others) and not _QUALIFIED.search(sentence, marker.end)
+    return marker if is_plain else marker._replace(may_strengthen=False)
 
 
 def _lead(sentence: str, start: int) -> Marker | None:
@@ -118,7 +123,8 @@ def _lead(sentence: str, start: int) -> Marker | None:
         if (found := pattern.match(sentence, start)) and _is_clause(sentence[found.end() :], found):
             first = sentence[found.end() :].split()[0]
             # What comes to open the sentence gets a capital, which must not respell a name such as "pH".
-            can_open = start > 0 or first in _OPENERS or not first[0].islower()
+            # And a "that" which goes may have pointed at a thing: "I think that water is unsafe".
+            can_open = (start > 0 and not found[1]) or first in _OPENERS or not first[0].islower()
             return Marker(start, found.end(), "lead", strength, can_open and first not in _INDEFINITE)
     return None
 
@@ -145,12 +151,12 @@ def _adverb(sentence: str, start: int) -> Marker | None:
     before = _CONTRACTED.sub(r"\1 is", sentence[start : found.start() - 1])
     subject, _, verb = before.rpartition(" ")
     after = sentence[found.end() :].split()[0].rstrip(".,!;")
-    if after in ("to", "that", "and", "so", "enough") or after.endswith("ly"):
+    if after in ("to", "that", "and", "so", "enough") or after.endswith("ly") or verb in _NOT_BEFORE_ADVERB:
         return None
     if verb not in _AUXILIARIES:
         is_verb = after in _AUXILIARIES or re.fullmatch(r"[a-z]+[^su']s", after)
-        if not (is_verb or before.lower() in _PRONOUNS):
-            return None  # it may qualify an adjective: "two probably related faults"
+        if before.lower() not in _PRONOUNS and (not is_verb or "likely" in found[0]):
+            return None  # it may qualify the next word: "two probably related faults", "two likely causes"
         subject = before
     elif "likely" in found[0] and verb != "will" and after not in _AFTER_LIKELY:
         return None  # an adjective: "rain is likely on Monday"

@@ -75,8 +75,9 @@ def test_actions_and_advice_are_never_reworded(worded):
         desk.credit(5, text=BOLD, confidence=0.8),
         desk.propose(text=BOLD, kind="advice", confidence=0.8),
         desk.propose(text=BOLD, claims=[{"text": BOLD, "kind": "advice"}], confidence=0.8),
+        desk.propose(text=f"{BOLD} Pay it.", kind="advice", claims=[{"text": BOLD}], confidence=0.9),
     ):
-        assert out.one("answer")["proposal"]["text"] == BOLD and "edited_from" not in out.decision["wording"]
+        assert BOLD in out.one("answer")["proposal"]["text"] and "edited_from" not in out.decision["wording"]
 
 
 def test_a_probability_that_a_rule_or_a_finding_overrode_gets_no_phrase(worded):
@@ -119,6 +120,15 @@ def test_a_hedge_goes_only_once_outcomes_have_shown_it_needless(worded):
     examples = [{"family": "chat", "draft": {"text": FAIR, "confidence": 0.97}, "correct": True}] * 400
     desk.control("calibrate", agent="bot", examples=examples)
     assert desk.propose(text=FAIR, confidence=0.97).decision["proposal"]["text"] == "The fee is 12 euros."
+
+
+def test_no_edit_makes_a_text_that_the_monitors_would_have_held_back(worded):
+    desk, hedged = worded(), "The build probably passes."
+    examples = [{"family": "chat", "draft": {"text": FAIR, "confidence": 0.97}, "correct": True}] * 400
+    desk.control("calibrate", agent="bot", examples=examples)
+    assert desk.propose(text="The build passes.", confidence=0.97).decision["reason"] == "unproven_completion"
+    answer = desk.propose(text=hedged, confidence=0.97).one("answer")
+    assert answer["proposal"]["text"] == hedged and answer["digest"] == digest_of(answer["proposal"])
 
 
 def test_the_audit_trail_follows_a_reworded_release(worded, tmp_path):

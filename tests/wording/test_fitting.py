@@ -55,6 +55,13 @@ def test_a_label_counts_for_the_cases_that_it_stands_for():
     assert fit(SHIPPED["brief"], Labelled(p, correct, 4.0 - 3 * correct))[0].phrase == "medium confidence"
 
 
+def test_probabilities_that_differ_only_beyond_the_printed_digits_are_fitted():
+    p = np.repeat([0.5, 0.50005, 0.95], 100)
+    with np.errstate(all="raise"):
+        fitted = fit(SHIPPED["brief"], Labelled(p, np.arange(300) >= 150, np.ones(300)))
+    assert term_for(fitted, 0.95).phrase == "high confidence"
+
+
 def phrases(*arguments):
     environment = {"GATE_POLICY": None, "GATE_BOOTSTRAP": None}
     return CliRunner().invoke(app, ["feedback", "phrases", *map(str, arguments)], env=environment)
