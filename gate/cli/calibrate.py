@@ -29,6 +29,7 @@ from gate.cli.common import StateOption, clear_errors, command, fail, renames_of
 from gate.cli.terminal import number, print_table, printable
 from gate.files import read_policy
 from gate.messages.confidence import read_confidence
+from gate.messages.problems import some_of
 from gate.policy.model import Policy
 from gate.tables.batches import Batch, batches_of
 from gate.tables.fit import fit_to, scale_of
@@ -38,7 +39,7 @@ from gate.tables.text import TableError
 app = command()
 
 _ROUND_CASES = 500  # small enough that live proposals are not kept waiting behind them
-_MOST_NAMED = 10
+_MOST_WARNINGS = 10
 
 
 @app.command()
@@ -79,10 +80,10 @@ def calibrate(
         except TableError as error:
             fail(printable(f"nothing was sent. {file}: {error}").replace("\n", "\n  "))
         if history.ignored_columns:
-            warnings.insert(0, f"ignored the columns {_some(history.ignored_columns)}")
+            warnings.insert(0, f"ignored the columns {some_of(history.ignored_columns)}")
         if history.unlabelled_rows:
-            warnings.insert(0, f"skipped the rows without a label: {_some(history.unlabelled_rows)}")
-        for warning in warnings[:_MOST_NAMED]:
+            warnings.insert(0, f"skipped the rows without a label: {some_of(history.unlabelled_rows)}")
+        for warning in warnings[:_MOST_WARNINGS]:
             typer.echo(f"gate: {printable(warning)}", err=True)
         _summarise(history.cases, rules)
         if destination is None:
@@ -161,8 +162,3 @@ def _summarise(cases: list[PastCase], policy: Policy | None) -> None:
     print_table(
         "History", ("agent", "model", "family"), ("cases", "right", "with confidence", "its mean"), rows
     )
-
-
-def _some(items: list[str] | list[int]) -> str:
-    rest = len(items) - _MOST_NAMED
-    return ", ".join(str(it)[:60] for it in items[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")

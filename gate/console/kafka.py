@@ -20,7 +20,7 @@ from gate.stream.clients import send
 from gate.stream.errors import StreamError, explained
 from gate.stream.reader import LogReader, Page
 from gate.stream.settings import Settings
-from gate.stream.topics import admin_client, partition_counts
+from gate.stream.topics import logs_of
 
 ANSWER_SECONDS = 15.0
 _RETRY_SECONDS = 2.0
@@ -56,15 +56,8 @@ class KafkaLink:
         return await asyncio.to_thread(self._ask_status)
 
     async def find_logs(self) -> None:
-        names = [self._settings.topic(topic) for topic in TOPICS]
         with explained(self._settings.bootstrap):
-            async with admin_client(self._settings) as admin:
-                counts = await partition_counts(admin, names)
-        if missing := [name for name in names if name not in counts]:
-            raise StreamError(
-                f"the topic {missing[0]} does not exist; check --prefix, or run `gate topics create`"
-            )
-        logs = [TopicPartition(name, partition) for name in names for partition in range(counts[name])]
+            logs = await logs_of(self._settings, *TOPICS)
         stored = self.index.positions()
         if not stored.keys() <= set(logs):  # it was built from other topics
             self.index.clear()

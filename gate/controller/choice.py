@@ -11,10 +11,10 @@ from gate.controller.options import Option, Pricing
 from gate.controller.scoring import scope_of
 from gate.learning.trace import Scope, Standing
 from gate.messages.inputs import Proposal
+from gate.messages.outputs import REPAIR_ROUTES
 from gate.monitors.splitting import uncovered
 from gate.policy.repairs import ROUTE_OF
 
-REPAIR_ROUTES = ("retrieve", "verify")
 ON_TRIAL = "on_trial"
 """Suspended, except for exploration, which is how the route can earn its way back."""
 

@@ -52,7 +52,7 @@ def _first_trace(ctx: Context, case: Case, scope: Scope, choice: Choice) -> Trac
     audit_coin, exploration_coin = draws.coins(ctx, case)
     if not case.shadow:
         draws.explore(ctx, choice, exploration_coin)
-    explored, rate = choice.reason == "exploration", ctx.learner.audit_rate(scope, ctx.now)
+    explored, rate = choice.reason == "exploration", ctx.learner.audit_rate(scope)
     return Trace(
         scope=scope,
         level=case.level,

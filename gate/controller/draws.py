@@ -3,8 +3,9 @@
 import hashlib
 
 from gate.controller.case import Case
-from gate.controller.choice import ON_TRIAL, REPAIR_ROUTES, Choice
+from gate.controller.choice import ON_TRIAL, Choice
 from gate.controller.context import Context
+from gate.messages.outputs import REPAIR_ROUTES
 
 
 def coins(ctx: Context, case: Case) -> tuple[float, float]:

@@ -129,7 +129,7 @@ def _join(ctx: Context, case: Case, outcome: Outcome) -> None:
 
 def _learn(ctx: Context, case: Case, trace: Trace, report: Report) -> str:
     if report.source == "complaint":
-        ctx.learner.saw_complaint(trace.scope, ctx.now)
+        ctx.learner.saw_complaint(trace.scope)
         return "complaint"
     previous, case.labels = case.labels, _known_labels(case, trace)
     if case.labels == previous:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gate.evaluation.receipts import ROUTES, Alert
+from gate.evaluation.receipts import Alert
+from gate.messages.outputs import ROUTES
 
 Array = NDArray[Any]
 

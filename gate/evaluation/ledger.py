@@ -11,8 +11,9 @@ import numpy as np
 
 from gate.evaluation import pricing
 from gate.evaluation.cases import ROW, UNKNOWN, Cases, Context, Verdicts
-from gate.evaluation.receipts import ROUTES, Alert, Decision, Effect, Entry, EvidenceError, Outcome, Review
+from gate.evaluation.receipts import Alert, Decision, Effect, Entry, EvidenceError, Outcome, Review
 from gate.learning.signal import CONFIDENCE
+from gate.messages.outputs import REPAIR_ROUTES, ROUTES
 
 MOST_SIGNALS = 32
 MOST_ALERTS = 10_000
@@ -220,7 +221,7 @@ class Ledger:
             return
         if any(it.p_before is not None and it.changed is not False for it in decision.claims):
             case["revised"] = True
-        if route not in ("retrieve", "verify") and not 0 < case["exit_step"] <= step:
+        if route not in REPAIR_ROUTES and not 0 < case["exit_step"] <= step:
             self._leave_repairs(row, decision)
 
     def _leave_repairs(self, row: int, decision: Decision) -> None:

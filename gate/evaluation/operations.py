@@ -4,7 +4,8 @@ import numpy as np
 from msgspec import Struct
 
 from gate.evaluation.cases import UNKNOWN, Array, Cases, groups_of
-from gate.evaluation.receipts import ANSWER, HUMAN, ROUTES
+from gate.evaluation.receipts import ANSWER, HUMAN
+from gate.messages.outputs import ROUTES
 
 _MOST_REVIEWERS = 20
 

@@ -11,11 +11,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from gate.messages import inputs, outputs
-from gate.messages.outputs import FORMAT, Route
+from gate.messages.outputs import FORMAT, ROUTES, Route
 from gate.messages.problems import suggest
 from gate.messages.record import Record
 
-ROUTES: tuple[Route, ...] = ("answer", "retrieve", "verify", "human", "declined")
 ANSWER, RETRIEVE, VERIFY, HUMAN, DECLINED = range(len(ROUTES))
 REPAIRS = (RETRIEVE, VERIFY)
 

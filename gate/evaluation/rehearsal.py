@@ -16,11 +16,12 @@ from gate.controller.scoring import scope_of, score_draft, score_repair
 from gate.evaluation.cases import Cases
 from gate.evaluation.ledger import Ledger
 from gate.evaluation.pricing import harm_of
-from gate.evaluation.receipts import ROUTES, Decision, entries_of
+from gate.evaluation.receipts import Decision, entries_of
 from gate.evaluation.table import NO_TEXT, PastCases, Repair
 from gate.messages.decode import Inbound, Refused, decode
 from gate.messages.inputs import Content, Proposal
 from gate.messages.jsontext import encode, read_trusted
+from gate.messages.outputs import ROUTES
 from gate.plugins import load_plugins
 from gate.policy.load import Edition
 from gate.store.sqlite import SqliteStore

@@ -7,6 +7,7 @@ from msgspec import Struct
 from gate.evaluation.receipts import Decision, Entry
 from gate.evaluation.recompute import differences
 from gate.evaluation.reprice import reprice
+from gate.messages.outputs import REPAIR_ROUTES
 from gate.policy.model import Policy
 
 
@@ -110,7 +111,7 @@ class Replay:
         self._new_loss += new.loss
         self._moves[decision.family, old, new.route] += 1
         self._unpriced.update(
-            it for it in ("retrieve", "verify") if policy.routes.repair(it) and it not in decision.terms
+            it for it in REPAIR_ROUTES if policy.routes.repair(it) and it not in decision.terms
         )
         if old != new.route and len(self._examples) < self._most_listed:
             names = decision.agent, decision.proposal_id, decision.family

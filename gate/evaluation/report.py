@@ -8,9 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gate.evaluation import charts, wording
 from gate.evaluation.ledger import Ledger
-from gate.evaluation.receipts import ROUTES, entries_of
+from gate.evaluation.receipts import entries_of
 from gate.evaluation.summary import Evaluation, evaluate
 from gate.evaluation.verdict import Verdict
+from gate.messages.outputs import ROUTES
 from gate.messages.record import Record
 
 

@@ -11,11 +11,10 @@ from gate.controller import losses
 from gate.evaluation.pricing import risk_of
 from gate.evaluation.receipts import Claim, Decision, Terms
 from gate.evaluation.recompute import losses_of
-from gate.messages.outputs import Route
+from gate.messages.outputs import REPAIR_ROUTES, Route
 from gate.policy.model import Policy
 from gate.policy.routes import at_level
 
-_REPAIRS: tuple[Route, ...] = ("retrieve", "verify")
 _HELD_BY_POLICY = ("max_rounds", "max_spend", "queue_full")
 _NO_PERSON = ("no_reviewers", "queue_full")
 
@@ -46,7 +45,7 @@ def reprice(decision: Decision, policy: Policy) -> Repriced:
             barred.add("human")
     fresh = replace(decision, claims=claims, terms=terms, losses=dict.fromkeys(terms, 0.0))
     fallback = min(loss for name, loss in losses_of(fresh).items() if name != "answer" and name not in barred)
-    for name in _REPAIRS:
+    for name in REPAIR_ROUTES:
         if (offer := routes.repair(name)) and (old := decision.terms.get(name)):
             extra = 0.0 if old.listed_cost is None else old.cost - old.listed_cost
             cost = max(at_level(offer.cost, level) + extra, 0.0)

@@ -10,13 +10,13 @@ from unicodedata import normalize
 from pydantic import ValidationError
 
 from gate.messages.inputs import Content
-from gate.messages.problems import problems_of
+from gate.messages.outputs import REPAIR_ROUTES
+from gate.messages.problems import problems_of, some_of
 from gate.tables.cells import Numbers, is_absent, is_percentage, read_flag
 from gate.tables.history import COLUMNS, PastCase, raise_problems, read_history
 from gate.tables.rows import Row, plain, read_table
 from gate.tables.text import TableError
 
-REPAIR_ROUTES = ("retrieve", "verify")
 REPAIR_COLUMNS = {
     plain(f"{route}_{part}"): (route, part)
     for route in REPAIR_ROUTES
@@ -24,8 +24,6 @@ REPAIR_COLUMNS = {
 }
 NO_TEXT, OTHER_TEXT = "draft", "revision"
 """Stand-ins, since a table often keeps only the scores."""
-
-_MOST_NAMED = 10
 
 
 class Repair(NamedTuple):
@@ -64,12 +62,12 @@ def read_cases(
     skipped = sorted([*history.unlabelled_rows, *(it.row for it in history.cases if it.row not in labelled)])
     if skipped:
         past.notes.append(
-            f"Rows without a label are left out, and may differ from the rest: {_some(skipped)}."
+            f"Rows without a label are left out, and may differ from the rest: {some_of(skipped)}."
         )
     _note_gaps(past)
     _unify_names(past)
     if history.ignored_columns:
-        past.notes.append(f"Ignored the columns {_some(history.ignored_columns)}.")
+        past.notes.append(f"Ignored the columns {some_of(history.ignored_columns)}.")
     known = {*columns, *map(plain, COLUMNS), *unwanted}
     table = read_table(path, lambda column: plain(column) in known)
     for name, theirs in renames.items():
@@ -79,18 +77,13 @@ def read_cases(
     return past
 
 
-def _some(items: list[int] | list[str]) -> str:
-    rest = len(items) - _MOST_NAMED
-    return ", ".join(str(it)[:60] for it in items[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
 def _note_gaps(past: PastCases) -> None:
     """An empty cell in a column that other rows fill is often an accident."""
     for column in ("confidence", "family", "model", "consequence"):
         fields = {column, "claims"} if column == "confidence" else {column}
         empty = [it.row for it in past.cases if not fields & {*it.example, *it.example["draft"]}]
         if 0 < len(empty) < len(past.cases):
-            past.notes.append(f"Rows without a {column} are decided without one: {_some(empty)}.")
+            past.notes.append(f"Rows without a {column} are decided without one: {some_of(empty)}.")
 
 
 def _unify_names(past: PastCases) -> None:

@@ -2,8 +2,9 @@
 
 from typing import Any, get_args
 
-from gate.evaluation.table import REPAIR_ROUTES, PastCases
+from gate.evaluation.table import PastCases
 from gate.messages.jsontext import read_trusted
+from gate.messages.outputs import REPAIR_ROUTES
 from gate.policy.load import Edition, policy_from
 from gate.policy.monitoring import Builtin
 from gate.tables.cells import Numbers, shown

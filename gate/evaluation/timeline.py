@@ -6,7 +6,8 @@ from msgspec import Struct
 from gate.evaluation import measures
 from gate.evaluation.cases import Array, Cases
 from gate.evaluation.measures import Estimate
-from gate.evaluation.receipts import ROUTES, Alert
+from gate.evaluation.receipts import Alert
+from gate.messages.outputs import ROUTES
 
 _MOST_PERIODS = 40
 _LABELS_PER_PERIOD = 40

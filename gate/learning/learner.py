@@ -69,7 +69,7 @@ class Learner:
     def standing(self, scope: Scope) -> Standing:
         return self._holds.standing(scope)
 
-    def audit_rate(self, scope: Scope, now: float) -> float:
+    def audit_rate(self, scope: Scope) -> float:
         return self._warning.audit_rate(scope.agent, scope.model)
 
     def saw_proposal(self, trace: Trace, now: float) -> None:
@@ -123,7 +123,7 @@ class Learner:
         card.last_taught_at = now
         self._cards.save(trace.scope, card)
 
-    def saw_complaint(self, scope: Scope, now: float) -> None:
+    def saw_complaint(self, scope: Scope) -> None:
         card = self._cards.card(scope)
         card.complaints += 1
         self._cards.save(scope, card)

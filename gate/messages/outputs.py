@@ -26,6 +26,7 @@ FORMAT = 1
 
 Route = Literal["answer", "retrieve", "verify", "human", "declined"]
 ROUTES: tuple[Route, ...] = get_args(Route)
+REPAIR_ROUTES: tuple[Route, ...] = ("retrieve", "verify")
 
 
 def timestamp(seconds: float) -> str:

@@ -1,12 +1,13 @@
 """Turns pydantic's errors into sentences that name the field and, for a misspelt one, the nearest name."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, get_args
 
 from pydantic import BaseModel, ValidationError
 
 _MOST_PROBLEMS = 20
+_MOST_NAMED = 10
 _WORDING = {
     "missing": "is required",
     "model_type": "must be an object",
@@ -28,6 +29,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a sentence that offers the nearest known name, or nothing."""
     nearest = difflib.get_close_matches(name[:60].lower(), sorted(known), n=1, cutoff=0.6)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def some_of(items: Sequence[object]) -> str:
+    rest = len(items) - _MOST_NAMED
+    return ", ".join(str(it)[:60] for it in items[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def problems_of(error: ValidationError, model: type[BaseModel]) -> list[Problem]:

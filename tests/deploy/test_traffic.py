@@ -10,12 +10,9 @@ from tests.support.kafka import ROOT
 POLICY = ROOT / "gate/demo/policy.yaml"
 
 
-def test_the_cast_takes_every_route_ends_every_proposal_and_is_never_refused(tmp_path):
-    # Only exploration takes `verify` this early, and at the usual rate that is a matter of luck.
-    exploring = tmp_path / "policy.yaml"
-    exploring.write_text(POLICY.read_text() + "learning: {exploration: {rate: 0.3}}\n")
+def test_the_cast_takes_every_route_ends_every_proposal_and_is_never_refused():
     cast, topics = Cast("run", seed=1), set()
-    with Gate.open(exploring) as gate:
+    with Gate.open(POLICY) as gate:
         for number in range(600):
             pending = [cast.propose()]
             while pending:
