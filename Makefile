@@ -68,4 +68,4 @@ $(VENV)/bench/.installed: pyproject.toml benchmarks/requirements.txt | $(BIN)/py
 .PHONY: chaos
 chaos: install-dev ## The soak on three brokers, then the slow fault tests; ARGS=--help lists the soak's options
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.faults.soak $(ARGS)
-	$(BIN)/pytest -m slow tests/faults
+	$(if $(filter -h --help,$(ARGS)),,$(BIN)/pytest -m slow tests/faults)
