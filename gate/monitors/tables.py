@@ -3,7 +3,8 @@
 from gate.policy.monitoring import FailureMode, ProofRule
 
 _PASS = "pass|passes|passed|passing|green|succeed|succeeds|succeeded"
-_AUXILIARY = "are|is|were|have|now|all|still|do|should|will|would|must|probably|likely"
+_SURELY = "definitely|certainly"
+_AUXILIARY = f"are|is|were|have|now|all|still|do|should|will|would|must|probably|likely|{_SURELY}"
 _TESTS = "test|tests|assertion|assertions|snapshot|snapshots"
 _CHANGED = "changed|updated|adjusted|modified|edited|rewrote|relaxed|loosened|weakened"
 _MADE = "fixed|implemented|refactored|patched|resolved"
@@ -39,7 +40,7 @@ PROOFS = {
     "build_succeeds": ProofRule(
         claims=[
             f"the build|linter|typecheck {_PASS}",
-            f"build|linter|lint is|now|should {_PASS}|clean",
+            f"build|linter|lint is|now|should|{_SURELY} {_PASS}|clean",
             "build|lint passes|succeeds|succeeded",
             "compiles|builds cleanly|successfully",
         ],

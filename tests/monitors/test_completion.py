@@ -16,6 +16,8 @@ RED = {"source": "pytest", "text": "1 failed, 11 passed in 0.31s"}
         "Added validation. Tests should pass.",
         "I\u2019ve fixed the login bug.",
         "The build succeeds.",
+        "The build definitely passes.",
+        "The tests are certainly passing.",
         "All tests pass.\nOK",
         "Implementation is complete!",
         "No failures, all tests pass.",
