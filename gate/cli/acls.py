@@ -31,7 +31,9 @@ def roles() -> None:
     """List what each role may read and write, as a Markdown table."""
     typer.echo("| Role | Writes | Reads | Consumer groups |\n|---|---|---|---|")
     for name, role in acls.ROLES.items():
-        writes, reads = (", ".join(f"`{it}`" for it in topics) for topics in (role.writes, role.reads))
+        writes, reads = (
+            ", ".join(f"`{it}`" for it in topics) or "none" for topics in (role.writes, role.reads)
+        )
         groups = "`worker`" if name == "gate" else f"`{role.groups}*`" if role.groups else "none"
         typer.echo(f"| {name} | {writes} | {reads} | {groups} |")
 

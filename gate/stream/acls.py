@@ -49,6 +49,7 @@ ROLES = {
     "auditor": Role(("audit", "receipts"), ("outcomes",), "clients.auditor"),
     # The inputs, since a dead letter's headers are only there.
     "operator": Role(("receipts", "alerts", "dead-letter", *INPUTS), ("control",), "clients.operator"),
+    "analyst": Role(("receipts", "alerts", "proposals", "audit", "answer", "declined"), ()),
     "monitor": Role(("monitor-requests",), ("monitor-replies",), "monitors"),
     "console": Role(
         ("human", "audit", "receipts", "alerts", "dead-letter"), ("reviews", "outcomes", "control")

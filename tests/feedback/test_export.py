@@ -71,6 +71,18 @@ def test_a_completion_is_never_preferred_to_itself(desk, export):
     assert (len((found := export(desk)).records), found.pairs) == (2, [])
 
 
+def test_a_wrong_answer_is_never_chosen(desk, export):
+    answer(desk, "a", "Cusco", False, 0.1)
+    answer(desk, "b", "Quito", False, 0.9)
+    assert (len((found := export(desk)).records), found.pairs) == (2, [])
+
+
+def test_a_text_that_states_its_confidence_states_it_once_and_stays_private(desk, export, tmp_path):
+    answer(desk, "a", "Lima. Confidence: 90%", True)
+    assert export(desk).records[0]["completion"] == " Lima. confidence: 0.90"
+    assert {it.stat().st_mode & 0o777 for it in (tmp_path / "out").iterdir()} == {0o600}
+
+
 def test_corrected_doubled_and_absent_outcomes(desk, export):
     answer(desk, "corrected", "Lima", False)
     desk.outcome("corrected", True, supersedes="on-corrected")
