@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,7 +66,7 @@ def _add(cases: dict[str, Case], cells: dict[str, Any]) -> None:
         raise ValueError("needs a prompt, as text")
     case = cases.setdefault(prompt, Case(prompt, family=str(cells.get("family", "default"))))
     if "answer" in cells:
-        case.answers += known_answers(str(it) if isinstance(it := cells["answer"], Decimal) else it)
+        case.answers += known_answers(cells["answer"])
     elif isinstance(text := cells.get("completion"), str) and "label" in cells:
         stated = read_completion(text)
         answer = stated[0] if stated else text.strip()

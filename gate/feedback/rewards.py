@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -26,7 +27,7 @@ def reward(confidence: float, correct: bool, alpha: float = ALPHA) -> float:
         raise ValueError(f"correct must be true, false, 1 or 0, not {correct!r}")
     check_weight("alpha", alpha)
     penalty = alpha if confidence > 0.5 and not correct else 0.0
-    return float(1 - (float(confidence) - bool(correct)) ** 2 - penalty)
+    return 1 - (float(confidence) - bool(correct)) ** 2 - float(penalty)
 
 
 def reward_function(
@@ -71,4 +72,4 @@ def check_weight(name: str, value: float) -> None:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)

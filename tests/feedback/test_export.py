@@ -142,6 +142,15 @@ def test_an_edit_needs_its_own_label_and_confidence(open_desk, export, edit, lab
     assert export(desk).said == [(" Cusco confidence: 0.60", False, "draft"), *finals]
 
 
+def test_a_reworded_answer_is_exported_in_the_agents_own_words(open_desk, export):
+    desk = open_desk(
+        audit_rate=1, families={"chat": {"consequence": "low", "audience": "general", "reword": True}}
+    )
+    assert "edited_from" in answer(desk, "a", "It is definitely Lima.", None, 0.87).decision["wording"]
+    desk.outcome("a", True, final_correct=True)
+    assert export(desk).said == [(" It is definitely Lima. confidence: 0.87", True, "draft")]
+
+
 def test_claims_and_actions_are_written_out(desk, export):
     claims = [{"text": "It is Lima.", "confidence": 0.97}, {"text": "It is coastal.", "confidence": 0.98}]
     desk.propose(id="a", claims=claims, confidence=None, **ASKED)

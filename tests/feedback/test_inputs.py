@@ -40,6 +40,11 @@ def test_rows_are_gathered_by_prompt(tmp_path):
     ]
 
 
+def test_answers_may_be_numbers(tmp_path):
+    (tmp_path / "cases.jsonl").write_text('{"prompt": "Half of 3?", "answer": [1.5, "3/2"]}')
+    assert read_cases(tmp_path / "cases.jsonl")[0].answers == ("1.5", "3/2")
+
+
 @pytest.mark.parametrize(
     ("content", "error"),
     [
