@@ -17,7 +17,7 @@ class Settings:
     learning_rate: float = 1e-3
     alpha: float | None = ALPHA
     """None rewards correctness alone."""
-    selection: Selection = Selection.DIFFICULTY
+    selection: Selection = Selection.RANDOM
     seed: int = 0
 
     @property

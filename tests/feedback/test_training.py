@@ -118,7 +118,7 @@ def test_a_resumed_run_ends_with_the_same_weights(feedback, questions, tiny_mode
 
     def train(folder, *more):
         options = ("--model", tiny_models["seq2seq"], "--steps", 6, "--checkpoint-every", 2, *SMALL, *more)
-        return feedback("train", questions, "--out", tmp_path / folder, *options)
+        return feedback("train", questions, "--out", tmp_path / folder, "--selection", "difficulty", *options)
 
     def interrupted(run, advance=Run.advance):
         if run.step == stop:
