@@ -48,8 +48,9 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install --quiet --no-compile --requirement requirements-dev.txt
 	@touch $@
 
-$(VENV)/.installed-models: $(VENV)/.installed-dev
-	$(BIN)/pip install --quiet --no-compile --constraint requirements-dev.txt --editable '.[entailment,feedback]' datasets trl
+$(VENV)/.installed-models: requirements-models.txt $(VENV)/.installed-dev
+	$(BIN)/pip install --quiet --no-compile --constraint requirements-dev.txt --requirement requirements-models.txt \
+		--editable '.[entailment,feedback]'
 	@touch $@
 
 .PHONY: stack
