@@ -1,6 +1,7 @@
 """The soak behind `make chaos`: three workers and three brokers under seeded traffic and faults."""
 
 import argparse
+import logging
 import random
 import shutil
 import signal
@@ -112,6 +113,7 @@ def main():
     parser.add_argument("--faults", type=int, default=30)
     parser.add_argument("--minutes", type=int, default=45, help="give up after this long")
     options = parser.parse_args()
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # or each try at a dead broker prints a line
     # Both unwind the stack, which ends the brokers and workers that this process started.
     signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"gave up after {options.minutes} minutes"))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))

@@ -48,7 +48,7 @@ def require_java():
             "(Debian: apt install default-jre-headless maven), or name a broker in GATE_TEST_BOOTSTRAP"
         )
     with one_download_at_a_time():
-        subprocess.run([ROOT / "deploy/kafka/run", "--fetch"], check=True)
+        subprocess.run([ROOT / "deploy/kafka/run", "--fetch"], check=True, stdout=subprocess.DEVNULL)
 
 
 @contextmanager
