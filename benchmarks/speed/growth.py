@@ -89,7 +89,7 @@ def run(rounds: int) -> None:
     _series("KB of text", {n: _Trial(with_text(n), plain, 64 // n) for n in (1, 4, 16, 64)}, rounds, True)
     agents = {n: _Trial(with_action(n), policy_with(n, 1), 50, n) for n in (1, 30, 1_000)}
     _series("Active agents", agents, rounds, False)
-    rules = {n * 20: _Trial(with_action(1), policy_with(11, n), 50) for n in (1, 500)}
+    rules = {n * 20: _Trial(with_action(1), policy_with(11, n), 50) for n in (1, 250)}
     _series("Other agents' rules", rules, rounds, False)
 
 

@@ -14,10 +14,11 @@ TARGET = 2
 _ROUND_SECONDS = 3
 
 _PEER = {"BENCH_COMMIT_SECONDS": 0.01, "BENCH_POLL_SECONDS": 0.005, "BENCH_LINGER_MS": 1}
+_RECORDED = Contender("gate worker, recorded core", host("worker", "worker"), {"BENCH_CORE": "recorded"})
 _CONTENDERS = (
     Contender("Bare aiokafka", host("bare")),
     Contender("gate worker", WORKER),
-    Contender("gate worker, recorded core", host("worker", "worker"), {"BENCH_CORE": "recorded"}),
+    _RECORDED,
     Contender("Quix Streams", host("quix"), _PEER),
     Contender("Faust (no transactions)", host("faust_agent"), _PEER | {"BENCH_COMMIT_EVERY": 5}),
 )
@@ -51,5 +52,7 @@ async def _paced(rig: Rig, messages: Messages) -> list[float]:
         sent_at[ids[number]] = time.perf_counter()
         await rig.send(agent, value)
     await rig.decided()
+    if rig.name == _RECORDED.name:  # its decisions repeat old ids, so they are matched by their order
+        return [at - sent for (at, _), sent in zip(rig.arrivals, sent_at.values(), strict=True)]
     decisions = [(at, json.loads(value)) for at, value in rig.arrivals]
     return [at - sent_at[decision.get("proposal_id") or decision["id"]] for at, decision in decisions]
