@@ -35,6 +35,7 @@ POLICY = policy_from(
         "routes": {},
         "families": {name: {} for name in FAMILIES},
         "agents": {"agent": {}},
+        "audit_rate": 1,
     }
 ).policy
 DETECTORS = ("metagate", "ADWIN", "Page-Hinkley")

@@ -94,14 +94,14 @@ class Drafts:
         cause: Cause = "miscalibration" if is_level else "dead_signal"
         return Hold(scope.model, alarm.family, None, cause, now, alarm.evidence)
 
-    def count(self, scope: Scope, wrong: bool) -> None:
+    def count(self, scope: Scope, wrong: bool, *, is_under_warning: bool) -> None:
         """Keeps the family's base rate, and takes its snapshots as its outcomes double."""
         baseline = self._baseline(scope)
         baseline.outcomes += 1
         baseline.error += (wrong - baseline.error) / min(baseline.outcomes + 1, _LAST_SNAPSHOT)
-        is_due = baseline.next_snapshot <= min(baseline.outcomes, _LAST_SNAPSHOT)
+        is_due = not is_under_warning and baseline.next_snapshot <= min(baseline.outcomes, _LAST_SNAPSHOT)
         is_missing = baseline.outcomes >= _FIRST_SNAPSHOT and self._snapshot(scope) is None
-        # A snapshot taken while evidence is building up would take the change for normal.
+        # A snapshot taken under a warning, or while evidence builds up, would take the change for normal.
         if is_missing or (is_due and not self._lookout.is_suspicious(_owner(scope), scope.family)):
             posterior = self._calibrator.posterior(_owner(scope), scope.family)
             units = [self._encoder.priors[name].unit for name in posterior.index]

@@ -105,6 +105,9 @@ class EarlyWarning:
             return self._usual_rate
         return self._usual_rate + min(self._extra_rate, self.reserve(agent))
 
+    def was_raised_for(self, trace: Trace) -> bool:
+        return self._extra_rate > 0 and trace.audit_probability >= self._usual_rate + self._extra_rate
+
     def saw_proposal(self, trace: Trace, turn: int) -> None:
         """Watches the confidence and, in turn, one other signal, so that any number cost the same."""
         scope = trace.scope

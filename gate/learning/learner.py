@@ -119,7 +119,7 @@ class Learner:
             card.history += 1
         if verdict is not None:
             card.add(prod(look.p for look in trace.draft.values()), verdict)
-            self._drafts.count(trace.scope, not verdict)
+            self._drafts.count(trace.scope, not verdict, is_under_warning=False)
         card.last_taught_at = now
         self._cards.save(trace.scope, card)
 
@@ -213,7 +213,7 @@ class Learner:
         scope = trace.scope
         before = self._drafts.greatest_evidence(scope)
         hold = self._drafts.watch(trace, looks, wrong, now)
-        self._drafts.count(scope, wrong)
+        self._drafts.count(scope, wrong, is_under_warning=self._warning.was_raised_for(trace))
         if hold is not None:
             self._withdraw_for_drift(scope, hold)
         else:

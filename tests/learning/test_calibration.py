@@ -172,3 +172,20 @@ def test_the_stakes_add_no_more_evidence_than_the_guarantee_allows():
     detector = Detector()
     detector.add([1 + 1e-9] * len(DRAFT_STAKES), DRAFT_STAKES)
     assert detector.evidence == pytest.approx(1)
+
+
+def test_the_audits_of_a_warning_do_not_become_the_new_normal():
+    state = State(SqliteStore(None))
+    learner = Learner(policy_from(POLICY | {"audit_rate": 0.05}).policy, state, SIGNALS, print)
+    scope = learner.scope("bot", None, "faq", 0.0)
+
+    def snapshots_after(labels, audit_probability):
+        for _ in range(labels):
+            look = learner.first_look(scope, {CONFIDENCE: 0.9})
+            trace = Trace(scope, "low", {"1": look}, audit_probability, True)
+            learner.learn(trace, Labels(True, None, {"1": True}), None, 0.0)
+        return sum(change.key == scope.key("learn.snapshot") for change in state.drain())
+
+    assert snapshots_after(24, 0.05) == 0 and snapshots_after(1, 0.05) == 1
+    assert snapshots_after(40, 1.0) == 0
+    assert snapshots_after(1, 0.05) == 1
