@@ -151,7 +151,8 @@ def test_stopped_outcomes_alert_drained_topics_do_not_and_the_dashboard_has_data
     kafka.send("proposals", b"not JSON")
     assert [it["topic"] for it in prometheus.firing("GateDeadLetters")] == ["proposals"]
 
-    kafka.send("control", {"id": 1, "operator": "on-call", "command": "withdraw", "agent": "steady"})
+    command = {"id": 1, "operator": "on-call", "command": "withdraw", "agent": "steady"}
+    kafka.send("control", command, key=b"steady")  # the next proposal could overtake a forwarded command
     assert route_of(kafka, "steady", "held") == "human"
     prometheus.wait_for("sum(gate_review_queue_depth) > 0")
 
