@@ -10,7 +10,7 @@ x-gate: &gate
 
 services:
   kafka:
-    image: apache/kafka:4.4.0
+    image: apache/kafka:4.2.2
     restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]

@@ -17,6 +17,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from gate.stream.batches import committed_records
+from gate.stream.errors import OpenTransaction
 from gate.stream.settings import Settings
 
 LOG_APPEND_TIME = 1
@@ -99,12 +100,27 @@ class LogReader:
                 if end is None or page.end < end:
                     present = await self._end_of(log)
                     end = present if end is None else min(end, present)
-                while page.position == page.start < end:
-                    await asyncio.sleep(_RETRY_SECONDS)
-                    page = (await self.read({log: position}))[log]
+            page = await self._once_readable(log, page, end)
             # By position, not by the last record: a log may end in a marker or in aborted records.
             position = page.position
             yield page
+
+    async def _once_readable(self, log: TopicPartition, page: Page, end: int) -> Page:
+        """The page itself, unless it stopped short of `end` with nothing read."""
+        first = page.start
+        try:
+            async with asyncio.timeout(self._deadline_seconds):
+                while page.position == page.start < end:
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    page = (await self.read({log: first}))[log]
+        except TimeoutError:
+            if page.stable_end < page.end:
+                raise OpenTransaction(
+                    f"a transaction at offset {page.stable_end} of {log.topic}, partition {log.partition}, "
+                    f"is still open after {self._deadline_seconds:g} s"
+                ) from None
+            raise
+        return page
 
     async def _end_of(self, log: TopicPartition) -> int:
         """A new leader's fetch may show an end before the last commits. ListOffsets waits until it knows."""

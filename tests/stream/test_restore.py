@@ -10,7 +10,7 @@ from aiokafka.admin import NewPartitions, RecordsToDelete
 
 from gate.state import Change
 from gate.stream.changelog import Checkpoint, LocalStore, encode_change
-from gate.stream.errors import StreamError
+from gate.stream.errors import StreamError, explained
 from gate.stream.manifest import CHANGELOG, CONSUMED
 from gate.stream.reader import LogReader
 from gate.stream.settings import WorkerSettings
@@ -190,3 +190,15 @@ def test_a_lost_changelog_or_more_partitions_stop_the_worker(kafka):
     assert (
         "written for 1 partitions and the topics now have 2" in worker.log and "Traceback" not in worker.log
     )
+
+
+def test_a_transaction_that_stays_open_is_named_and_not_read_past(partition):
+    partition.commit("a", {"case": b"released"}, leave_open=True)
+
+    async def scan():
+        async with LogReader(partition.settings, 3) as reader:
+            with explained("the broker"):
+                return [page async for page in reader.scan(partition.log)]
+
+    with pytest.raises(StreamError, match=r"offset 0 of .*changelog, partition 0, is still open after 3 s"):
+        partition.kafka.run(scan())
