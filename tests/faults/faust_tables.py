@@ -35,6 +35,8 @@ async def run_agent(bootstrap, prefix, folder, life):
         topic_partitions=1,
         topic_disable_leader=True,
     )
+    # Else a second defect hides this one at times: a table's recovery ends by dropping what was fetched.
+    app.flow_control.clear = lambda: None
     counts, output = app.Table("counts", default=int, partitions=1), app.topic(prefix + "out")
 
     @app.agent(app.topic(prefix + "in"))
