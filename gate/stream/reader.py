@@ -95,24 +95,23 @@ class LogReader:
         """Every page up to the log's present end, waiting for transactions that are open before it."""
         end = None
         while end is None or position < end:
-            async with asyncio.timeout(self._deadline_seconds):
+            async with asyncio.timeout(self._deadline_seconds) as deadline:
                 page = (await self.read({log: position}))[log]
                 if end is None or page.end < end:
                     present = await self._end_of(log)
                     end = present if end is None else min(end, present)
-            page = await self._once_readable(log, page, end)
+            page = await self._once_readable(log, page, end, deadline.when())
             # By position, not by the last record: a log may end in a marker or in aborted records.
             position = page.position
             yield page
 
-    async def _once_readable(self, log: TopicPartition, page: Page, end: int) -> Page:
+    async def _once_readable(self, log: TopicPartition, page: Page, end: int, until: float | None) -> Page:
         """The page itself, unless it stopped short of `end` with nothing read."""
-        first = page.start
         try:
-            async with asyncio.timeout(self._deadline_seconds):
+            async with asyncio.timeout_at(until):
                 while page.position == page.start < end:
                     await asyncio.sleep(_RETRY_SECONDS)
-                    page = (await self.read({log: first}))[log]
+                    page = (await self.read({log: page.start}))[log]
         except TimeoutError:
             if page.stable_end < page.end:
                 raise OpenTransaction(
