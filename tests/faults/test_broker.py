@@ -44,7 +44,7 @@ def test_a_commit_reaches_a_partition_that_had_no_leader_at_the_time(tmp_path):
             wait_until(lambda: leader() == -1, "the partition to lose its leader")
             kafka.run(producer.commit_transaction())
             brokers.start(node)
-            wait_until(lambda: kafka.run(page()).records, "the committed record to be readable", 45)
-            assert [record.value for record in kafka.run(page()).records] == [b"decided"]
+            records = wait_until(lambda: kafka.run(page()).records, "the committed record to be readable", 45)
+            assert [record.value for record in records] == [b"decided"]
         finally:
             kafka.run(drop_producer(producer))
