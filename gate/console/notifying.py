@@ -13,6 +13,7 @@ import time
 import uuid
 from collections import Counter
 from dataclasses import dataclass, field
+from http import HTTPStatus
 
 import aiohttp
 
@@ -21,18 +22,25 @@ from gate.console.index import Index
 from gate.console.intake import Json
 from gate.console.link import Link
 from gate.messages.jsontext import encode, read_trusted
+from gate.scorers.http import retry_after
 
 LOOK_SECONDS = 1.0
 QUIET_SECONDS = 15.0
 """After each message. What comes meanwhile goes into one."""
 RETRY_SECONDS = (1.0, 5.0, 30.0, 120.0, 300.0)
-_SEND_SECONDS = 10.0
+SEND_SECONDS = 30.0
+"""Standard Webhooks gives a receiver 15 to 30 s."""
+_LONGEST_PAUSE = 3_600.0
 _LISTED = 10
 _ALERT_SECONDS = 86_400
 _UNTOLD = "NOT EXISTS (SELECT 1 FROM told WHERE target = :target AND key = {})"
 _TITLES = {"alert": "alert(s)", "deadline": "review(s) about to expire", "review": "new review(s)"}
 
 _log = logging.getLogger(__name__)
+
+
+class _Gone(Exception):
+    """The receiver has said that it wants no more messages."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +78,8 @@ def _secret() -> bytes:
 
 
 async def notify(link: Link, target: Target, site: str) -> None:
-    """Until cancelled."""
-    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_SEND_SECONDS), trust_env=True) as session:
+    """Until cancelled, or until the receiver is gone. What it was not told is kept for the next start."""
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(SEND_SECONDS), trust_env=True) as session:
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             try:
@@ -80,6 +88,13 @@ async def notify(link: Link, target: Target, site: str) -> None:
                 if news and await _deliver(session, target, _body(target, list(news.values()), site)):
                     await asyncio.to_thread(_mark, link.index, target, list(news))
                     await asyncio.sleep(QUIET_SECONDS)
+            except _Gone:
+                _log.error(
+                    "the %s answered 410 Gone, so nothing more is sent to it. Mend GATE_%s_URL, and restart",
+                    target.kind,
+                    target.kind.upper(),
+                )
+                return
             except Exception:
                 _log.exception("cannot notify the %s", target.kind)
                 await asyncio.sleep(QUIET_SECONDS)
@@ -151,8 +166,10 @@ async def _deliver(session: aiohttp.ClientSession, target: Target, body: bytes) 
             async with session.post(target.url, data=body, headers=headers, allow_redirects=False) as reply:
                 if 200 <= reply.status < 300:
                     return True
-                problem, asked = f"it answered {reply.status}", reply.headers.get("Retry-After", "")
-                pause = max(pause, min(int(asked), RETRY_SECONDS[-1])) if asked.isdecimal() else pause
+                if reply.status == HTTPStatus.GONE:
+                    raise _Gone
+                problem = f"it answered {reply.status}"
+                pause = max(pause, min(retry_after(reply.headers), _LONGEST_PAUSE))
         except (aiohttp.ClientError, TimeoutError) as error:
             problem = type(error).__name__  # its text may hold the address
         _log.warning("cannot notify the %s, and will try again: %s", target.kind, problem)

@@ -1,7 +1,10 @@
 """Calls to the user's services, and the HTTP scorer, which posts the claims and checks what comes back."""
 
 import os
+import time
+from collections.abc import Mapping
 from decimal import Decimal
+from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any
 
 from gate.messages.jsontext import encode, read_json
@@ -78,6 +81,16 @@ class HttpScorer(Caller):
         response = await self.post(request.settings, _body(request))
         scores, reason = _read_scores(response, request), response.get("reason")
         return Scoring(scores, reason if isinstance(reason, str) else None)
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    """The seconds that a response asks us to wait, as a number or a date. 0 where it does not say."""
+    asked = headers.get("Retry-After", "").strip()
+    try:
+        seconds = mktime_tz(date) - time.time() if (date := parsedate_tz(asked)) else float(asked)
+    except (ValueError, OverflowError):
+        return 0.0
+    return seconds if seconds > 0 else 0.0
 
 
 def _authorization(settings: Service) -> dict[str, str]:

@@ -3,6 +3,7 @@ import hmac
 import json
 import threading
 import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -27,10 +28,13 @@ def inbox(monkeypatch):
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
             posts.append((self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"]))))
+            posts.times.append(time.time())
             self.send_response(posts.statuses.pop(0) if posts.statuses else 200)
+            self.send_header("Retry-After", posts.retry_after())
             self.end_headers()
 
     posts = Inbox()
+    posts.times, posts.retry_after = [], str
     for name, value in {"LOOK_SECONDS": 0.02, "QUIET_SECONDS": 0.02, "RETRY_SECONDS": (0.02, 0.02)}.items():
         monkeypatch.setattr(notifying, name, value)
     with HTTPServer(("127.0.0.1", 0), Receiver) as server:
@@ -86,3 +90,25 @@ def test_a_webhook_needs_a_secret(inbox, new_office, monkeypatch):
     monkeypatch.setenv("GATE_WEBHOOK_SECRET", "short")
     with pytest.raises(ConsoleError, match="GATE_WEBHOOK_SECRET"):
         new_office().open()
+
+
+def test_nothing_is_sent_after_gone_and_a_restart_tells_what_was_missed(inbox, new_office, caplog):
+    inbox.statuses += [410]
+    office = new_office().open()
+    case = office.desk.credit(500).decision
+    wait_until(lambda: "410 Gone" in caplog.text, "the error")
+    office.desk.control("withdraw", agent="bot")
+    time.sleep(0.3)
+    assert len(inbox) == 1
+    office.close()
+    office.open()
+    wait_until(lambda: len(inbox) == 2, "the news")
+    assert path_of(case) in inbox[1][2].decode()
+
+
+@pytest.mark.parametrize("asked", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
+def test_a_receiver_is_left_alone_for_as_long_as_it_asks(inbox, new_office, asked):
+    inbox.statuses, inbox.retry_after = [429], asked
+    new_office().open().desk.credit(500)
+    wait_until(lambda: len(inbox.times) == 2, "a retry")
+    assert inbox.times[1] - inbox.times[0] > 0.9
