@@ -13,10 +13,10 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-FORMAT = 2
+FORMAT = 3
 """Version of the keys and values below. Changing a stored struct other than by adding a default raises it."""
-READABLE = (1, 2)
-"""An entry of format 1 is read as it is. Format 2 added the short form of an ended case."""
+READABLE = (1, 2, 3)
+"""Entries of earlier formats are read as they are."""
 
 ERASURE_KIND = "erasure"
 """A store that is given such an entry also wipes from its disk all that it has deleted."""

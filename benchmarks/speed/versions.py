@@ -30,18 +30,18 @@ class Version(NamedTuple):
 TODAY = Version("This checkout", ROOT)
 
 
-def release(repository: Path = ROOT) -> Version:
+def release(repository: Path = ROOT, commit: str = RELEASE) -> Version:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "metagate")
-    tree = cache / f"release-{RELEASE}"
+    tree = cache / f"release-{commit}"
     if not tree.is_dir():
-        archive = subprocess.run(["git", "-C", repository, "archive", RELEASE, "gate"], capture_output=True)
+        archive = subprocess.run(["git", "-C", repository, "archive", commit, "gate"], capture_output=True)
         if archive.returncode:
             raise SystemExit(
-                f"The release to compare with is the commit {RELEASE}, which this copy lacks. "
+                f"The release to compare with is the commit {commit}, which this copy lacks. "
                 "Use a full clone, or run `git fetch --unshallow`."
             )
         cache.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=cache))
         subprocess.run(["tar", "-x", "-C", draft], input=archive.stdout, check=True)
         draft.rename(tree)  # so that the cache is never half full
-    return Version(f"Release {RELEASE}", tree)
+    return Version(f"Release {commit}", tree)

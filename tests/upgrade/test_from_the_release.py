@@ -1,4 +1,4 @@
-"""The last release's own code, taken from git, writes the state that this one goes on from."""
+"""Each release's own code, taken from git, writes the state that this one goes on from."""
 
 import json
 import subprocess
@@ -8,21 +8,23 @@ import pytest
 
 from benchmarks.speed.versions import ROOT, release
 from gate import Gate
+from gate.state import FORMAT
 from tests.support.desk import POLICY
+from tests.upgrade.release import RELEASES
 
-RELEASE = ("tests.upgrade.release",)
 SURE = {"agent": "bot", "family": "chat", "text": "Delivery takes two days.", "confidence": 0.99}
 ERASE = {"agent": "bot", "id": "open", "action": {"name": "erase", "resource": "user/1"}}
 LABEL = {"id": "label", "agent": "bot", "proposal_id": "ended", "source": "audit", "correct": True}
 AUDITED = POLICY | {"audit_rate": 1}
 
 
-@pytest.fixture(autouse=True)
-def _has_the_release():
+@pytest.fixture(params=RELEASES)
+def launcher(request):
     try:
-        release()
+        release(commit=request.param)
     except SystemExit as missing:
         pytest.skip(str(missing))
+    return "tests.upgrade.release", request.param
 
 
 def rejection(decision):
@@ -30,13 +32,13 @@ def rejection(decision):
     return link | {"id": "no", "reviewer": "first", "verdict": "reject"}
 
 
-def test_a_state_folder_is_taken_over_and_the_release_then_refuses_it(tmp_path):
+def test_a_state_folder_is_taken_over_and_the_release_then_refuses_it(tmp_path, launcher):
     def old(*proposals):
         lines = "".join(json.dumps({"topic": "proposals", "value": it}) + "\n" for it in proposals)
         command = [
             sys.executable,
             "-m",
-            *RELEASE,
+            *launcher,
             "run",
             "-",
             "--policy",
@@ -55,13 +57,13 @@ def test_a_state_folder_is_taken_over_and_the_release_then_refuses_it(tmp_path):
         assert json.loads(gate.handle("outcomes", json.dumps(LABEL))[0].value)["status"] == "learned"
         assert gate.handle("reviews", json.dumps(rejection(waiting)))[1].topic == "declined"
     refusal = old(SURE | {"id": "later"})
-    assert (refusal.returncode, refusal.stdout) == (2, "") and "format 2" in refusal.stderr
+    assert (refusal.returncode, refusal.stdout) == (2, "") and f"format {FORMAT}" in refusal.stderr
 
 
 @pytest.mark.parametrize("folder", ["state", "empty"])
-def test_a_changelog_is_taken_over_and_the_release_then_refuses_it(kafka, folder):
+def test_a_changelog_is_taken_over_and_the_release_then_refuses_it(kafka, folder, launcher):
     kafka.create_topics(1)
-    old = kafka.worker(AUDITED, launcher=RELEASE)
+    old = kafka.worker(AUDITED, launcher=launcher)
     kafka.send_all([("proposals", SURE | {"id": "ended"}), ("proposals", ERASE)])
     [waiting] = kafka.wait_for("human")
     old.stop()
@@ -73,8 +75,8 @@ def test_a_changelog_is_taken_over_and_the_release_then_refuses_it(kafka, folder
     kafka.wait_for("receipts", kind="outcome", status="learned")
     new.stop()
     kafka.send("proposals", SURE | {"id": "later"})
-    old = kafka.worker(AUDITED, state="other", launcher=RELEASE, wait=False)
-    assert old.wait() == 1 and "has format 2" in old.log and "upgrade metagate" in old.log
+    old = kafka.worker(AUDITED, state="other", launcher=launcher, wait=False)
+    assert old.wait() == 1 and f"has format {FORMAT}" in old.log and "upgrade metagate" in old.log
     kafka.worker(AUDITED, state=folder)
     kafka.wait_for("answer", proposal_id="later")
     assert [it["proposal_id"] for it in kafka.read("answer")] == ["ended", "later"]
