@@ -7,13 +7,16 @@ JOBS ?= 3
 # Modules are compiled when first used, which saves minutes of the install, so that work must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lowest lint install install-dev install-models format topics lock
+.PHONY: demo test test-models lowest lint install install-dev install-models format topics lock
 
 demo: install ## The whole loop, embedded, on simulated traffic
 	@$(BIN)/gate demo
 
 test: lint ## ruff, mypy, import-linter and pytest
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
+
+test-models: install-models ## The tests that run a model, which need torch
+	$(BIN)/pytest -m model
 
 # Between them these use every dependency.
 SMOKE := tests/test_smoke.py tests/messages tests/stream/test_settings.py tests/console/test_access.py

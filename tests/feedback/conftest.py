@@ -10,7 +10,7 @@ from tests.support.needs import missing
 
 def require(*packages):
     if not all(map(importlib.util.find_spec, packages)):
-        missing(f"{' and '.join(packages)}: make install-models")
+        missing(f"{' and '.join(packages)}: make test-models")
 
 
 def read_rows(path):
