@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from gate.evaluation import measures
 from gate.evaluation.cases import Array, Cases
-from gate.evaluation.measures import Estimate
+from gate.evaluation.measures import Measure
 
 _LEAST_LABELS = 50
 _MOST_LABELS = 20_000
@@ -17,11 +17,11 @@ _NEWTON_STEPS = 12
 class SignalWorth(Struct):
     name: str
     coverage: float
-    auroc_within_family: Estimate | None
+    auroc_within_family: Measure | None
     """Below 0.5 where a higher value means a likelier error."""
-    alone: Estimate | None
+    alone: Measure | None
     """The held-out log loss that it saves over knowing agent, model and family."""
-    unique: Estimate | None
+    unique: Measure | None
     """The same, when every other signal is known too."""
 
 
@@ -29,7 +29,7 @@ class Blocker(Struct):
     monitor: str
     blocked: int
     labels: int
-    wrong: Estimate | None
+    wrong: Measure | None
     """The share of the blocked drafts that were wrong."""
 
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gate.evaluation.cases import UNKNOWN, Array, Cases, groups_of, ratio
-from gate.evaluation.measures import Estimate, Z
+from gate.evaluation.measures import Measure
 from gate.evaluation.receipts import ANSWER, REPAIRS
 from gate.evaluation.sampling import Sample, sample_of
+from gate.learning.estimates import Z
 
 
 class RouteLosses(NamedTuple):
@@ -38,7 +39,7 @@ class Mix(NamedTuple):
     above: Array
 
 
-class Loss(Estimate):
+class Loss(Measure):
     """`low` and `high` allow both for chance and for the worst that unseen routes could hold."""
 
     least: float

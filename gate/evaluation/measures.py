@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Struct
 
 from gate.evaluation.cases import Array, ratio
-from gate.learning import intervals
+from gate.learning import estimates
+from gate.learning.estimates import Z
 from gate.learning.features import logit, sigmoid
 
-Z = 1.959964
 BINS = 10
 _LEAST_OF_EACH = 10
 _EDGE = float(np.finfo(float).eps)  # as in scikit-learn: a certain claim that is wrong costs 36
@@ -17,7 +17,7 @@ _COVERAGES = np.arange(1, 51) / 50
 _NOISE = np.abs(np.random.default_rng(0).standard_normal((4_000, BINS)))
 
 
-class Estimate(Struct):
+class Measure(Struct):
     value: float
     low: float
     high: float
@@ -25,12 +25,12 @@ class Estimate(Struct):
 
 class Bin(Struct):
     confidence: float
-    accuracy: Estimate
+    accuracy: Measure
     share: float
     labels: int
 
 
-def share(flags: Array, weight: Array) -> Estimate:
+def share(flags: Array, weight: Array) -> Measure:
     """Wilson's interval, at the number of equal labels that would be as precise."""
     value, total = float(np.average(flags, weights=weight)), float(weight.sum())
     count = total**2 / float((weight**2).sum())
@@ -39,7 +39,7 @@ def share(flags: Array, weight: Array) -> Estimate:
     return wilson(value, count)
 
 
-def with_judge(plain: Estimate, flags: Array, weight: Array, grades: Array) -> Estimate:
+def with_judge(plain: Measure, flags: Array, weight: Array, grades: Array) -> Measure:
     """Prediction-powered: the judge's view of all cases, corrected by the labelled ones. 0 is no grade."""
     seen = weight > 0
     if min(flags[seen].sum(), (~flags[seen]).sum()) < _LEAST_OF_EACH:
@@ -53,45 +53,45 @@ def with_judge(plain: Estimate, flags: Array, weight: Array, grades: Array) -> E
     return found if found.high - found.low < plain.high - plain.low else plain
 
 
-def wilson(value: float, count: float) -> Estimate:
-    return Estimate(value, *intervals.wilson(value, count, Z))
+def wilson(value: float, count: float) -> Measure:
+    return Measure(value, *estimates.wilson(value, count))
 
 
-def mean(values: Array, weight: Array, least_variance: Array | float = 0.0) -> Estimate:
+def mean(values: Array, weight: Array, least_variance: Array | float = 0.0) -> Measure:
     value = float(np.average(values, weights=weight))
     variance = max(float(((weight * (values - value)) ** 2).sum()), float((weight**2 * least_variance).sum()))
     reach = _quantile(len(values)) * sqrt(variance) / float(weight.sum())
-    return Estimate(value, value - reach, value + reach)
+    return Measure(value, value - reach, value + reach)
 
 
-def brier(score: Array, correct: Array, weight: Array, p: Array) -> Estimate:
+def brier(score: Array, correct: Array, weight: Array, p: Array) -> Measure:
     found = _expected(correct, (1 - score) ** 2, score**2, weight, p)
-    return Estimate(found.value, found.low, min(found.high, 1.0))
+    return Measure(found.value, found.low, min(found.high, 1.0))
 
 
-def log_loss(score: Array, correct: Array, weight: Array, p: Array) -> Estimate:
+def log_loss(score: Array, correct: Array, weight: Array, p: Array) -> Measure:
     clipped = np.clip(score, _EDGE, 1 - _EDGE)
     return _expected(correct, -np.log(clipped), -np.log1p(-clipped), weight, p)
 
 
-def _expected(correct: Array, if_right: Array, if_wrong: Array, weight: Array, p: Array) -> Estimate:
+def _expected(correct: Array, if_right: Array, if_wrong: Array, weight: Array, p: Array) -> Measure:
     """The gate's probability `p` puts a floor under the variance of a sample that lacks the rare errors."""
     found = mean(np.where(correct, if_right, if_wrong), weight, p * (1 - p) * (if_right - if_wrong) ** 2)
-    return Estimate(found.value, max(found.low, 0.0), found.high)
+    return Measure(found.value, max(found.low, 0.0), found.high)
 
 
 def bins_of(score: Array) -> Array:
     return np.minimum((score * BINS).astype(int), BINS - 1)  # type: ignore[no-any-return]
 
 
-def ece(score: Array, correct: Array, weight: Array) -> Estimate:
+def ece(score: Array, correct: Array, weight: Array) -> Measure:
     """Over equal-width bins. Noise only inflates it, so the interval reaches further down than up."""
     at, gap = bins_of(score), weight * (correct - score) / weight.sum()
     value = float(np.abs(np.bincount(at, gap, BINS)).sum())
     if_calibrated = (weight / weight.sum()) ** 2 * score * (1 - score)
     variance = np.maximum(np.bincount(at, gap**2, BINS), np.bincount(at, if_calibrated, BINS))
     inflation = float(np.quantile(_NOISE @ np.sqrt(variance), 0.975))
-    return Estimate(value, max(value - inflation, 0.0), min(value + Z * sqrt(variance.sum()), 1.0))
+    return Measure(value, max(value - inflation, 0.0), min(value + Z * sqrt(variance.sum()), 1.0))
 
 
 def reliability(score: Array, correct: Array, weight: Array) -> list[Bin]:
@@ -108,7 +108,7 @@ def reliability(score: Array, correct: Array, weight: Array) -> list[Bin]:
     ]
 
 
-def auroc(score: Array, correct: Array, weight: Array, group: Array | None = None) -> Estimate | None:
+def auroc(score: Array, correct: Array, weight: Array, group: Array | None = None) -> Measure | None:
     """The chance that a right case outscores a wrong one, of its own group if there are groups.
 
     The interval is DeLong's, in log-odds. None where no group has both kinds.
@@ -140,7 +140,7 @@ def auroc(score: Array, correct: Array, weight: Array, group: Array | None = Non
     reach = (
         _quantile(scarcer) * sqrt(float(((pull * (placement - value)) ** 2).sum())) / (value * (1 - value))
     )
-    return Estimate(value, sigmoid(logit(value) - reach), sigmoid(logit(value) + reach))
+    return Measure(value, sigmoid(logit(value) - reach), sigmoid(logit(value) + reach))
 
 
 def risk_coverage(score: Array, correct: Array, weight: Array) -> list[tuple[float, float]]:

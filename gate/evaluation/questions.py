@@ -9,7 +9,7 @@ from msgspec import Struct
 from gate.evaluation import measures
 from gate.evaluation.cases import Array, Cases
 from gate.evaluation.counterfactuals import Loss, RouteLosses, mean_loss, mix
-from gate.evaluation.measures import Bin, Estimate
+from gate.evaluation.measures import Bin, Measure
 from gate.evaluation.rivals import GATE, Thresholds, rivals
 from gate.messages.receipts import ROUTES
 
@@ -27,11 +27,11 @@ class Score(Struct):
     labels: int
     mean: float
     accuracy: float
-    ece: Estimate
-    brier: Estimate
-    log_loss: Estimate
-    auroc: Estimate | None
-    auroc_within_family: Estimate | None
+    ece: Measure
+    brier: Measure
+    log_loss: Measure
+    auroc: Measure | None
+    auroc_within_family: Measure | None
     """Over pairs with the same agent, model and family: what is left once those are known."""
     calibration: Calibration
     ranking: Ranking
@@ -54,7 +54,7 @@ class Answers(Struct):
     cases: int
     labels: int
     wrong: int
-    accuracy: Estimate | None
+    accuracy: Measure | None
     stated: Score | None
     calibrated: Score | None
     control: list[Contender]
@@ -131,13 +131,13 @@ def _score(cases: Cases, column: str, weights: Array, seen: Array) -> Score | No
     )
 
 
-def _calibration(ece: Estimate) -> Calibration:
+def _calibration(ece: Measure) -> Calibration:
     if ece.high <= TOLERATED_ECE:
         return "calibrated"
     return "miscalibrated" if ece.low > TOLERATED_ECE else "unknown"
 
 
-def _ranking(auroc: Estimate | None) -> Ranking:
+def _ranking(auroc: Measure | None) -> Ranking:
     if auroc is None:
         return "unknown"
     if auroc.high < 1 - USEFUL_AUROC:

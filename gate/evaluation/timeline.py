@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from gate.evaluation import measures
 from gate.evaluation.cases import Array, Cases
-from gate.evaluation.measures import Estimate
+from gate.evaluation.measures import Measure
 from gate.evaluation.receipts import Alert
 from gate.messages.receipts import ROUTES
 
@@ -19,7 +19,7 @@ class Period(Struct):
     cases: int
     labels: int
     predicted_error: float
-    observed_error: Estimate | None
+    observed_error: Measure | None
     routes: dict[str, float]
     withdrawn: float
 

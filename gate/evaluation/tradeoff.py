@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from gate.evaluation import measures
 from gate.evaluation.cases import Cases
-from gate.evaluation.measures import Estimate
+from gate.evaluation.measures import Measure
 from gate.evaluation.receipts import EvidenceError
 from gate.evaluation.sampling import draft_sample
 
@@ -15,7 +15,7 @@ _LEAST_LABELS = 20
 class Point(Struct):
     released_from: float
     reviewed: float
-    error: Estimate
+    error: Measure
     labels: int
 
 

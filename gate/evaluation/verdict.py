@@ -6,11 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gate.evaluation.measures import Estimate, Z
+from gate.evaluation.measures import Measure
 from gate.evaluation.operations import Fraction, Operations
 from gate.evaluation.questions import Answers, Contender, Score
 from gate.evaluation.rivals import ALWAYS, THRESHOLDS
 from gate.evaluation.wording import interval
+from gate.learning.estimates import Z
 
 Ruling = Literal["release", "do not release", "inconclusive"]
 Bearing = Literal["against", "open", "for", "note"]
@@ -87,7 +88,7 @@ def _against_rival(rival: Contender) -> Reason:
     if gain.low > noise:
         return Reason("for", "beats_rival", f"The gate beats {name}: it saves {figure}.")
     if gain.high < -noise:
-        extra = interval(Estimate(-gain.value, -gain.high, -gain.low))
+        extra = interval(Measure(-gain.value, -gain.high, -gain.low))
         return Reason("against", "rival_wins", f"The gate loses more than {name}, by {extra} a proposal.")
     if gain.high <= WORTHWHILE_GAIN * rival.loss.value:
         return Reason("against", "rival_matches", f"The gate does no better than {name}: it saves {figure}.")

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from gate.evaluation.measures import Estimate
+from gate.evaluation.measures import Measure
 from gate.evaluation.operations import Fraction
 
 ABSENT = "-"
@@ -15,11 +15,11 @@ def figure(value: float | None, form: str = ",.3f") -> str:
     return text.removeprefix("-") if not text.strip("-0.%") else text
 
 
-def span(estimate: Estimate, form: str = ",.3f") -> str:
+def span(estimate: Measure, form: str = ",.3f") -> str:
     return f"{figure(estimate.low, form)} to {figure(estimate.high, form)}"
 
 
-def interval(estimate: Estimate | None, form: str = ",.3f") -> str:
+def interval(estimate: Measure | None, form: str = ",.3f") -> str:
     return ABSENT if estimate is None else f"{figure(estimate.value, form)} ({span(estimate, form)})"
 
 

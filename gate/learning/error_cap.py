@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from gate.learning.estimates import wilson
 from gate.learning.features import logit, sigmoid
-from gate.learning.intervals import wilson
 from gate.learning.standing import Alert
 from gate.learning.status import CapStatus
 from gate.learning.trace import Prediction, Scope

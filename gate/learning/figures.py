@@ -1,0 +1,189 @@
+"""What the gate did, cost and saved over any set of cases, as sums that add up.
+
+The loss without a gate is that of releasing every draft. The loss with it is what workers, judges and
+reviewers cost, the price of work declined unreviewed, and the stakes of the wrong answers that went out.
+"""
+
+from typing import Literal, Self
+
+from msgspec import Struct, field
+
+from gate.learning.estimates import Estimate, Item, Tally, label_chance
+
+Ending = Literal["open", "refused", "cancelled", "automatic", "approved", "edited", "rejected", "declined"]
+"""`refused` is before any route was weighed, as by a denial, and `declined` is after that, unreviewed."""
+
+_RELEASED: tuple[Ending, ...] = ("automatic", "approved", "edited")
+_REVIEWED: tuple[Ending, ...] = ("approved", "edited", "rejected")
+_NEVER_LABELLED: tuple[Ending, ...] = ("open", "refused", "cancelled")
+
+
+class Exposure(Struct, array_like=True, gc=False):
+    """What one version of a proposal could lose, and what it did lose, once a label says."""
+
+    stake: float = 0.0
+    error: float = 0.0
+    """The predicted chance that some claim is wrong."""
+    risk: float = 0.0
+    """The predicted loss."""
+    wrong: float | None = None
+    harm: float = 0.0
+
+
+class CaseSummary(Struct, kw_only=True):
+    ending: Ending
+    draft: Exposure
+    released: Exposure | None = None
+    """The last version, where it differs from the draft."""
+    was_repaired: bool = False
+    was_sent_to_person: bool = False
+    is_audited: bool = False
+    audit_chance: float = 0.0
+    """Given whether the case was explored."""
+    passed_judge: bool | None = None
+    machine_cost: float = 0.0
+    review_cost: float = 0.0
+    reviewer_risk: float = 0.0
+    """The policy's error rate of reviewers, times the stake."""
+    declining_cost: float = 0.0
+
+    @property
+    def known_loss(self) -> float:
+        harm = (self.released or self.draft).harm if self.ending in _RELEASED else 0.0
+        return harm + self.machine_cost + self.review_cost + self.declining_cost
+
+
+class Costs(Struct):
+    machines: float = 0.0
+    """Repairs, checks and paid judges."""
+    reviews: float = 0.0
+    reviewer_errors: float = 0.0
+    """What the policy expects reviewers to get wrong, beyond what labels have shown."""
+    declined: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.machines + self.reviews + self.reviewer_errors + self.declined
+
+
+class Summary(Struct, kw_only=True):
+    """An estimate is None where the labels are too few."""
+
+    proposals: int
+    automatic: int
+    reviews: int
+    repairs: int
+    audits: int
+    labels: int
+    endings: dict[str, int]
+    accuracy: Estimate | None
+    wrong_released: Estimate | None
+    wrong_stopped: Estimate | None
+    costs: Costs
+    harm_released: Estimate | None
+    harm_avoided: Estimate | None
+    saving: Estimate | None
+
+
+class Figures(Struct, array_like=True):
+    counts: dict[str, float] = {}
+    wrong_drafts: Tally = field(default_factory=Tally)
+    wrong_released: Tally = field(default_factory=Tally)
+    wrong_stopped: Tally = field(default_factory=Tally)
+    harm_released: Tally = field(default_factory=Tally)
+    harm_avoided: Tally = field(default_factory=lambda: Tally(is_signed=True))
+
+    def count(self, case: CaseSummary, times: float = 1.0) -> None:
+        """When a case changes, take its old summary back with `times=-1`, and count the new one."""
+        for name, amount in (
+            ("proposals", 1),
+            (case.ending, 1),
+            ("reviews", case.was_sent_to_person),
+            ("repairs", case.was_repaired),
+            ("audits", case.is_audited),
+            ("machine_cost", case.machine_cost),
+            ("review_cost", case.review_cost),
+            ("reviewer_risk", case.reviewer_risk),
+            ("declining_cost", case.declining_cost),
+        ):
+            if amount:
+                self.counts[name] = self.counts.get(name, 0.0) + times * amount
+        if case.ending not in _NEVER_LABELLED:
+            self._tally(case, times)
+
+    def add(self, other: "Figures") -> Self:
+        for name, amount in other.counts.items():
+            self.counts[name] = self.counts.get(name, 0.0) + amount
+        for name in self.__struct_fields__[1:]:
+            getattr(self, name).add(getattr(other, name))
+        return self
+
+    def accuracy(self) -> Estimate | None:
+        wrong = self.wrong_drafts.share()
+        return wrong and wrong.scaled(-1, 1)
+
+    def summary(self) -> Summary:
+        def amount(name: str) -> float:
+            return self.counts.get(name, 0.0)
+
+        has_labels = self.wrong_drafts.total() is not None
+        shown = self.harm_released.only(*_REVIEWED, *(f"{it} revised" for it in _REVIEWED)).moments().value
+        costs = Costs(
+            amount("machine_cost"),
+            amount("review_cost"),
+            max(amount("reviewer_risk") - max(shown, 0.0), 0.0),
+            amount("declining_cost"),
+        )
+        avoided = self.harm_avoided.total(is_vouched_for=has_labels)
+        endings = (*_RELEASED, "rejected", "declined", *_NEVER_LABELLED)
+        return Summary(
+            proposals=round(amount("proposals")),
+            automatic=round(amount("automatic")),
+            reviews=round(amount("reviews")),
+            repairs=round(amount("repairs")),
+            audits=round(amount("audits")),
+            labels=self.wrong_drafts.labels,
+            endings={it: round(amount(it)) for it in endings},
+            accuracy=self.accuracy(),
+            wrong_released=self.wrong_released.total(is_vouched_for=has_labels),
+            wrong_stopped=self.wrong_stopped.total(is_vouched_for=has_labels),
+            costs=costs,
+            harm_released=self.harm_released.total(is_vouched_for=has_labels),
+            harm_avoided=avoided,
+            saving=avoided and avoided.scaled(1, -costs.total),
+        )
+
+    def _tally(self, case: CaseSummary, times: float) -> None:
+        is_reviewed, draft, last = case.ending in _REVIEWED, case.draft, case.released or case.draft
+        group = case.ending + (" revised" if case.released else "")
+        chance = label_chance(
+            is_reviewed=is_reviewed, is_audited=case.is_audited, audit_chance=case.audit_chance
+        )
+
+        def add(tally: Tally, predicted: float, size: float, value: float | None) -> None:
+            if size > 0:
+                item = Item(group, predicted, size, None if is_reviewed else case.passed_judge)
+                tally.count(item, times)
+                if value is not None:
+                    tally.label(item, value, chance, times)
+
+        if is_reviewed:  # a person's verdict is a better guess than the gate's
+            is_kept = case.ending == "approved"
+            last = _expecting(last, is_wrong=False)
+            draft = draft if is_kept and case.released else _expecting(draft, is_wrong=not is_kept)
+        add(self.wrong_drafts, draft.error, 1.0, draft.wrong)
+        if case.ending not in _RELEASED:
+            last = Exposure(wrong=0.0)
+        else:
+            add(self.wrong_released, last.error, 1.0, last.wrong)
+            add(self.harm_released, last.risk, last.stake, None if last.wrong is None else last.harm)
+            if not case.released:
+                return  # it went out as it would have without a gate
+        stopped = None if draft.wrong is None or last.wrong is None else max(draft.wrong - last.wrong, 0.0)
+        avoided = None if stopped is None else draft.harm - last.harm
+        add(self.wrong_stopped, draft.error * (1 - last.error), 1.0, stopped)
+        add(self.harm_avoided, draft.risk - last.risk, max(draft.stake, last.stake), avoided)
+
+
+def _expecting(it: Exposure, *, is_wrong: bool) -> Exposure:
+    return Exposure(it.stake, float(is_wrong), is_wrong * it.stake, it.wrong, it.harm)
