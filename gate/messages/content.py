@@ -111,7 +111,8 @@ def read_arguments(arguments: Any) -> Any:
 
 
 class ToolCall(Input):
-    name: Name
+    name: str = ""
+    """Any text, since a call with a broken name stays in the history of every later proposal."""
     arguments: dict[str, Any] | str | None = None
 
 
@@ -120,7 +121,7 @@ class Turn(Input):
 
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
-    name: Name | None = None
+    name: str | None = None
     """Of the tool whose result this is."""
     error: bool = False
     """The tool failed, so its result is the source of nothing."""

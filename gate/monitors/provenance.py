@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from itertools import islice
 from math import log2
 from typing import Any, NamedTuple
 
@@ -18,7 +17,6 @@ from gate.policy.rules import ActionRule
 ORIGINS = ("user", "field", "prose", "nowhere")
 SORTS = ("id", "address", "date", "number", "word")
 
-_MOST_VALUES = 1_000
 _MOST_NAMED = 5
 _MOST_WORDS = 6  # a longer value is text, which is judged by its share of new words
 _TOKEN = re.compile(r"\w++(?:[-.@+:/]++\w++)*+")
@@ -96,13 +94,17 @@ class Provenance:
         proposal = claim.context.proposal
         cited = [it.text for part in (proposal, *(proposal.claims or ())) for it in part.evidence or ()]
         rule, sources = self._actions.get(action.name), _Sources(conversation, " ".join(filter(None, cited)))
-        found = origins(action.arguments or {}, sources)
-        found = [it for it in found if not (rule and re.split(r"[.\[]", it.argument)[0] in rule.invents)]
+        given, invents = origins(action.arguments or {}, sources), rule.invents if rule else []
+        found = [it for it in given if re.split(r"[.\[]", it.argument)[0] not in invents]
         counts = Counter(f"{it.sort}_from_{it.origin}" for it in found if it.sort in SORTS)
         signals = {name: log2(1 + count) for name, count in counts.items()}
         if texts := [it.value for it in found if it.sort == "text"]:
             signals["new_words"] = sources.new_share(" ".join(texts))
-        found += _within(found, action.resource if not (rule and rule.invents) else None, sources)
+        parts = [] if "resource" in invents else resource_parts(action.resource)
+        named = {part for it in given for part in it.value.split("/")} if parts else ()
+        others = [("resource", it, "id") for it in parts if it not in named]
+        others += [(it.argument, address, "address") for it in found for address in _recipients(it)]
+        found += [Origin(*it, *sources.origin(*it[1:])) for it in others]
         is_whole = any(turn.role == "user" for turn in conversation)
         invented = [it for it in found if it.origin == "nowhere" and it.sort in ("id", "address")]
         findings = [_finding(it, is_whole and _is_surely_a_reference(it)) for it in invented]
@@ -112,25 +114,20 @@ class Provenance:
 def origins(arguments: dict[str, Any], conversation: "list[Turn] | _Sources") -> list[Origin]:
     sources = conversation if isinstance(conversation, _Sources) else _Sources(conversation)
     found = []
-    for name, value in islice(values_in(arguments), _MOST_VALUES):
+    for name, value in values_in(arguments):
         sort = _sort(name, value)
         place = ("nowhere", None) if sort == "text" else sources.origin(value, sort)
         found.append(Origin(name, value, sort, *place))
     return found
 
 
-def _within(found: list[Origin], resource: str | None, sources: _Sources) -> list[Origin]:
-    """The addresses in a list of recipients, and the ids that only the resource has."""
-    parts = [
-        ("resource", it, "id") for it in resource_parts(resource) if all(it != known.value for known in found)
-    ]
-    for known in found:
-        if known.sort != "address" and "@" in known.value and len(known.value) <= 1_000:
-            listed = [
-                it.strip() for it in re.split("[,;]", _NAMED_ADDRESS.sub(r"\1", known.value)) if it.strip()
-            ]
-            parts += [(known.argument, it, "address") for it in listed if all(map(_EMAIL.fullmatch, listed))]
-    return [Origin(*it, *sources.origin(*it[1:])) for it in parts]
+def _recipients(found: Origin) -> list[str]:
+    """The addresses, if the value is a list of them and nothing else."""
+    if found.sort == "address" or "@" not in found.value:
+        return []
+    listed = [it.strip() for it in re.split("[,;]", found.value) if it.strip()]
+    listed = [named[1] if (named := _NAMED_ADDRESS.fullmatch(it)) else it for it in listed]
+    return listed if all(map(_EMAIL.fullmatch, listed)) else []
 
 
 def resource_parts(resource: str | None) -> list[str]:

@@ -2,6 +2,7 @@ import pytest
 
 from gate.client.conversation import fitted, turns_of
 from gate.messages import limits
+from tests.support.panel import Bench
 
 ASKED = {"role": "user", "content": "Credit cart ZX18QP, and tell ann@example.com."}
 
@@ -25,6 +26,23 @@ def test_each_recipient_is_looked_for(desk, to):
 def test_an_id_in_the_resource_is_looked_for(desk):
     assert credit(desk, {}, resource="cart/ZX81QP")["reason"] == "invented_argument"
     assert credit(desk, {}, resource="cart/ZX18QP")["route"] == "answer"
+
+
+def test_many_values_or_a_long_list_hide_no_invented_one(desk):
+    assert credit(desk, {"ids": ["ZX18QP"] * 1_500 + ["ZX81QP"]})["reason"] == "invented_argument"
+    assert (
+        credit(desk, {"to": "ann@example.com, " * 100 + "bob@example.com"})["reason"] == "invented_argument"
+    )
+
+
+@pytest.mark.parametrize(
+    ("invents", "note", "blocks"),
+    [("note", "hello", True), ("note", "ZX81QP", False), ("resource", "a", False)],
+)
+def test_leave_to_invent_one_argument_does_not_cover_the_resource(invents, note, blocks):
+    action = {"name": "credit", "resource": "cart/ZX81QP", "arguments": {"note": note}}
+    bench = Bench(actions={"credit": {"invents": invents}})
+    assert bench.blockers(action=action, conversation=[ASKED]) == ["invented_argument"] * blocks
 
 
 def test_a_repair_that_changes_nothing_does_not_clear_it_in_a_cut_conversation(desk):
