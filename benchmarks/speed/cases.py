@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.speed import workload
-from gate.controller.case import ref_of
 from gate.controller.core import Core
 from gate.controller.packing import CASE
 from gate.messages.decode import decode
+from gate.messages.ids import ref_of
 from gate.policy.load import policy_from
 from gate.state import Change
 from gate.store.sqlite import SqliteStore

@@ -10,10 +10,10 @@ from gate.cli.common import command, fail
 from gate.cli.kafka_options import PrefixOption
 from gate.cli.receipt_input import FilesArgument, KafkaOption, opened, read_all
 from gate.cli.terminal import printable
-from gate.controller.case import ref_of
 from gate.evaluation.receipts import Entry, Outcome
 from gate.evaluation.story import Chapter, tell
 from gate.kafka.errors import StreamError
+from gate.messages.ids import ref_of
 from gate.messages.jsontext import fields_of, subject_digest
 from gate.messages.receipts import ROUTES, ControlReceipt, DecisionReceipt
 from gate.messages.record import Record

@@ -18,8 +18,8 @@ from gate.client.exchange import as_json
 from gate.client.messages import Action, Decision, Declined, Failed, Proposal
 from gate.client.workers import Status, describe
 from gate.messages.fields import read_amount
+from gate.messages.inputs import GUARDED
 from gate.messages.jsontext import read_trusted
-from gate.transport.base import GUARDED
 from gate.transport.errors import ClientError
 
 Step = Coroutine[Any, Any, Any]

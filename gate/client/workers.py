@@ -13,8 +13,9 @@ from typing import Any, Literal
 from gate.client.exchange import Exchange, Outgoing
 from gate.client.messages import Decision, Failed
 from gate.messages import limits
+from gate.messages.inputs import GUARDED
 from gate.messages.record import Record
-from gate.transport.base import GROUP, GUARDED, Subscription
+from gate.transport.base import GROUP, Subscription
 from gate.transport.errors import ClientError, Refused
 
 Route = Literal["answer", "retrieve", "verify", "human"]

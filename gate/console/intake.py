@@ -11,12 +11,12 @@ from sqlite3 import Connection
 from typing import Any
 
 from gate.messages.fields import read_instant
+from gate.messages.inputs import GUARDED
 from gate.messages.jsontext import encode, read_trusted
 from gate.messages.receipts import ENDINGS, ROUTES
 from gate.messages.record import Record
 from gate.monitors.provenance import values_in
 from gate.store.wiping import ask_for_wipe
-from gate.transport.base import GUARDED
 
 Json = dict[str, Any]
 CaseKey = tuple[str, str]

@@ -3,7 +3,6 @@
 The structs are stored as arrays: add fields at the end, with a default.
 """
 
-import hashlib
 from math import prod
 from typing import Literal
 
@@ -165,7 +164,3 @@ class Case(msgspec.Struct, array_like=True):
     @property
     def p_correct(self) -> float:
         return prod(claim.look.p for claim in self.claims) if self.claims else 0.0
-
-
-def ref_of(agent: str, proposal_id: str | int) -> str:
-    return hashlib.blake2b(f"{agent}\x1f{proposal_id}".encode(), digest_size=16).hexdigest()

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gate.controller.case import Case, ref_of
+from gate.controller import lapsing
+from gate.controller.case import Case
 from gate.controller.context import CLOCK, Clock, Context, current_version
 from gate.controller.dispatch import dispatch, forget_content
 from gate.controller.handlers import effects, erasure, history, outcomes, results, reviews, slow_monitors
@@ -19,6 +20,7 @@ from gate.controller.lifecycle import OPEN, Phase
 from gate.controller.packing import CASE
 from gate.controller.pricing import Choice, Claim
 from gate.messages.decode import Inbound, Refused
+from gate.messages.ids import ref_of
 from gate.messages.inputs import MODELS, Control, MonitorReply, Proposal, Result, Review
 from gate.messages.record import Record
 from gate.policy.load import Edition
@@ -44,6 +46,7 @@ class Core:
         self._clock = CLOCK.get(self._state) or Clock()
         self._ctx = Context(policy_in_force(self._state, edition), self._state, plugins or {}, owns)
         self._state.on_timer(CASE, self._case_timed_out)
+        self._state.on_timer(lapsing.DEADLINE, lambda key, _: lapsing.on_deadline(self._ctx, key))
         self._state.on_timer(outcomes.EARLY, lambda key, _: outcomes.on_timeout(self._ctx, key))
         self._state.on_timer(erasure.ERASURE, lambda key, _: erasure.on_timer(self._ctx, key))
 

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from gate.authority.ruling import Ruling
+from gate.controller import lapsing
 from gate.controller.case import Case, Waiting
 from gate.controller.context import Context
 from gate.controller.lifecycle import AWAITS_EFFECT, OPEN, Move, after
@@ -86,6 +87,7 @@ def _end(ctx: Context, case: Case, proposal: Proposal, route: str) -> None:
     case.action, case.check, case.resumes = None, None, "decide"
     if route == "answer" and not case.shadow:
         case.release_id = case.decision_id
+        lapsing.on_release(ctx, case, proposal)
         if proposal.action:  # a readback would need the content
             rule = ctx.policy.actions.get(proposal.action.name)
             if rule and rule.confirm_within:

@@ -8,6 +8,9 @@ from gate.messages import limits
 from gate.messages.content import Action, Claim, ClaimFields, SelfAssessment, Turn
 from gate.messages.fields import Id, Input, Instant, Name, Probability, Quantity, Revision
 
+GUARDED = "gate.guarded"
+"""In a proposal's metadata: whoever proposed the action runs it too, so no executor may."""
+
 
 class Sent(Input):
     sent_at: Instant | None = None

@@ -18,8 +18,8 @@ Listener = Callable[[Record], None]
 Handler = Callable[[Record], Awaitable[None]]
 Start = Literal["earliest", "latest"] | datetime
 
-GUARDED = "gate.guarded"
-"""In a proposal's metadata: whoever proposed the action runs it too, so no executor may."""
+AWAITED_UNTIL = "gate-awaited-until"
+"""A header of a guarded proposal on Kafka: unless it comes again by this time, its caller has gone."""
 GROUP = "gate.group"
 """In an executor's result: its group, which tells a group that Kafka has forgotten from a new one."""
 

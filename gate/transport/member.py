@@ -21,9 +21,10 @@ from gate.kafka.internals import follow_moved_brokers, refresh_metadata
 from gate.kafka.reader import LogReader
 from gate.kafka.settings import Settings
 from gate.kafka.topics import logs_of
+from gate.messages.inputs import GUARDED
 from gate.messages.jsontext import fields_of
 from gate.messages.record import Record
-from gate.transport.base import GROUP, GUARDED, Handler, Subscription
+from gate.transport.base import GROUP, Handler, Subscription
 from gate.transport.errors import ClientError
 from gate.transport.following import OUTAGES, Survey
 

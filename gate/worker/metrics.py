@@ -45,6 +45,7 @@ _ALERT_CAUSES = {
         "error_above_cap",
         "calibration_restored",
         "outcomes_silent",
+        "effect_unknown",
         "effect_unresolved",
     ),
 }

@@ -73,3 +73,51 @@ def test_without_a_verify_route_an_unknown_effect_goes_straight_to_a_person(open
         "resolve",
         "effect_unknown",
     )
+
+
+def lapses(desk):
+    return [it["evidence"]["why"] for it in desk.log.on("alerts") if it["cause"] == "effect_unknown"]
+
+
+def test_a_release_without_a_result_by_its_deadline_is_unknown_until_the_executor_speaks(desk):
+    released, reported = (desk.credit(5, deadline=desk.now + 30).decision for _ in range(2))
+    desk.credit(5, deadline=desk.now + 30, metadata={"gate.guarded": True})
+    desk.propose(deadline=desk.now + 30)
+    desk.result(reported)
+    desk.restart()
+    assert desk.wait(29) == []
+    out = desk.wait(1)
+    assert out.one("alerts")["evidence"]["decision_id"] == released["decision_id"] and out.decisions == []
+    desk.result(released)
+    assert effects(desk) == [("confirmed", "executor"), ("unknown", "gate"), ("confirmed", "executor")]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "why"),
+    [(None, "erased"), (100, "erased"), (5, "deadline")],
+    ids=["never", "later", "earlier"],
+)
+def test_an_erased_release_without_a_result_is_unknown_once(desk, seconds, why):
+    desk.credit(5, subject="ann", deadline=seconds and desk.now + seconds)
+    desk.wait(10)
+    desk.control("erase", subject="ann")
+    desk.wait(1_000)
+    assert (effects(desk), lapses(desk)) == ([("unknown", "gate")], [why])
+
+
+def test_a_deadline_is_told_where_the_content_has_gone_or_confirmation_is_due_later(open_desk):
+    for desk in (
+        open_desk(content_retention="10s"),
+        open_desk(actions=CONFIRMED, grants=POLICY["grants"][:1]),
+    ):
+        desk.credit(5, deadline=desk.now + 30)
+        assert desk.wait(30).decisions == [] and lapses(desk) == ["deadline"]
+    assert desk.wait(30).verdict == ("verify", "readback", "effect_unconfirmed")
+
+
+def test_every_lapse_has_a_receipt_and_an_hour_has_twenty_warnings(desk):
+    for hour in (1, 2):
+        for _ in range(25):
+            desk.credit(1, deadline=desk.now + 1)
+        desk.wait(3_602)
+        assert (len(effects(desk)), len(lapses(desk))) == (25 * hour, 20 * hour)

@@ -39,7 +39,8 @@ def test_open_cases_end_content_leaves_the_disk_and_others_go_on(open_desk, monk
     assert [it["reason"] for it in desk.log.decisions] == ["erased"] * 3 and not desk.log.on("audit")
     [receipt] = [it for it in desk.log.on("receipts") if it["kind"] == "control"]
     assert receipt["subject"] == subject_digest(NAME) and NAME not in str(desk.log) and not is_on_disk(desk)
-    assert desk.log.one("alerts")["evidence"]["proposal_id"] == doubted["proposal_id"]
+    warned = {it["evidence"]["proposal_id"]: it["cause"] for it in desk.log.on("alerts")}
+    assert warned == {doubted["proposal_id"]: "effect_unresolved", "released": "effect_unknown"}
     assert desk.status()["open_cases"] == 1 and desk.review(other).decision["route"] == "answer"
     assert desk.result(released).one("receipts")["status"] == "confirmed"
     assert desk.outcome("released", True).one("receipts")["status"] == "learned"

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from gate.controller import lapsing
 from gate.controller.case import Case
 from gate.controller.context import FILED, Context, current_version
 from gate.controller.dispatch import dispatch, forget_content
@@ -63,6 +64,7 @@ def _erase(ctx: Context, case: Case) -> None:
         case.proposal = without_content(case.id, case.agent)
         dispatch(ctx, case, proposal, Choice("declined", "abstain", "erased"))
     elif case.phase is Phase.RELEASED and not case.needs_confirmation:
+        lapsing.on_erasure(ctx, case)
         forget_content(case)
         ctx.save(case)
     else:  # nobody could check the effect of an action that is no longer known

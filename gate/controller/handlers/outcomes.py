@@ -3,13 +3,14 @@
 import msgspec
 
 from gate.controller import breaker, threads
-from gate.controller.case import Case, Report, ref_of
+from gate.controller.case import Case, Report
 from gate.controller.context import Context
 from gate.controller.lifecycle import Phase
 from gate.learning.judges import grade_of
 from gate.learning.trace import Labels, Trace
 from gate.learning.verdicts import whole_verdict
 from gate.messages.decode import Refused, decode
+from gate.messages.ids import ref_of
 from gate.messages.inputs import Judgement, Outcome
 from gate.messages.jsontext import canonical
 from gate.messages.problems import suggest

@@ -3,7 +3,7 @@
 import msgspec
 
 from gate.controller.advance import advance
-from gate.controller.case import Case, ref_of
+from gate.controller.case import Case
 from gate.controller.context import Context, current_version
 from gate.controller.dispatch import dispatch
 from gate.controller.handlers.outcomes import join_early
@@ -11,6 +11,7 @@ from gate.controller.lifecycle import OPEN
 from gate.controller.pricing import Choice
 from gate.controller.revision import check_against_policy
 from gate.controller.scoring import scope_of, score_draft
+from gate.messages.ids import ref_of
 from gate.messages.inputs import Cancellation, Proposal
 from gate.messages.jsontext import subject_digest
 from gate.state import Kind
