@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
+from gate import listening as ports
 from gate.console import agents, history, reviewing
 from gate.console.access import Access, Site
 from gate.console.errors import ConsoleError
@@ -25,7 +26,7 @@ Page = Callable[[Visit], Awaitable[web.Response]]
 
 _FORM_BYTES = 8 * 2**20  # the largest proposal, indented and percent-encoded
 _SIGN_IN_BYTES = 4_096
-_STOP_SECONDS = 5.0
+_CONNECTIONS = 512
 _OWN_PAGE = re.compile(r"/(?:(?:cases|audits)/[\w-]+|audits|agents|receipts)?(?:\?[!-~]{0,2000})?", re.ASCII)
 _ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _HEADERS = {
@@ -45,24 +46,24 @@ _log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def listening(
-    link: Link, people: People, site: Site, routes: Iterable[web.RouteDef] = ()
+    link: Link,
+    people: People,
+    site: Site,
+    routes: Iterable[web.RouteDef] = (),
+    connections: int = _CONNECTIONS,
 ) -> AsyncIterator[str]:
     """Serve and notify until the block ends, and give the address to open. `routes` come before the pages."""
     targets = targets_from_environment()
     app = _application(Console(link, Access(site, people)), routes)
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=_STOP_SECONDS)
-    await runner.setup()
-    notifying: list[asyncio.Task[None]] = []
-    try:
-        await web.TCPSite(runner, site.host, site.port, backlog=1_024).start()
-        url = site.url or str(URL.build(scheme="http", host=site.host, port=runner.addresses[0][1]))
-        notifying += [asyncio.create_task(notify(link, it, url.rstrip("/"))) for it in targets]
-        yield url
-    finally:
-        for task in notifying:
-            task.cancel()
-        await asyncio.gather(*notifying, return_exceptions=True)
-        await runner.cleanup()
+    async with ports.listening(app, site.host, site.port, ports.room_for(connections)) as port:
+        url = site.url or str(URL.build(scheme="http", host=site.host, port=port))
+        notifying = [asyncio.create_task(notify(link, it, url.rstrip("/"))) for it in targets]
+        try:
+            yield url
+        finally:
+            for task in notifying:
+                task.cancel()
+            await asyncio.gather(*notifying, return_exceptions=True)
 
 
 async def until_stopped() -> None:

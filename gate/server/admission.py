@@ -1,5 +1,6 @@
 """Who is calling, and whether there is room for the request."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -7,7 +8,12 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from gate.console.people import People, Person
+from gate.listening import room_for
 from gate.server.errors import ApiError
+
+_OTHER_CONNECTIONS = 64
+
+_log = logging.getLogger(__name__)
 
 
 class Bounds(NamedTuple):
@@ -15,6 +21,18 @@ class Bounds(NamedTuple):
     """Requests a second for each caller, and the size of a burst."""
     waiters: int = 1_000
     """Requests that are open at once. One caller may have half of them."""
+
+    @property
+    def connections(self) -> int:
+        """As many again for the messages that end a wait, and some for pages and probes."""
+        return 2 * self.waiters + _OTHER_CONNECTIONS
+
+    def fitted(self) -> "Bounds":
+        """To the files that this process may open."""
+        waiters = max((room_for(self.connections) - _OTHER_CONNECTIONS) // 2, 2)
+        if waiters < self.waiters:
+            _log.warning("only %d requests can wait at once; raise `ulimit -n` for more", waiters)
+        return self._replace(waiters=waiters)
 
 
 class Admission:

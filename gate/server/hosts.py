@@ -42,9 +42,9 @@ class Front(NamedTuple):
         """Until SIGINT or SIGTERM."""
         stopped = asyncio.create_task(until_stopped())
         try:
-            async with listening(
-                link, self.people, self.site, routes(link, api, Admission(self.people, self.bounds), metrics)
-            ) as url:
+            bounds = self.bounds.fitted()
+            handlers = routes(link, api, Admission(self.people, bounds), metrics)
+            async with listening(link, self.people, self.site, handlers, bounds.connections) as url:
                 self.on_ready(url)
                 await stopped
         finally:

@@ -6,17 +6,19 @@ import gc
 import logging
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import faust
+from aiohttp import web
 from faust.app.base import BootStrategy
 from mode import Service
 
 from gate.kafka.errors import StreamError
 from gate.kafka.internals import follow_moved_brokers
 from gate.kafka.settings import WorkerSettings
+from gate.listening import listening
 from gate.messages.jsontext import encode
 from gate.plugins import load_plugins
 from gate.policy.load import Edition
@@ -26,6 +28,7 @@ from gate.worker.group import Member
 from gate.worker.metrics import CONTENT_TYPE
 
 _STOP_SECONDS = 10.0
+_CONNECTIONS = 128  # for probes and Prometheus; the partitions need the other files
 _ALLOCATIONS_PER_COLLECTION = 50_000  # a batch's objects live until its commit, so sooner finds nothing
 
 _log = logging.getLogger(__name__)
@@ -54,13 +57,11 @@ class _MemberService(Service):  # type: ignore[misc]
             self.failure.set_result(error)
 
 
-def _build_app(
-    settings: WorkerSettings, policy: Policy, folder: Path, member: Member, service: Service
-) -> faust.App:
+def _build_app(settings: WorkerSettings, policy: Policy, folder: Path, service: Service) -> faust.App:
     class Boot(BootStrategy):  # type: ignore[misc]
         def server(self) -> list[Service]:
             # Faust would start our services last, and decisions must not wait for the monitors' group.
-            first = [*self.web_server(), service]
+            first = [service]
             rest = [it for it in super().server() if it not in first] if settings.slow_monitors else []
             return first + rest
 
@@ -71,41 +72,36 @@ def _build_app(
     app = App(
         monitor_group(settings),
         datadir=folder / "faust",
-        web_bind=settings.host,
-        web_port=settings.port,
-        web_tables_enabled=False,
-        web_router_enabled=False,
+        web_enabled=False,
         **settings.faust_arguments(),
     )
-    _add_pages(app, member)
     if settings.slow_monitors:
         add_monitor_agents(app, settings, list(policy.monitors.slow.values()))
     return app
 
 
-def _add_pages(app: faust.App, member: Member) -> None:
-    async def health(view: Any, request: Any) -> Any:
-        return view.text("ok\n")
+def _pages(member: Member) -> web.Application:
+    async def health(request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
 
-    async def readiness(view: Any, request: Any) -> Any:
+    async def readiness(request: web.Request) -> web.Response:
         reasons = member.not_ready()
-        return view.text("\n".join(reasons or ["ready"]) + "\n", status=503 if reasons else 200)
+        return web.Response(text="\n".join(reasons or ["ready"]) + "\n", status=503 if reasons else 200)
 
-    async def metrics(view: Any, request: Any) -> Any:
+    async def metrics(request: web.Request) -> web.Response:
         await member.refresh_status()
-        return view.bytes(member.metrics.render(), headers={"Content-Type": CONTENT_TYPE})
+        return web.Response(body=member.metrics.render(), headers={"Content-Type": CONTENT_TYPE})
 
-    async def status(view: Any, request: Any) -> Any:
+    async def status(request: web.Request) -> web.Response:
         await member.refresh_status()
-        return view.bytes(encode(member.status()), content_type="application/json")
+        return web.Response(body=encode(member.status()), content_type="application/json")
 
-    for path, page in {
-        "/healthz": health,
-        "/readyz": readiness,
-        "/metrics": metrics,
-        "/status": status,
-    }.items():
-        app.page(path)(page)
+    pages, app = (
+        {"/healthz": health, "/readyz": readiness, "/metrics": metrics, "/status": status},
+        web.Application(),
+    )
+    app.add_routes(web.get(path, page) for path, page in pages.items())
+    return app
 
 
 async def serve(settings: WorkerSettings, edition: Edition, folder: Path) -> None:
@@ -117,7 +113,7 @@ async def serve(settings: WorkerSettings, edition: Edition, folder: Path) -> Non
     with _locked(folder):
         member = Member(settings, edition, load_plugins(), folder)
         service = _MemberService(member)
-        app = _build_app(settings, edition.policy, folder, member, service)
+        app = _build_app(settings, edition.policy, folder, service)
         gc.freeze()  # or each full collection stalls decisions for a tenth of a second to walk the imports
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         running = asyncio.create_task(_run(app, member, settings))
@@ -137,14 +133,21 @@ async def serve(settings: WorkerSettings, edition: Edition, folder: Path) -> Non
 async def _run(app: faust.App, member: Member, settings: WorkerSettings) -> None:
     """Ends only by raising."""
     await member.check_topics()  # first, or Faust's consumer may make a broker create what is missing
-    try:
-        await app.start()
-    except OSError as error:
-        raise StreamError(f"cannot listen on {settings.host}:{settings.port}: {error.strerror}") from error
-    except Exception as error:
-        raise StreamError(f"the slow monitors cannot start: {error}") from error
-    while not app.should_stop:  # noqa: ASYNC110 (Faust has no event for a crash)
-        await asyncio.sleep(1)
+    async with AsyncExitStack() as stack:
+        try:
+            await stack.enter_async_context(
+                listening(_pages(member), settings.host, settings.port, _CONNECTIONS)
+            )
+        except OSError as error:
+            raise StreamError(
+                f"cannot listen on {settings.host}:{settings.port}: {error.strerror}"
+            ) from error
+        try:
+            await app.start()
+        except Exception as error:
+            raise StreamError(f"the slow monitors cannot start: {error}") from error
+        while not app.should_stop:  # noqa: ASYNC110 (Faust has no event for a crash)
+            await asyncio.sleep(1)
     raise StreamError(f"the Faust application stopped: {app.crash_reason!r}")
 
 

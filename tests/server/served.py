@@ -41,10 +41,11 @@ def credit(amount, **fields):
 class Served:
     """Embedded, unless it is given a cluster. With `beside`, it shares that server's callers."""
 
-    def __init__(self, folder, rules=RULES, *flags, kafka=None, beside=None, **variables):
+    def __init__(self, folder, rules=RULES, *flags, kafka=None, beside=None, files=None, **variables):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.state, self.port = folder, folder / "state", free_port()
         self.url, self.process = f"http://127.0.0.1:{self.port}", None
+        self._limit = ["prlimit", f"--nofile={files}:{files}"] if files else []
         self.people = beside.people if beside else folder / "people.yaml"
         self.tokens = (
             beside.tokens
@@ -87,7 +88,7 @@ class Served:
 
     def start(self):
         with (self.folder / "serve.log").open("a") as log:
-            command = [sys.executable, "-m", "gate", *map(str, self._arguments)]
+            command = [*self._limit, sys.executable, "-m", "gate", *map(str, self._arguments)]
             self.process = subprocess.Popen(command, env=self.environment, cwd=ROOT, stdout=log, stderr=log)
 
         def is_ready():
