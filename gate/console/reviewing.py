@@ -8,6 +8,7 @@ from aiohttp import web
 
 from gate.console import forms
 from gate.console.claims import claims_of, edits_of, is_first_draft, listed_claims, scored_claims, sources_of
+from gate.console.doubts import doubts_about
 from gate.console.errors import BadForm
 from gate.console.history import history_page
 from gate.console.index import PAGE_ROWS
@@ -17,11 +18,13 @@ from gate.console.link import send, soon
 from gate.console.queue import Filter, OpenCase, Queue
 from gate.console.text import words
 from gate.console.visit import Notice, Visit, trouble
+from gate.messages.jsontext import canonical, digest_of
 from gate.transport.errors import ClientError
 
 EFFECT_SECONDS = 3.0
 _READING_SECONDS = 10.0
 _CLOSED = "This case is no longer open: it was decided, edited or has expired."
+_ASKS_FIRST = "Nothing was sent yet. Change your verdict, or tick the box beside it and send it again."
 _NOT_A_REVIEWER = "Only a reviewer may give a verdict or a label."
 
 
@@ -64,6 +67,11 @@ async def decide_case(visit: Visit) -> web.Response:
         label = None if case.is_effect else forms.label_of(visit.form, case.decision)
     except BadForm as error:
         return _case_page(visit, case, Notice("bad", str(error)), code=422)
+    if doubts := doubts_about(review, label, case.decision["proposal"]):
+        # The answer holds for this very verdict, so a form that was changed since is asked about afresh.
+        meant = digest_of(canonical([review, label]))
+        if visit.form.get("meant") != meant:
+            return _case_page(visit, case, Notice("warn", _ASKS_FIRST), code=422, doubts=doubts, meant=meant)
     answer = await send(visit.link, person, "reviews", review | {"reviewer": person.name})
     if "error" in answer:
         return _case_page(visit, case, trouble(answer, "verdict"), code=409)
@@ -148,13 +156,16 @@ def _news(visit: Visit, case: OpenCase | None) -> Json:
     return {"case": case, "id": id, "readers": _other_readers(visit, id), "is_lost": is_lost}
 
 
-def _case_page(visit: Visit, case: OpenCase, *notices: Notice, code: int = 200) -> web.Response:
+def _case_page(
+    visit: Visit, case: OpenCase, *notices: Notice, code: int = 200, **values: object
+) -> web.Response:
     decision, index = case.decision, visit.link.index
     about = decision["agent"], decision["proposal_id"]
     return visit.page(
         "case",
         *notices,
         code=code,
+        **values,
         **case._asdict(),
         **_news(visit, case),
         only=Filter.of(visit.request.query),

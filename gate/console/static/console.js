@@ -21,6 +21,7 @@ function hint(id) {
 function takeAsProse() {
   if (!one("#typing")) return;
   for (const it of all("[data-keys] [type=radio]")) it.checked = it.defaultChecked;
+  for (const it of all("[name=meant]")) it.checked = false;
   hint("typing");
 }
 
