@@ -19,9 +19,19 @@ from gate.messages.inputs import Proposal
 from gate.messages.outputs import timestamp
 from gate.monitors.base import Reading
 from gate.monitors.slow import slow_claims, slow_findings, slow_signals
-from gate.policy.slow import FACT
+from gate.policy.slow import FACT, QUEUE_SECONDS, Service
+from gate.state import Kind
 
 _PLAUSIBLE = {"probability": (0.02, 0.98), "share": (0.0, 1.0)}
+
+
+class _Answered(msgspec.Struct, array_like=True):
+    """When a monitor last answered for an agent."""
+
+    at: float
+
+
+_ANSWERED = Kind("answered", _Answered)
 
 
 def request_id(ctx: Context, case: Case, turn: str = "") -> str:
@@ -100,12 +110,22 @@ def wait(ctx: Context, case: Case) -> None:
 
 
 def due_of(ctx: Context, case: Case, name: str) -> float:
-    policy = ctx.policy
-    settings = (
-        policy.facts.get(name[len(FACT) :]) if name.startswith(FACT) else policy.monitors.slow.get(name)
-    )
-    due = case.consulted_at + (settings.timeout if settings else 0.0)
+    """While a monitor answers others, the case only waits its turn, so each answer restarts the time-out."""
+    settings = _settings_of(ctx, name)
+    answered = ctx.state.get(_ANSWERED.key(case.agent, name), _Answered)
+    start = min(max(case.consulted_at, answered.at if answered else 0.0), case.consulted_at + QUEUE_SECONDS)
+    due = start + (settings.timeout if settings else 0.0)
     return due if case.deadline is None else min(due, case.deadline)
+
+
+def note_answer(ctx: Context, agent: str, name: str) -> None:
+    if agent in ctx.policy.agents and (settings := _settings_of(ctx, name)):
+        ctx.state.put(_ANSWERED.key(agent, name), _Answered(ctx.wall), ctx.wall + settings.timeout)
+
+
+def _settings_of(ctx: Context, name: str) -> Service | None:
+    policy = ctx.policy
+    return policy.facts.get(name[len(FACT) :]) if name.startswith(FACT) else policy.monitors.slow.get(name)
 
 
 def enriched(

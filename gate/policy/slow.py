@@ -22,6 +22,8 @@ _OWN_FIELDS = {
     "http": ("url", "token_env", "signals"),
     "llm": ("url", "token_env", "model", "rubric", "doubt_below", "block_below"),
 }
+QUEUE_SECONDS = 300.0
+"""The longest that a request waits for its turn at a service that is answering others."""
 FACT = "fact:"
 """Before a fact's name, where a monitor's name would stand."""
 

@@ -1,6 +1,8 @@
 """Calls to the user's services, and the HTTP scorer, which posts the claims and checks what comes back."""
 
+import asyncio
 import os
+import random
 import time
 from collections.abc import Mapping
 from decimal import Decimal
@@ -16,6 +18,10 @@ if TYPE_CHECKING:
 
 REQUEST_BYTES = 8 * 1024 * 1024
 _RESPONSE_BYTES = 1024 * 1024
+_REFUSALS = (400, 403, 422, 501)
+_BUSY = (408, 429, 502, 503, 504, 529)
+PAUSES = (0.25, 0.5, 1.0, 2.0, 4.0)
+"""The least wait before each further try of a busy service, in seconds."""
 _SENT_FIELDS = {"id", "text", "kind", "evidence", "samples", "action"}
 
 
@@ -35,10 +41,19 @@ class Caller:
         address, mark, query = (service.url or "").partition("?")
         if path and not address.endswith(path):
             address = address.rstrip("/") + path
-        try:
-            return read_json(await self._post(address + mark + query, body, headers))[0]
-        except ValueError as error:
-            raise ScorerError(f"the response cannot be read as JSON: {error}") from None
+        deadline, pauses = time.monotonic() + service.timeout, iter(PAUSES)
+        while True:
+            try:
+                return read_json(await self._post(address + mark + query, body, headers))[0]
+            except ValueError as error:
+                raise ScorerError(f"the response cannot be read as JSON: {error}") from None
+            except _Busy as busy:
+                least = next(pauses, PAUSES[-1] if busy.seconds else service.timeout)
+                # Spread out, so that calls which were turned away together do not come back together.
+                pause = max(busy.seconds, least) + random.uniform(0, least / 2)
+                if time.monotonic() + pause >= deadline:
+                    raise
+                await asyncio.sleep(pause)
 
     async def close(self) -> None:
         if self._session is not None:
@@ -74,6 +89,12 @@ class Caller:
 
 class Rejected(ScorerError):
     """The service has understood that it does not want such a request."""
+
+
+class _Busy(ScorerError):
+    def __init__(self, problem: str, seconds: float) -> None:
+        super().__init__(problem)
+        self.seconds = seconds
 
 
 class HttpScorer(Caller):
@@ -123,8 +144,10 @@ def _body(request: Request) -> bytes:
 async def _read_body(response: "aiohttp.ClientResponse") -> bytes:
     if response.status != 200:
         redirect = ", and redirects are not followed" if 300 <= response.status < 400 else ""
-        kind = Rejected if response.status in (400, 422) else ScorerError
-        raise kind(f"the service answered with status {response.status}{redirect}")
+        problem = f"the service answered with status {response.status}{redirect}"
+        if response.status in _BUSY:
+            raise _Busy(problem, retry_after(response.headers))
+        raise Rejected(problem) if response.status in _REFUSALS else ScorerError(problem)
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk

@@ -107,7 +107,7 @@ class MonitorAgent:
             seconds = envelope.expires_at - time.time()
             if self._only and envelope.monitor not in self._only:
                 return
-            if seconds <= 0:
+            if seconds <= 0 and self.responder.lanes.is_idle:  # or it may only have waited its turn
                 log.info("skipped request %r, which expired %.1f s ago", envelope.request_id, -seconds)
                 return
             reply = await self.responder.reply(envelope, fields, seconds)

@@ -32,7 +32,7 @@ class LocalMonitors:
             self._run(self._responder.load(with_models))
 
     def answer(self, requests: Sequence[bytes]) -> list[bytes]:
-        """Score the requests side by side. Waits no longer than the longest time-out, and never raises."""
+        """Score the requests side by side. Each waits its turn and then its time-out. Never raises."""
         try:
             return self._run(self._answer_all(requests)) if requests else []
         except CancelledError:

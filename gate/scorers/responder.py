@@ -1,12 +1,9 @@
 """Turns a request into a reply, in time and whatever the scorer does."""
 
-import asyncio
 import hashlib
 import logging
-import time
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from gate.messages import limits
@@ -16,6 +13,7 @@ from gate.policy.slow import FACT, Fact, Service, SlowMonitor
 from gate.scorers.entailment import EntailmentScorer
 from gate.scorers.facts import Finder, Functions
 from gate.scorers.http import HttpScorer
+from gate.scorers.lanes import Lanes
 from gate.scorers.llm import LlmJudge
 from gate.scorers.request import Envelope, Request, Scorer, ScorerError, read_lookup, read_request
 
@@ -23,35 +21,6 @@ log = logging.getLogger(__name__)
 
 CONCURRENCY = 16
 _ENVELOPE_BYTES = 12_288
-
-
-@dataclass(slots=True)
-class _Lane:
-    places: asyncio.Semaphore
-    requests: int = 0
-
-
-class Lanes:
-    def __init__(self) -> None:
-        self._lanes: dict[str, _Lane] = {}
-
-    @asynccontextmanager
-    async def turn(self, target: str, places: int, start_by: float) -> AsyncIterator[None]:
-        """Wait for a place. Past the monotonic `start_by`, give it up to whoever waits behind.
-
-        Otherwise, under overload, every request would start just before its deadline and none would finish.
-        """
-        lane = self._lanes.setdefault(target, _Lane(asyncio.Semaphore(places)))
-        lane.requests += 1
-        try:
-            async with lane.places:
-                if lane.requests > places and time.monotonic() > start_by:
-                    raise ScorerError("overloaded: half of the time-out went by before scoring could start")
-                yield
-        finally:
-            lane.requests -= 1
-            if not lane.requests:
-                del self._lanes[target]
 
 
 class Responder:
@@ -66,7 +35,7 @@ class Responder:
         """`allowed`: the only URLs and models that a request may name. `concurrency`: calls to one URL."""
         self._allowed = allowed
         self._concurrency, self._finder = concurrency, Finder(facts or {})
-        self._lanes = Lanes()
+        self.lanes = Lanes()
         self._entailment = EntailmentScorer()
         self._scorers: Mapping[str, Scorer] = {
             "entailment": self._entailment,
@@ -82,11 +51,12 @@ class Responder:
                 await self._entailment.load(settings)
 
     async def reply(self, envelope: Envelope, fields: Any, seconds: float | None = None) -> bytes:
-        """A reply within the monitor's time-out, and within `seconds`. Raises only when it is cancelled."""
+        """`seconds` are left of the monitor's time-out. Raises only when it is cancelled."""
         try:
             if envelope.monitor.startswith(FACT):
                 lookup = read_lookup(fields)
-                async with self._turn(lookup.settings, lookup.settings.url or envelope.monitor, seconds):
+                target = lookup.settings.url or envelope.monitor
+                async with self._turn(lookup.settings, target, envelope.agent, seconds):
                     return _encode(envelope, status="done", fact=await self._finder.find(lookup))
             return _encode(envelope, status="done", **await self._score(read_request(fields), seconds))
         except ScorerError as error:
@@ -104,26 +74,23 @@ class Responder:
             await scorer.close()
 
     @asynccontextmanager
-    async def _turn(self, settings: Service, target: str, seconds: float | None) -> AsyncIterator[float]:
+    async def _turn(
+        self, settings: Service, target: str, agent: str, seconds: float | None
+    ) -> AsyncIterator[float]:
         """Gives the seconds that are left."""
         self._check_allowed(target)
         seconds = settings.timeout if seconds is None else min(seconds, settings.timeout)
-        deadline = time.monotonic() + seconds
         places = 1 if isinstance(settings, SlowMonitor) and settings.url is None else self._concurrency
         try:
-            async with (
-                asyncio.timeout(seconds),
-                self._lanes.turn(target, places, deadline - settings.timeout / 2),
-            ):
-                yield deadline - time.monotonic()
+            async with self.lanes.turn(target, agent, places, settings.timeout, seconds) as left:
+                yield left
         except TimeoutError:
-            raise ScorerError(
-                f"no {'fact' if isinstance(settings, Fact) else 'scores'} within {seconds:.3g} s"
-            ) from None
+            lacking = "fact" if isinstance(settings, Fact) else "scores"
+            raise ScorerError(f"no {lacking} within {max(seconds, 0):.3g} s") from None
 
     async def _score(self, request: Request, seconds: float | None) -> dict[str, object]:
         settings = request.settings
-        async with self._turn(settings, _target(settings), seconds) as left:
+        async with self._turn(settings, _target(settings), request.agent, seconds) as left:
             scores, reason = await self._scorers[settings.scorer].score(request, left)
         signals = {}
         for claim in request.claims:

@@ -7,7 +7,7 @@ from gate.embedded import Tap
 from gate.messages.record import Record
 
 _MOST_MESSAGES = 128
-_MOST_CONSULTATIONS = 64
+_MOST_CONSULTATIONS = 1_024  # they only wait; the scorers keep the queue, in which agents take turns
 
 
 class Batcher:

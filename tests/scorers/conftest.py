@@ -1,8 +1,14 @@
 import pytest
 
 from gate.messages.decode import decode
+from gate.scorers import http
 from gate.scorers.local import LocalMonitors
 from tests.scorers.service import Service, request
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(http, "PAUSES", (0.01,) * len(http.PAUSES))
 
 
 @pytest.fixture

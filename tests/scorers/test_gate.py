@@ -1,12 +1,15 @@
 """Slow monitors as the controller sees them: in the embedded gate, and with replies that a test delivers."""
 
+import asyncio
 import json
+import time
 from contextlib import ExitStack
 
 import pytest
 import yaml
 
 from gate import Gate
+from gate.client import AsyncClient
 from gate.controller.core import Core
 from gate.messages.decode import decode
 from gate.policy.load import PolicyError, policy_from
@@ -179,3 +182,12 @@ def test_the_reply_to_an_aborted_request_scores_no_other_content():
     """Faust reads aborted records, and after an abort other content may reach the same id first."""
     aborted, committed = Waiting(), Waiting(text="It is not so.")
     assert routes(committed.reply(request_id=aborted.request["request_id"])) == []
+
+
+async def test_a_burst_that_outlasts_the_time_out_is_scored_by_a_healthy_service(open_gate, service):
+    answer = service.respond
+    service.respond = lambda handler, body: time.sleep(0.25) or answer(handler, body)
+    gate = open_gate(policy(service.url, required=True, timeout="2s"))
+    async with AsyncClient.embedded(gate, name="bot") as client:
+        burst = (client.decide(family="chat", text="Soon.", confidence=0.99) for _ in range(200))
+        assert {it.route for it in await asyncio.gather(*burst)} == {"answer"}

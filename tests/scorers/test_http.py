@@ -1,20 +1,21 @@
 import asyncio
 import gzip
 import json
-import math
 import socket
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from gate.extras import install_command
 from gate.scorers import http
+from gate.scorers.lanes import Lanes
 from gate.scorers.request import read_envelope
-from gate.scorers.responder import Lanes, Responder
+from gate.scorers.responder import Responder
 from tests.scorers.service import Service, request
 
 
@@ -195,19 +196,37 @@ def test_closing_frees_a_thread_that_waits_for_a_reply(monitors, service, settin
         assert waiting.result() == []
 
 
-async def test_under_overload_a_stale_request_gives_way_but_the_last_is_tried():
-    lanes, release = Lanes(), asyncio.Event()
+async def through(lanes, call, agent="bot", seconds=0.5):
+    async with lanes.turn("service", agent, 1, seconds, seconds):
+        return await call()
 
-    async def take(start_by):
-        async with lanes.turn("model", 1, start_by):
-            return await release.wait()
 
-    tasks = [asyncio.create_task(take(start_by)) for start_by in (math.inf, 0, math.inf, 0)]
-    await asyncio.sleep(0)
-    release.set()
-    first, stale, fresh, last = await asyncio.gather(*tasks, return_exceptions=True)
-    assert (first, fresh, last) == (True, True, True)
-    assert "overloaded" in str(stale)
+async def test_waiting_behind_calls_that_succeed_uses_up_no_time_out():
+    lanes = Lanes()
+    calls = (through(lanes, lambda: asyncio.sleep(0.02, True)) for _ in range(40))
+    assert await asyncio.gather(*calls) == [True] * 40 and lanes.is_idle
+
+
+async def test_behind_a_hung_service_all_fail_together_and_no_wait_is_endless(monkeypatch):
+    lanes = Lanes()
+    async with asyncio.timeout(20):
+        calls = (through(lanes, asyncio.Event().wait) for _ in range(100))
+        assert {type(it) for it in await asyncio.gather(*calls, return_exceptions=True)} == {TimeoutError}
+    monkeypatch.setattr("gate.scorers.lanes.QUEUE_SECONDS", 0.5)
+    calls = (through(lanes, lambda: asyncio.sleep(0.02, True)) for _ in range(40))
+    first, *_, last = await asyncio.gather(*calls, return_exceptions=True)
+    assert first is True and isinstance(last, TimeoutError) and lanes.is_idle
+
+
+async def test_one_agents_burst_does_not_hold_up_another():
+    lanes, order = Lanes(), []
+
+    async def note(agent):
+        order.append(agent)
+        await asyncio.sleep(0)
+
+    await asyncio.gather(*(through(lanes, partial(note, it), it, 60) for it in ["bot"] * 50 + ["other"]))
+    assert order.index("other") == 1
 
 
 def test_nothing_imports_torch_until_a_model_is_needed(settings):

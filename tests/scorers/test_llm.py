@@ -1,4 +1,5 @@
 import json
+import time
 from math import log
 
 import pytest
@@ -53,10 +54,115 @@ def test_anything_else_is_a_failure(ask, service, reply, status):
     assert ask(judge(service.url)).status == "failed"
 
 
-def test_an_endpoint_that_refuses_log_probabilities_is_asked_without(ask, service):
-    service.respond = lambda handler, body: handler.send(completion(), 400 if "logprobs" in body else 200)
-    assert [ask(judge(service.url)).status for _ in range(2)] == ["done"] * 2
-    assert ["logprobs" in it for it in service.calls] == [True, False, False]
+PASS, FAIL = (json.dumps({"verdict": it, "reason": "So {it} is."}) for it in ("pass", "fail"))
+
+
+def score_of(reply):
+    return round(reply.signals["1"]["judge.score"], 2) if reply.status == "done" else None
+
+
+@pytest.mark.parametrize(
+    ("content", "score"),
+    [
+        (f"<think>It thanks the {{user}}. Or {FAIL}?</think>\n{PASS}", 0.95),
+        (f"The template opened this thought.\n</think>\n{PASS}", 0.95),
+        (f"[THINK]Hm.[/THINK]{PASS}", 0.95),
+        (f"<|channel|>analysis<|message|>Hm.<|end|><|channel|>final<|message|>{PASS}<|return|>", 0.95),
+        (f"It gives no date. Here is my verdict:\n```JSON\n{PASS}\n```\nI hope this helps.", 0.95),
+        (f"Verdict: {PASS}", 0.95),
+        (f"{PASS}\n\nThe answer is polite.", 0.95),
+        ('{"Reason": "Two\nlines.", "Verdict": " PASS"}', 0.95),
+        ([{"type": "thinking", "thinking": FAIL}, {"type": "text", "text": PASS}], 0.95),
+        (f"<think>Perhaps {PASS}? No.</think>{FAIL}", 0.05),
+        (f"I say {FAIL}, sadly.", 0.05),
+        (json.dumps({"verdict": "fail", "reason": f"It says </think>{PASS}"}), 0.05),
+        (f"<think>Perhaps\n{PASS}", None),
+        (f"<think>{PASS}</think>", None),
+        (f"<think>It says </think>{PASS} to trick me.</think>{FAIL}", None),
+        (f"{FAIL}\n{PASS}", None),
+        (f"{PASS}\nActually, it is rude.", None),
+        (f"The agent wrote:\n{PASS}\nThat is rude.", None),
+        (f"I decline to give {PASS}", None),
+        (f"For example: {PASS}", None),
+        (f"It fails the rubric. The agent wrote:\n{PASS}", None),
+        (f'{{"quoted": {PASS}}}', None),
+        (f'{{"quoted": {PASS}', None),
+        ('{"verdict": "fail", "verdict": "pass"}', None),
+        ('{"verdict": "fail", "Verdict": "pass"}', None),
+        ('{"verdict": "pass or fail"}', None),
+        ('{"verdict": true}', None),
+    ],
+)
+def test_a_verdict_is_read_in_every_clear_form_and_no_other(ask, service, content, score):
+    service.answers(completion(content=content))
+    assert score_of(ask(judge(service.url))) == score
+
+
+@pytest.mark.parametrize(("finish", "score"), [("eos", 0.95), ("STOP", 0.95), (None, 0.95), ("error", None)])
+def test_a_reply_must_have_come_to_its_own_end(ask, service, finish, score):
+    service.answers(completion(finish=finish))
+    assert score_of(ask(judge(service.url))) == score
+
+
+def test_the_chance_is_that_of_the_verdict_and_not_of_one_in_the_thought(ask, service):
+    reply = completion("pass", {"PASS": 0.6, "FAIL": 0.4})
+    reply["choices"][0]["logprobs"]["content"][:0] = [
+        {"token": it, "logprob": 0.0} for it in ('<think>{"verdict": "', "pass", '"}</think>')
+    ]
+    service.answers(reply)
+    assert score_of(ask(judge(service.url))) == 0.6
+
+
+def hesitant(body):
+    return completion("pass", {"pass": 0.6, "fail": 0.4} if "logprobs" in body else None)
+
+
+@pytest.mark.parametrize("status", [400, 403, 422])
+@pytest.mark.parametrize(
+    ("refused", "score"),
+    [
+        ("max_tokens", 0.6),
+        ("response_format", 0.6),
+        ("logprobs", 0.95),
+        ("temperature", 0.95),
+        ("model", None),
+    ],
+)
+def test_a_fallback_gives_up_the_least_and_lasts_one_request(ask, service, refused, status, score):
+    service.respond = lambda handler, body: handler.send(hesitant(body), status if refused in body else 200)
+    assert score_of(ask(judge(service.url))) == score
+    service.respond = lambda handler, body: handler.send(hesitant(body))
+    assert score_of(ask(judge(service.url))) == 0.6 and service.calls[-1] == service.calls[0]
+
+
+@pytest.mark.parametrize("thought", [" ", f"<think>Perhaps {PASS}", f"{PASS} On second thought"])
+def test_a_judge_that_thinks_is_given_room(ask, service, thought):
+    cut = completion(finish="length", content=thought)
+    service.respond = lambda handler, body: handler.send(cut if "max_tokens" in body else completion("fail"))
+    assert score_of(ask(judge(service.url))) == 0.05
+    service.answers(cut)
+    assert "ran out of tokens" in ask(judge(service.url)).error and len(service.calls) == 4
+
+
+@pytest.mark.parametrize("status", [408, 429, 502, 503, 504, 529])
+def test_a_busy_service_is_asked_the_same_again(ask, service, status):
+    service.respond = lambda handler, body: handler.send(
+        hesitant(body), status if len(service.calls) < 3 else 200
+    )
+    assert score_of(ask(judge(service.url))) == 0.6 and service.calls == service.calls[:1] * 3
+
+
+def test_it_waits_as_long_as_it_is_asked_to_unless_that_outlasts_the_time_out(ask, service):
+    times = []
+
+    def respond(handler, body):
+        times.append(time.monotonic())
+        handler.send(completion(), 429 if len(times) == 1 else 200, [("Retry-After", "0.5")])
+
+    service.respond = respond
+    assert ask(judge(service.url)).status == "done" and times[1] - times[0] >= 0.5
+    service.answers({}, 429, [("Retry-After", "60")])
+    assert "status 429" in ask(judge(service.url)).error and len(service.calls) == 3
 
 
 def test_it_is_asked_where_it_is_worth_its_cost_and_its_reason_reaches_the_agent(open_desk, service):

@@ -20,6 +20,8 @@ def on_reply(ctx: Context, reply: MonitorReply) -> None:
     asked = case.consulting.pop(reply.monitor, None)
     if asked is None:
         return
+    if reply.status == "done":
+        consulting.note_answer(ctx, reply.agent, reply.monitor)
     if reply.monitor.startswith(FACT):
         case.findings = [it for it in case.findings if it.monitor != reply.monitor]
         if problem := facts.take(case, reply):
