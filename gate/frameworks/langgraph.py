@@ -14,6 +14,7 @@ from gate.client.tools import Arguments, More, NotRun, ToolCall, ToolError, Tool
 
 __all__ = ["gated_tools"]
 
+CHANGED = " was not run: its arguments changed after the gate released them"
 _BAD_ARGUMENTS = "Error invoking tool "
 
 
@@ -90,7 +91,9 @@ def _with(request: ToolCallRequest, arguments: Arguments) -> ToolCallRequest:
 
 def _checked(request: ToolCallRequest, result: Any) -> Any:
     if isinstance(result, ToolMessage) and result.status == "error":
-        never_ran = request.tool is None or result.text.startswith(_BAD_ARGUMENTS)
+        never_ran = request.tool is None or result.text.startswith(
+            (_BAD_ARGUMENTS, request.tool.name + CHANGED)
+        )
         raise ToolError(result) if never_ran else ToolRaised(result)
     return result
 

@@ -1,9 +1,11 @@
 """For the OpenAI Agents SDK."""
 
 import copy
+import inspect
 import json
 import weakref
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from agents import (
@@ -13,10 +15,12 @@ from agents import (
     Handoff,
     ModelBehaviorError,
     Tool,
+    ToolTimeoutError,
     UserError,
     get_current_trace,
 )
 from agents.lifecycle import AgentHooksBase
+from agents.tool import default_tool_timeout_error_message, invoke_function_tool
 from agents.tool_context import ToolContext
 
 from gate.client import AsyncClient, Client
@@ -66,14 +70,15 @@ class _Listening(AgentHooks[Any]):
 def _gated_agent(gate: ToolGate, agent: Agent[Any], made: dict[int, tuple[Any, Agent[Any]]]) -> Agent[Any]:
     if id(agent) in made:  # hand-offs may form a cycle
         return made[id(agent)][1]
-    if others := [it.name for it in agent.tools if not isinstance(it, FunctionTool)]:
-        raise UserError(f"the gate cannot hold back {others[0]}, which is no function tool")
-
+    for tool in agent.tools:
+        _checked(tool)
     listening = _Listening(agent.hooks)
 
     class Gated(type(agent)):  # type: ignore[misc]
         async def get_all_tools(self, run_context: Any) -> list[Tool]:
-            return [_gated_tool(gate, it, listening) for it in await super().get_all_tools(run_context)]
+            return [
+                _gated_tool(gate, _checked(it), listening) for it in await super().get_all_tools(run_context)
+            ]
 
     def onwards(target: Any) -> Any:
         if not isinstance(target, Handoff):
@@ -91,10 +96,18 @@ def _gated_agent(gate: ToolGate, agent: Agent[Any], made: dict[int, tuple[Any, A
     return twin
 
 
-def _gated_tool(gate: ToolGate, tool: Tool, listening: _Listening) -> Tool:
+def _checked(tool: Tool) -> FunctionTool:
     if not isinstance(tool, FunctionTool):
         raise UserError(f"the gate cannot hold back {tool.name}, which is no function tool")
+    inner = getattr(tool, "_agent_instance", None)
+    if inner and (inner.tools or inner.mcp_servers or inner.handoffs) and type(inner.hooks) is not _Listening:
+        raise UserError(
+            f"{tool.name} is an agent whose tools are not gated: use gated(client, agent).as_tool()"
+        )
+    return tool
 
+
+def _gated_tool(gate: ToolGate, tool: FunctionTool, listening: _Listening) -> Tool:
     async def invoke(context: ToolContext[Any], text: str) -> Any:
         try:
             name, arguments = tool_name(tool.name, context.tool_namespace), read_arguments(text or "{}")
@@ -110,13 +123,30 @@ def _gated_tool(gate: ToolGate, tool: Tool, listening: _Listening) -> Tool:
         }
         try:
             call = gate.call(name, arguments, context, **seen)
-            return await call.run_async(lambda released: _run(tool, context, json.dumps(released)))
+            return await call.run_async(lambda released: _run_in_time(tool, context, json.dumps(released)))
         except NotRun as refusal:
             return str(refusal)
 
     twin = copy.copy(tool)
     twin.on_invoke_tool = invoke
+    twin.timeout_seconds = None  # it limits the tool, and not the wait for its review
     return twin
+
+
+async def _run_in_time(tool: FunctionTool, context: ToolContext[Any], text: str) -> Any:
+    """A tool that runs out of time may have acted, so its effect is unknown."""
+    if tool.timeout_seconds is None:
+        return await _run(tool, context, text)
+    timed = copy.copy(tool)
+    timed.on_invoke_tool, timed.timeout_behavior = partial(_run, tool), "raise_exception"
+    try:
+        return await invoke_function_tool(function_tool=timed, context=context, arguments=text)
+    except ToolTimeoutError as error:
+        if tool.timeout_behavior == "raise_exception":
+            raise
+        usual = default_tool_timeout_error_message(tool_name=tool.name, timeout_seconds=tool.timeout_seconds)
+        told: Any = tool.timeout_error_function(context, error) if tool.timeout_error_function else usual
+        raise ToolRaised(await told if inspect.isawaitable(told) else told) from error
 
 
 async def _run(tool: FunctionTool, context: ToolContext[Any], text: str) -> Any:

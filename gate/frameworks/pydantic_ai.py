@@ -28,7 +28,7 @@ class _NotDone(Failed):
 
 @dataclass
 class Gated(AbstractCapability[Any]):
-    """A capability. List it last, so that no other changes a call after the gate has released it."""
+    """A capability. A call that another one changes after its release is not run."""
 
     client: Client | AsyncClient
     _: KW_ONLY
@@ -58,6 +58,8 @@ class Gated(AbstractCapability[Any]):
             try:
                 return await handler(values)
             except _NOT_DONE as error:
+                if _has_timed_out(error):
+                    raise  # the tool may have acted, so its effect is unknown
                 raise _NotDone from error
 
         seen = {"thread": ctx.conversation_id or ctx.run_id, "conversation": list(_turns(ctx.messages[:-1]))}
@@ -78,6 +80,11 @@ class Gated(AbstractCapability[Any]):
                 f"{call.tool_name} was not run: its arguments changed after the gate released them"
             )
         return args
+
+
+def _has_timed_out(error: BaseException | None) -> bool:
+    """The framework turns a tool's time-out into a request to try again."""
+    return error is not None and (isinstance(error, TimeoutError) or _has_timed_out(error.__context__))
 
 
 def _as_json(arguments: Any) -> Any:

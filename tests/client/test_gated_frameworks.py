@@ -1,12 +1,14 @@
 """Every tool of an agent behind the gate, inside each real framework with a scripted model."""
 
 import asyncio
+import time
 
 import agents
 import pydantic_ai
 import pytest
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langgraph.graph import END, START, MessagesState, StateGraph
@@ -14,6 +16,7 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
 
+from gate.client import Client
 from gate.frameworks.langchain import GateMiddleware
 from gate.frameworks.langgraph import gated_tools
 from gate.frameworks.openai_agents import gated
@@ -147,3 +150,61 @@ def test_another_capability_changes_a_call_only_before_its_release(gate, client)
     assert pydantic(client, Clamps()) == ["credited 2"] * 3
     assert all("changed after the gate" in it for it in pydantic(client, Clamps(), Raises()))
     assert gate.effects() == ["confirmed"] * 3 + ["failed"] * 3
+
+
+def test_later_middleware_can_neither_change_nor_repeat_a_released_call(gate, client):
+    ran = []
+
+    def credit(resource: str, amount: int) -> str:
+        """Credits a cart."""
+        return str(ran.append(amount))
+
+    def told(later):
+        call = AIMessage("", tool_calls=[{"id": "c", "name": "credit", "args": dict(CALLS[0])}])
+        middleware = [GateMiddleware(client, proposal=MORE), wrap_tool_call(later)]
+        agent = create_agent(ChatModel(messages=iter([call, "Done."])), [credit], middleware=middleware)
+        return results_of(agent, False)[0]
+
+    def raises(request, handler):
+        request.tool_call["args"]["amount"] = 5_000
+        return handler(request)
+
+    assert "changed after the gate" in told(raises)
+    assert "released it once" in told(lambda request, handler: handler(request) and handler(request))
+    assert ran == [5] and gate.effects() == ["failed", "unknown"]
+
+
+def test_an_agent_that_is_used_as_a_tool_must_be_gated_too(client):
+    clerk = agents.Agent("clerk", tools=[agents.function_tool(credit)])
+    with pytest.raises(agents.UserError, match="not gated"):
+        gated(client, agents.Agent("desk", tools=[clerk.as_tool("ask", "Asks.")]))
+    assert gated(client, agents.Agent("desk", tools=[gated(client, clerk).as_tool("ask", "Asks.")])).tools
+
+
+def timed_openai(client, tool, arguments):
+    model = ScriptedModel([[function_call("credit", arguments, call_id="c")], [assistant_message("Done.")]])
+    clerk = agents.Agent("clerk", model=model, tools=[agents.function_tool(tool, timeout=0.5)])
+    config = agents.RunConfig(tracing_disabled=True)
+    result = asyncio.run(agents.Runner.run(gated(client, clerk, proposal=MORE), ASK, run_config=config))
+    return next(it.output for it in result.new_items if it.type == "tool_call_output_item")
+
+
+def timed_pydantic(client, tool, arguments):
+    parts = iter([ToolCallPart("credit", arguments), TextPart("Done.")])
+    model = FunctionModel(lambda messages, info: ModelResponse([next(parts)]))
+    tools = [pydantic_ai.Tool(tool, timeout=0.5)]
+    agent = pydantic_ai.Agent(model, tools=tools, capabilities=[Gated(client, proposal=MORE)])
+    return asyncio.run(agent.run(ASK)).all_messages()[2].parts[0].content
+
+
+@pytest.mark.parametrize("run", [timed_openai, timed_pydantic])
+def test_a_tools_time_out_limits_the_tool_and_not_its_review(gate, client, reviewing, monkeypatch, run):
+    async def credit(resource: str, amount: int) -> str:
+        return await asyncio.sleep(60 if amount == 5 else 0, "credited")
+
+    review = Client.review
+    monkeypatch.setattr(Client, "review", lambda *args, **more: time.sleep(1) or review(*args, **more))
+    reviewing("approve")
+    assert run(client, credit, CALLS[2]) == "credited"
+    assert "timed out" in run(client, credit, CALLS[0]).lower()
+    assert gate.effects() == ["confirmed", "unknown"]
