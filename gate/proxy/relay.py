@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,17 +12,16 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, jsonrpc_message_adapter
 
 from gate.client.tools import Arguments, NotRun, ToolError, ToolGate
+from gate.proxy.conversation import Conversation, Json
+from gate.proxy.sessions import NOT_SENT
 from gate.proxy.upstream import Routing
-
-Json = dict[str, Any]
 
 PROGRESS_SECONDS = 2.0
 _MOST_CALLS = 256
-_MOST_TURNS = 200
-_TURN_CHARACTERS = 64_000
 _MOST_REQUESTS = 10_000
 _INPUT_SECONDS = 600.0
-_READS = ("resources/read", "prompts/get")
+_READS = ("resources/read", "resources/list", "prompts/get", "tasks/result", "completion/complete")
+_NOT_RUN = (INVALID_PARAMS, METHOD_NOT_FOUND, NOT_SENT)
 _CLOSED = (anyio.ClosedResourceError, anyio.BrokenResourceError)
 
 _log = logging.getLogger(__name__)
@@ -58,7 +56,7 @@ class Relay:
         self._awaiting_input: dict[str, _Call] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._methods: dict[str | int, str] = {}
-        self._turns: deque[Json] = deque(maxlen=_MOST_TURNS)
+        self._conversation = Conversation()
         self._routing = Routing()
 
     async def run(self, from_client: Any, from_server: Any) -> bool:
@@ -103,6 +101,7 @@ class Relay:
         else:
             if method and "id" in message and len(self._methods) < _MOST_REQUESTS:
                 self._methods[message["id"]] = method
+            self._conversation.add_answer(message.get("result"))
             await self._send_up(message)
 
     async def _on_call(self, request: Json) -> None:
@@ -112,6 +111,8 @@ class Relay:
         elif call := self._awaiting_input.pop(_continuation(params, params.get("requestState")), None):
             self._calls[request["id"]] = call
             call.retries.put_nowait(request)
+            for answer in it.values() if isinstance(it := params.get("inputResponses"), dict) else ():
+                self._conversation.add_answer(answer)
         elif len(self._tasks) >= _MOST_CALLS:
             await self._refuse(
                 request, f"{params['name']} was not run: {_MOST_CALLS} calls are open already."
@@ -131,7 +132,7 @@ class Relay:
         if "method" not in message and (method := self._methods.pop(id, None)) and "result" in message:  # type: ignore[arg-type]
             self._routing.learn(method, message["result"])
             if method in _READS:
-                self._remember(method, message["result"], has_failed=False)
+                self._conversation.add_reply(method, message)
         elif message.get("method") == "notifications/progress":
             token = params.get("progressToken")
             before = sum(it.progress for it in self._calls.values() if it.meta.get("progressToken") == token)
@@ -151,7 +152,7 @@ class Relay:
 
         try:
             gated = self._gate.call(
-                name, arguments, None, conversation=list(self._turns), traceparent=traceparent
+                name, arguments, None, conversation=self._conversation.turns(), traceparent=traceparent
             )
             reply = await gated.run_async(run)
         except NotRun as refusal:
@@ -164,8 +165,7 @@ class Relay:
             waiting.cancel()
             if self._calls.get(call.request["id"]) is call:
                 del self._calls[call.request["id"]]
-        self._turns.append({"role": "assistant", "tool_calls": [{"name": name, "arguments": arguments}]})
-        self._remember(name, reply.get("result") or {}, has_failed="error" in reply)
+        self._conversation.add_call(name, arguments, reply)
         await self._send_down(reply)
 
     async def _run(self, call: _Call, released: Arguments) -> Json:
@@ -184,7 +184,7 @@ class Relay:
             if result.get("resultType") != "input_required":
                 break
             await self._ask_for_input(call, reply)
-        if result.get("isError") or reply.get("error", {}).get("code") in (INVALID_PARAMS, METHOD_NOT_FOUND):
+        if result.get("isError") or reply.get("error", {}).get("code") in _NOT_RUN:
             raise ToolError(reply)
         if "error" in reply:
             raise _Unclear("the server answered with an error", reply)
@@ -211,15 +211,6 @@ class Relay:
             }
             call.progress += 1
             await self._send_down({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})
-
-    def _remember(self, name: str, result: Json, *, has_failed: bool) -> None:
-        has_failed = has_failed or bool(result.get("isError"))
-        text = "\n".join(_texts(result)) or json.dumps(result.get("structuredContent", ""))
-        turn = {"role": "tool", "name": name, "content": text[:_TURN_CHARACTERS], "error": has_failed}
-        if name.isprintable() and 0 < len(name) <= 200:
-            self._turns.append(turn | {"cut": len(text) > _TURN_CHARACTERS})
-        else:  # such a name would spoil every later proposal
-            self._turns.pop()
 
     async def _refuse(self, request: Json, text: str) -> None:
         await self._send_down(_refusal(request, text))
@@ -250,13 +241,3 @@ def _refusal(request: Json, text: str) -> Json:
 
 def _continuation(params: Json, state: Any) -> str:
     return json.dumps([params["name"], params.get("arguments") or {}, state], sort_keys=True)
-
-
-def _texts(value: Any) -> list[str]:
-    """Of a tool's content, a resource's contents or a prompt's messages."""
-    if isinstance(value, list):
-        return [text for item in value for text in _texts(item)]
-    if not isinstance(value, dict):
-        return []
-    within = [value.get(it) for it in ("content", "contents", "messages", "resource")]
-    return [value["text"]] if isinstance(value.get("text"), str) else _texts(within)

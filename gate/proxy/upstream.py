@@ -12,7 +12,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared import inbound
 from mcp_types import PROTOCOL_VERSION_META_KEY
 
+from gate.proxy.sessions import SessionKeeper
+
 _CONNECT_SECONDS = 30.0
+_EVENT_BYTES = 64 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,13 @@ class Upstream:
         if self.url:
             timeout = httpx2.Timeout(_CONNECT_SECONDS, read=None)  # a tool takes as long as it takes
             async with (
-                httpx2.AsyncClient(headers=self.headers, timeout=timeout) as http,
-                streamable_http_client(self.url, http_client=http) as streams,
+                SessionKeeper(headers=self.headers, timeout=timeout) as http,
+                streamable_http_client(
+                    self.url,
+                    http_client=http,
+                    max_sse_event_size=_EVENT_BYTES,
+                    keep_open_on_network_error=True,
+                ) as streams,
             ):
                 yield streams
             return

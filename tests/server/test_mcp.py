@@ -5,7 +5,7 @@ import json
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import mcp
@@ -110,11 +110,11 @@ async def test_a_published_server_behind_the_gate(filesystem, tmp_path):
 
 
 @contextmanager
-def upstream(over):
+def upstream(over, port=None):
     if over == "stdio":
         yield ["--", *SHOP]
         return
-    port = free_port()
+    port = port or free_port()
     process = subprocess.Popen([*SHOP, str(port)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
     def listens():
@@ -151,6 +151,22 @@ async def test_exactly_the_released_arguments_run_and_the_rest_passes_through(em
             embedded.review(await next_review(embedded), "edit", action=action)
             assert "does not fit" in (await call).content[0].text
     assert [it["status"] for it in embedded.receipts(kind="effect")][-2:] == ["confirmed", "failed"]
+
+
+async def test_the_proxy_outlives_a_server_that_stops_and_starts_again(embedded):
+    port, arguments = free_port(), {"resource": "cart/1", "amount": 5}
+    with ExitStack() as first:
+        target = first.enter_context(upstream("http", port))
+        async with proxy(embedded, "--family", "chat", *target, mode="legacy") as client:
+            assert not (await client.call_tool("credit", arguments)).is_error
+            first.close()
+            with pytest.raises(mcp.MCPError, match="cannot reach the MCP server"):
+                await client.call_tool("credit", arguments)
+            with upstream("http", port):
+                result = await client.call_tool("credit", arguments | {"amount": 6})
+    assert result.content[0].text.startswith("credited [6.0]")
+    effects = [it["status"] for it in embedded.receipts(kind="effect")]
+    assert effects[-3:] == ["confirmed", "failed", "confirmed"]
 
 
 def test_nothing_runs_while_the_gate_is_down_or_by_a_side_door(embedded, tmp_path):
