@@ -76,6 +76,26 @@ def test_a_denial_passes_the_backlogs_of_every_partition_and_of_forwarded_work(k
     assert worker.metric("gate_consumer_lag_records", topic="forwarded") > 10_000
 
 
+@pytest.mark.parametrize(
+    ("stricter", "reason"),
+    [
+        ({"actions": {"pay": {"consequence": "low", "verify": "required"}}}, "verification_required"),
+        ({"agents": {BOT: {"max_error": 0.0001}, AGENTS[1]: {}, "new": {"shadow": True}}}, "max_error"),
+        ({"families": {"chat": {"consequence": "low", "requires_evidence": True}}}, "no_evidence"),
+    ],
+    ids=["verify", "max_error", "requires_evidence"],
+)
+def test_whatever_is_not_known_to_loosen_passes_6_000_proposals(kafka, stricter, reason):
+    kafka.create_topics(1)
+    loose = policy(grants=[GRANT], routes={"human": {"cost": 2}, "verify": {"cost": 1}})
+    pile_up(kafka, 6_000, payment if "actions" in stricter else harmless)
+    later(kafka, "control", command("tighten", "set_policy", policy=loose | stricter | {"revision": 1}))
+    kafka.worker(loose)
+    [last] = kafka.wait_for(ROUTES, proposal_id="p5999")
+    assert last["reason"] == reason
+    assert len(kafka.read("answer")) < 2_000  # at most a batch, before the worker has read `control`
+
+
 def forwarded(proposal, offset, partition):
     record = Event(
         1.7e9, 0, "proposals", 0, "proposals", (0, offset), json.dumps(proposal).encode(), ()
