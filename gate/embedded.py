@@ -12,6 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from gate.alert_log import log_unserved_routes
 from gate.controller.core import Core
 from gate.controller.listing import listing
 from gate.controller.rewinding import rewound
@@ -225,6 +226,7 @@ class Gate:
             self._core = core
             if self._on_counts and counts:
                 self._on_counts(counts, time.monotonic() - began)
+            log_unserved_routes(records)
             for watcher in self._watchers:
                 watcher(records)
             if keep:

@@ -11,7 +11,7 @@ from gate.controller.context import Context
 from gate.controller.dispatch import dispatch
 from gate.controller.lifecycle import Phase
 from gate.controller.phrasing import put_into_words
-from gate.controller.pricing import ON_TRIAL, Choice
+from gate.controller.pricing import ON_TRIAL, WANTS, Choice
 from gate.controller.scoring import note_meanings, repair_trace, scope_of
 from gate.controller.weighing import to_person, weigh
 from gate.learning.trace import ReviewCause, Scope, Trace
@@ -122,8 +122,11 @@ def _decide(
 ) -> Choice | None:
     scope = scope_of(ctx, case)
     choice = weigh(ctx, case, case.claims, proposal, ruling, scope)
+    skipped = case.skipped_monitors
     if readings and consulting.ask(ctx, case, proposal, ruling, scope, readings, choice):
         return None
+    if case.skipped_monitors != skipped:
+        choice = weigh(ctx, case, case.claims, proposal, ruling, scope)
     choice = with_required_check(ctx, case, proposal, choice)
     if case.trace is None:
         case.trace = _first_trace(ctx, case, scope, choice)
@@ -191,7 +194,7 @@ def _explore(ctx: Context, choice: Choice, coin: float) -> None:
 
 
 def _review_cause(case: Case, choice: Choice) -> ReviewCause:
-    if choice.reason not in ("least_loss", "max_error", "withdrawn"):
+    if choice.reason not in ("least_loss", "max_error", "withdrawn", *WANTS):
         return "forced"
     if case.round:
         return "after_result"

@@ -43,6 +43,9 @@ class Waiting(msgspec.Struct, array_like=True):
     since: float
     listed_cost: float
     claims: list[str] = []
+    is_check: bool = False
+    """It is the required check of the action, and no other repair."""
+    usual_seconds: float = 0.0
 
 
 class Approval(msgspec.Struct, array_like=True):
@@ -56,6 +59,8 @@ class Check(msgspec.Struct, array_like=True):
     substance: str
     passed: bool
     reason: str | None = None
+    claims: list[str] = []
+    """Those that it was asked about."""
 
 
 class Looked(msgspec.Struct, array_like=True):
@@ -142,6 +147,10 @@ class Case(msgspec.Struct, array_like=True):
     """Under its subject, as it is for as long as it has content."""
     forget_at: float = 0.0
     """Where the content is due to go before the case does: when the case is."""
+    action_check: Check | None = None
+    """The reply to the required check. `check` has that to any other request on `verify`."""
+    rewrites: int = 0
+    """How often the checker has answered the required check with another action."""
 
     @property
     def key(self) -> str:

@@ -57,9 +57,17 @@ def ask(
         candidates = [it for it in readings if it.id in unscored]
         claims = slow_claims(settings, proposal, candidates, is_listed_family=is_listed) if candidates else []
         ids = [claim["id"] for claim in claims]
-        if ids and (
+        if not ids or not (
             settings.required or _is_worth_asking(ctx, case, proposal, ruling, scope, name, ids, choice)
         ):
+            continue
+        if (
+            not settings.required
+            and settings.cost
+            and case.spent + settings.cost > ctx.prices(case).max_spend
+        ):
+            case.skipped_monitors = [*(it for it in case.skipped_monitors if it != name), name]
+        else:
             case.consulting[name], case.consulted_at, case.request_id = ids, ctx.wall, request_id(ctx, case)
             request: dict[str, Any] = {
                 "request_id": case.request_id,
@@ -158,9 +166,7 @@ def _is_worth_asking(
     choice: Choice,
 ) -> bool:
     """Whether the best or the worst that it could say leads to another route, by enough to pay for it."""
-    settings, prices = ctx.policy.monitors.slow[name], ctx.prices(case)
-    if settings.cost and case.spent + settings.cost > prices.max_spend:
-        return False
+    settings = ctx.policy.monitors.slow[name]
     signals, gains, chances = slow_signals(name, settings), [], []
     for is_good in (False, True):
         extreme = {signal_name: _extreme(signal, is_good) for signal_name, signal in signals.items()}
@@ -168,7 +174,8 @@ def _is_worth_asking(
         other = weigh(ctx, case, claims, proposal, ruling, scope)
         if not settings.cost and (other.route, other.operation) != (choice.route, choice.operation):
             return True
-        gains.append(other.options[choice.route].loss - other.options[other.route].loss)
+        # News that bars a cheaper answer is no reason not to ask.
+        gains.append(max(other.options[choice.route].loss - other.options[other.route].loss, 0.0))
         chances.append(prod(it.look.p for it in claims))
     # Good news is as likely as it must be for the two to average to what is believed now.
     good = min(max((case.p_correct - chances[0]) / (chances[1] - chances[0] or 1.0), 0.0), 1.0)

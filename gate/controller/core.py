@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gate.controller import lapsing
+from gate.controller import lapsing, serving
 from gate.controller.case import Case
 from gate.controller.context import CLOCK, Clock, Context, current_version
 from gate.controller.dispatch import dispatch, forget_content
@@ -152,7 +152,7 @@ class Core:
                     "capacity": ctx.policy.review_capacity(agent),
                     "oldest_at": ctx.workload.oldest_review(agent),
                 },
-                "routes": ctx.workload.routes(agent),
+                "routes": ctx.workload.routes(agent, ctx.policy.routes),
                 "learning": ctx.learner.status(agent),
             }
         return {
@@ -185,6 +185,7 @@ class Core:
         case = self._state.get(key, Case)
         assert case is not None
         if not (case.phase is Phase.CLOSED or (case.phase is Phase.RELEASED and not case.needs_confirmation)):
+            serving.saw_timeout(self._ctx, case)
             _ON_TIMEOUT.get(case.phase, effects.on_timeout)(self._ctx, case)
             return
         forget_content(case)

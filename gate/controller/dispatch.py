@@ -11,6 +11,7 @@ from gate.controller.context import Context
 from gate.controller.lifecycle import AWAITS_EFFECT, OPEN, Move, after
 from gate.controller.pricing import Choice
 from gate.controller.receipts import write_receipt
+from gate.controller.serving import OVERDUE_RATIO, hands_over
 from gate.messages.inputs import Proposal
 from gate.messages.outputs import timestamp
 from gate.messages.receipts import ENDINGS
@@ -65,9 +66,16 @@ def _wait(ctx: Context, case: Case, choice: Choice, deadline: float | None) -> N
     routes = ctx.policy.routes
     route = routes.human if choice.route == "human" else routes.repair(choice.route)
     assert route is not None, "a route that the policy lacks is never chosen"
-    case.due = ctx.wall + route.timeout if deadline is None else min(ctx.wall + route.timeout, deadline)
+    usual = ctx.workload.route(case, choice.route).seconds(route.duration or route.timeout, ctx.now)
+    is_check, case.due = choice.checked is not None, ctx.wall + route.timeout
+    if deadline is not None:
+        case.due = min(case.due, deadline)
+        if not is_check and hands_over(ctx, choice.route):  # an overdue repair leaves a person some time
+            case.due = min(case.due, ctx.wall + max((deadline - ctx.wall) / 2, OVERDUE_RATIO * usual))
     listed_cost = at_level(route.cost, ctx.level(case.level))
-    ctx.workload.begin(case, Waiting(choice.route, choice.operation, ctx.wall, listed_cost, choice.claims))
+    ctx.workload.begin(
+        case, Waiting(choice.route, choice.operation, ctx.wall, listed_cost, choice.claims, is_check, usual)
+    )
 
 
 def _end(ctx: Context, case: Case, proposal: Proposal, route: str) -> None:
@@ -85,6 +93,7 @@ def _end(ctx: Context, case: Case, proposal: Proposal, route: str) -> None:
         ctx.out.counts["audit", ctx.label(case.agent)] += 1
     case.draft, case.approvals, case.conversation, case.facts = None, {}, b"", {}
     case.action, case.check, case.resumes = None, None, "decide"
+    case.action_check, case.rewrites = None, 0
     if route == "answer" and not case.shadow:
         case.release_id = case.decision_id
         lapsing.on_release(ctx, case, proposal)

@@ -1,10 +1,12 @@
 """The choice, as a pure function: the core, `gate replay`, `gate evaluate` and `gate lab` all call `choose`.
 
 Each route gets an expected loss. Rules only ever take routes away, and the least loss among the rest wins.
+Declining costs the whole stake unless the policy prices it, so any answer beats it. That must not open the
+gate when help runs out, which is just when things go wrong: see `_Pricing.help_wanted`.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from math import inf
+from math import inf, prod
 from typing import Any, Literal, Self
 
 from msgspec import Struct, field, structs
@@ -17,6 +19,18 @@ from gate.policy.routes import DEFAULT_REPAIRS, ROUTE_OF, Doubt, Repair, at_leve
 
 ON_TRIAL = "on_trial"
 """Suspended, except for exploration, which is how the route can earn its way back."""
+WANTS = {
+    "queue_full": "the review queue is full",
+    "queue_crowded": "the review queue is nearly full",
+    "max_rounds": "it has had the most repairs that the policy allows",
+    "max_spend": "more help would cost more than the policy allows",
+    "futile": "its repair was tried, and changed nothing",
+    "suspended": "its repair route is suspended",
+    "unserved": "nobody serves its repair route",
+    "repair_failing": "its repair route is failing",
+}
+"""Why help that was worth its price cannot be had at that price."""
+_LIKELY_WRONG_BELOW = 0.5
 _TIE_ORDER = {"declined": 0, "answer": 1, "retrieve": 2, "verify": 3, "human": 4}
 
 Branches = Sequence[tuple[float, float]]
@@ -47,6 +61,8 @@ class Version(Struct, frozen=True):
     """What `max_error` adds to the stake of each claim that is released wrong."""
     is_over_cap: bool = False
     has_action: bool = False
+    lacks_score: bool = False
+    """A slow monitor was worth its price, and `max_spend` left no room for it."""
 
 
 class Prices(Struct, frozen=True):
@@ -93,6 +109,8 @@ class Workers(Struct, frozen=True):
     seconds: float = 0.0
     in_flight: int = 0
     barred: str | None = None
+    is_failing: bool = False
+    """Its latest request brought no result."""
 
 
 class Situation(Struct, frozen=True):
@@ -126,10 +144,14 @@ class Choice(Struct):
     wording: dict[str, Any] | None = None
     reworded: bytes | None = None
     """The version that is released, where its wording differs from the case's."""
+    checked: list[str] | None = None
+    """For a required check: the claims that stand for the action."""
 
     @property
     def claims(self) -> list[str]:
         """The claims to repair, or those that a partial answer leaves out."""
+        if self.checked is not None:
+            return self.checked
         option = self.options.get(self.route)
         return option.terms.claims if option else []
 
@@ -141,9 +163,6 @@ def choose(version: Version, prices: Prices, situation: Situation) -> Choice:
     if situation.reviewers:
         human = options["human"] = pricing.human(situation.reviewers)
         fallback, cheapest = fallback if human.barred else min(fallback, human.loss), prices.costs["human"]
-        answer = options["answer"]
-        if version.has_action and human.barred == "too_slow" and human.loss < answer.loss:
-            answer.barred = answer.barred or "too_slow"  # haste must not stand in for a review
     for workers in situation.workers.values():
         cheapest = min(cheapest, workers.cost)
     forced = _forced(pricing.blockers, prices, situation)
@@ -152,9 +171,31 @@ def choose(version: Version, prices: Prices, situation: Situation) -> Choice:
         options[name] = pricing.repair(name, workers, fallback, look_ahead=not (is_fast or forced))
     if forced:
         return impose(forced, options)
-    best = least({name: option.loss for name, option in options.items() if not option.barred})
-    reason = options["answer"].barred or ("low_risk" if is_fast and best == "answer" else "least_loss")
-    return Choice(best, options[best].terms.operation, reason, "fast" if is_fast else "slow", options)
+    answer, best, detail = options["answer"], _best(options), None
+    if best == "declined" or (best == "answer" and (not is_fast or version.lacks_score)):
+        is_likely_wrong = best == "answer" and pricing.is_likely_wrong(answer)
+        if best == "declined" or is_likely_wrong:
+            _offer_while_time_remains(options, options)
+        elif version.has_action:
+            _offer_while_time_remains(options, ["human"])
+        best = _best(options)
+        if best == "answer" and (want := pricing.help_wanted(options, situation, is_likely_wrong)):
+            fault = "is likely to be wrong" if is_likely_wrong else "is worth a review"
+            answer.barred, detail, is_fast = want, f"it {fault}, and {WANTS[want]}", False
+            best = _best(options)
+    reason = answer.barred or ("low_risk" if is_fast and best == "answer" else "least_loss")
+    return Choice(best, options[best].terms.operation, reason, "fast" if is_fast else "slow", options, detail)
+
+
+def _best(options: Mapping[str, Option]) -> str:
+    return least({name: option.loss for name, option in options.items() if not option.barred})
+
+
+def _offer_while_time_remains(options: Mapping[str, Option], routes: Iterable[str]) -> None:
+    """A route's duration is an average. Where the work has no other way out, it may as well try."""
+    for name in routes:
+        if name in options and options[name].barred == "too_slow":
+            options[name].barred = None
 
 
 def refer(forced: Choice, version: Version, prices: Prices, reviewers: Reviewers | None) -> Choice:
@@ -205,6 +246,7 @@ def _forced(blockers: list[Finding], prices: Prices, situation: Situation) -> Ch
 
 def impose(forced: Choice, options: dict[str, Option]) -> Choice:
     """Bar every other route. What needs a person and cannot have one is declined."""
+    _offer_while_time_remains(options, [forced.route])
     for name, option in options.items():
         if name not in (forced.route, "declined"):
             option.barred = forced.reason
@@ -250,6 +292,30 @@ class _Pricing:
             return partial if partial and (whole.barred or partial.loss < whole.loss) else whole
         return whole
 
+    def is_likely_wrong(self, answer: Option) -> bool:
+        released = [it.p for it in self._version.claims if it.id not in answer.terms.claims]
+        return prod(released) < _LIKELY_WRONG_BELOW
+
+    def help_wanted(
+        self, options: Mapping[str, Option], situation: Situation, is_likely_wrong: bool
+    ) -> str | None:
+        """Where the answer wins only because better help is lacking, and must not: one of `WANTS`."""
+        costs, loss = self._prices.costs, options["answer"].loss
+        if "declined" in costs or not (is_likely_wrong or self._version.has_action):
+            return None
+        if "human" in options and costs["human"] + self._prices.review_error * self._whole_stake < loss:
+            return options["human"].barred or "queue_crowded"
+        if not is_likely_wrong:
+            return None
+        for name, workers in situation.workers.items():
+            option = options[name]
+            # The record of a route that is down says nothing of what it is worth when it works.
+            hoped = workers.cost if workers.barred or workers.is_failing else option.loss
+            want = "suspended" if option.barred == ON_TRIAL else option.barred or "repair_failing"
+            if hoped < loss and want in WANTS:
+                return want
+        return "max_spend" if self._version.lacks_score else None
+
     def declined(self) -> Option:
         loss = self._prices.costs.get("declined", self._whole_stake)
         return Option(loss, Terms("abstain", [], loss))
@@ -281,7 +347,8 @@ class _Pricing:
             best.barred = "unsuited"
         else:
             off_offer = "monitor_failed" if self._version.monitor_failed else workers.barred
-            best.barred = self._stopping_rule(workers) or best.barred or off_offer
+            barred = self._stopping_rule(workers) or best.barred or off_offer
+            best.barred = barred or self._too_slow(workers.seconds)  # last, as it alone may be lifted
         return best
 
     def _repair(
@@ -306,6 +373,7 @@ class _Pricing:
             further_cost=further_cost,
             branches=branches,
             fallback=fallback,
+            failing=workers.is_failing,
         )
         return Option(repair_loss(workers.cost + further_cost, branches, fallback), terms)
 
@@ -315,7 +383,7 @@ class _Pricing:
         # The margin lets 0.1 + 0.2 fit a cap of 0.3.
         if self._version.spent + workers.cost > self._prices.max_spend * (1 + 1e-9):
             return "max_spend"
-        return self._too_slow(workers.seconds)
+        return None
 
     def _too_slow(self, seconds: float) -> str | None:
         return "too_slow" if seconds > self._version.seconds_left else None

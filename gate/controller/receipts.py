@@ -5,7 +5,7 @@ from typing import Any, cast
 from gate.authority.conditions import Facts
 from gate.authority.ruling import Ruling
 from gate.controller.case import Case, Scored
-from gate.controller.checking import word_on
+from gate.controller.checking import verified
 from gate.controller.context import Context
 from gate.controller.pricing import Choice
 from gate.controller.scoring import floor_level
@@ -68,7 +68,7 @@ def write_receipt(
         thread=case.thread,
         subject=case.subject,
         facts=_tested(ctx, ctx.facts(case, proposal)) if case.facts else {},
-        verified=check.passed if (check := word_on(case, proposal)) else None,
+        verified=verified(ctx, case, proposal),
         max_error=min(cap for _, cap in caps)
         if (caps := ctx.learner.caps.of(case.agent, case.family))
         else None,

@@ -138,9 +138,7 @@ def _read(ctx: Context, case: Case, proposal: Proposal, *, is_draft: bool) -> li
     failures = breaker.failures(ctx, case)
     assessment = ctx.panel.read(proposal, ctx.now, thread_failures=failures, is_draft=is_draft)
     case.level = ctx.higher(floor_level(ctx, case, proposal), proposal.consequence)
-    case.findings = (
-        assessment.findings + checking.findings(case, proposal) if case.check else assessment.findings
-    )
+    case.findings = assessment.findings + checking.findings(case, proposal)
     case.failed_monitors, case.skipped_monitors = assessment.failed, assessment.skipped
     for monitor in (*assessment.failed, *assessment.skipped):
         ctx.out.counts["monitor_failure", monitor] += 1

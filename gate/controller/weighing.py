@@ -11,7 +11,7 @@ from gate.controller import breaker, pricing
 from gate.controller.case import Case, Scored
 from gate.controller.context import Context
 from gate.controller.pricing import ON_TRIAL, Choice, Claim, Reviewers, Situation, Version, Workers
-from gate.learning.trace import Scope
+from gate.learning.trace import Scope, Standing
 from gate.messages.inputs import Proposal
 from gate.messages.receipts import REPAIR_ROUTES
 from gate.monitors.splitting import uncovered
@@ -31,11 +31,8 @@ def weigh(
                 partial(_outlook, ctx, scope, name),
                 record.seconds(route.duration or route.timeout, ctx.now),
                 record.in_flight,
-                None
-                if name not in standing.suspended
-                else ON_TRIAL
-                if name in standing.on_trial
-                else "suspended",
+                _off_offer(standing, name) or ("unserved" if record.is_resting(ctx.now) else None),
+                record.is_failing,
             )
     approval = ruling if ruling.verdict == "approval" else None
     is_tripped = breaker.is_tripped(ctx, case)
@@ -74,7 +71,14 @@ def _version(
         case.futile,
         inf if case.deadline is None else case.deadline - ctx.wall,
         has_action=has_action,
+        lacks_score=not ctx.policy.monitors.slow.keys().isdisjoint(case.skipped_monitors),
     )
+
+
+def _off_offer(standing: Standing, route: str) -> str | None:
+    if route not in standing.suspended:
+        return None
+    return ON_TRIAL if route in standing.on_trial else "suspended"
 
 
 def _standalone(ctx: Context, case: Case, proposal: Proposal) -> Collection[str]:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from gate.controller.case import Case, Waiting
+from gate.policy.routes import Routes
 from gate.state import Kind, State, parts_of
 
 _QUEUE_BUCKET_SECONDS = 300
@@ -60,6 +61,15 @@ class RouteRecord(msgspec.Struct, array_like=True):
     durations: _FadingMean = msgspec.field(default_factory=_FadingMean)
     extra_costs: _FadingMean = msgspec.field(default_factory=_FadingMean)
     """Real less listed cost, which unlike the cost itself is comparable across levels."""
+    replied_at: float = 0.0
+    is_failing: bool = False
+    """The latest request to end brought no result."""
+    unserved_since: float | None = None
+    rests_until: float = 0.0
+
+    def is_resting(self, now: float) -> bool:
+        """A route that nobody serves gets one request at a time, with a rest after each."""
+        return self.unserved_since is not None and (now < self.rests_until or self.in_flight > 0)
 
     def cost(self, listed: float, now: float) -> float:
         return max(0.0, listed + self.extra_costs.mean(0.0, _LISTED_COST_WEIGHT, now))
@@ -113,6 +123,9 @@ class Workload:
         if done is not None:
             record.done += done
             record.failed += not done
+            record.is_failing = not done
+            if done or now < case.due:
+                record.replied_at, record.unserved_since = now, None
             # A deadline is spent in the queue as well, so a worker's own timing can only lengthen this.
             reported = min(seconds or 0.0, case.due - waiting.since)
             record.durations.add(max(now - waiting.since, reported, 0.0), now)
@@ -121,12 +134,20 @@ class Workload:
             record.extra_costs.add(min(cost, _MOST_COST_RATIO * listed or cost) - listed, now)
         self._shift(case, waiting, record, -1)
 
+    def mark_unserved(self, case: Case, waiting: Waiting, now: float, longest_rest: float) -> None:
+        """The rest is as long as the silence so far, so it doubles with each try."""
+        record = self.route(case, waiting.route)
+        if record.unserved_since is None:
+            record.unserved_since = waiting.since
+        record.rests_until = now + min(now - record.unserved_since, longest_rest)
+        self._state.put(_route_key(case, waiting.route), record)
+
     def oldest_review(self, agent: str) -> float | None:
         """When the oldest open review was asked for, up to five minutes early."""
         queue = QUEUE.get(self._state, agent)
         return min(first for _, first in queue.buckets.values()) if queue else None
 
-    def routes(self, agent: str) -> list[dict[str, Any]]:
+    def routes(self, agent: str, offered: Routes) -> list[dict[str, Any]]:
         rows = []
         for key in self._state.keys(_ROUTE, agent):
             record = self._state.get(key, RouteRecord) or RouteRecord()
@@ -138,6 +159,9 @@ class Workload:
                     "in_flight": record.in_flight,
                     "done": record.done,
                     "failed": record.failed,
+                    "unserved": bool(
+                        record.unserved_since is not None and getattr(offered, parts_of(key)[3])
+                    ),
                     "seconds": durations.total / durations.weight if durations.weight else None,
                     "extra_cost": extra.total / extra.weight if extra.weight else None,
                 }

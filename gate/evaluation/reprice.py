@@ -76,6 +76,7 @@ def reprice(decision: DecisionReceipt, policy: Policy, ruling: Ruling) -> Repric
         surcharge=(decision.terms["answer"].surcharge or 0.0) * is_capped,
         is_over_cap=is_capped and decision.barred.get("answer") == "max_error",
         has_action=decision.action is not None,
+        lacks_score=any(it in policy.monitors.slow for it in decision.skipped_monitors),
     )
     choice = pricing.choose(version, prices, _situation(decision, policy, prices, ruling))
     rule = policy.actions.get(decision.action or "")
@@ -99,14 +100,15 @@ def _situation(decision: DecisionReceipt, policy: Policy, prices: Prices, ruling
     for name in REPAIR_ROUTES:
         if name in prices.costs and (old := decision.terms.get(name)):
             extra = (old.cost or 0.0) - (old.listed_cost or 0.0)
-            is_suspended = decision.barred.get(name) in ("suspended", pricing.ON_TRIAL)
+            barred = decision.barred.get(name)
             workers[name] = Workers(
                 max(prices.costs[name] + extra, 0.0),
                 old.fix or 0.0,
                 old.spoil or 0.0,
                 _outlook(decision, old),
                 old.seconds or 0.0,
-                barred="suspended" if is_suspended else None,
+                barred=barred if barred in ("suspended", pricing.ON_TRIAL, "unserved") else None,
+                is_failing=old.failing,
             )
     rule = decision.barred.get("answer")
     approval = ruling if ruling.verdict == "approval" else None

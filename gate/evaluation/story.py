@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from gate.controller.pricing import WANTS
 from gate.evaluation.losses import differences
 from gate.evaluation.receipts import Outcome
 from gate.evaluation.wording import duration, moment
@@ -37,6 +38,7 @@ _BECAUSE = {
     "denied": "the policy forbids it",
     "no_grant": "no grant covers it",
     "irreversible": "the action cannot be undone",
+    **WANTS,
 }
 _LEARNED = {
     "learned": "The gate learned from it.",

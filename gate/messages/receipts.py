@@ -55,6 +55,7 @@ class Terms(_Part):
     """What a route's expected loss was computed from.
 
     `branches` has the chance of each way in which a repair can come back, and the risk then left.
+    `failing` says that the route's latest request brought no result.
     """
 
     operation: str
@@ -72,6 +73,7 @@ class Terms(_Part):
     fallback: Amount | None = None
     gap_cost: Chance | None = None
     surcharge: float | None = None
+    failing: bool = False
 
 
 class Authority(_Part):

@@ -80,7 +80,8 @@ class RepairRoute(Input):
     timeout: Seconds = 5 * MINUTE
     duration: Seconds | None = None
     """How long the work takes, until the gate has measured it. Where absent, the time-out is assumed."""
-    on_timeout: Literal["decline", "human"] = "decline"
+    on_timeout: Literal["decline", "human"] = "human"
+    """Where a case goes whose result does not come in time. Without the route `human` it is declined."""
 
 
 class HumanRoute(Input):

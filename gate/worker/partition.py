@@ -14,6 +14,7 @@ import msgspec
 from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
+from gate.alert_log import log_unserved_routes
 from gate.controller.core import Core
 from gate.controller.outbox import Outbox
 from gate.kafka.changelog import Attempt, Checkpoint
@@ -268,6 +269,7 @@ class Partition:
             self._unreported = core
             if any(key[0] == "alert" for key in batch.counts):  # whoever hears of it may ask at once
                 self._reported_at = 0.0
+                log_unserved_routes(record for _, record in work.records)
 
         self._report(core)
         host.metrics.attach(number, lambda: self.status or {})

@@ -47,7 +47,7 @@ def test_silence_where_confirmation_is_asked_ends_in_an_alert(open_desk):
     desk.credit(5)
     assert desk.wait(60).verdict == ("verify", "readback", "effect_unconfirmed")
     assert desk.wait(120).verdict == ("human", "resolve", "expired")
-    assert desk.wait(3_600).one("alerts")["cause"] == "effect_unresolved"
+    assert [it["cause"] for it in desk.wait(3_600).on("alerts")] == ["route_unserved", "effect_unresolved"]
     assert effects(desk) == [("unresolved", "gate")]
     assert endings(desk) == ["answer"]
 

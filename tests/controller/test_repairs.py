@@ -80,14 +80,21 @@ def test_repairs_stop_at_the_spending_cap_by_what_they_really_cost(open_desk):
     assert out.receipt["spent"] == 0.7
 
 
-def test_a_repair_that_times_out_is_declined_and_its_late_result_releases_nothing(desk):
+@pytest.mark.parametrize(
+    "routes",
+    [
+        {"retrieve": {"cost": 0.2, "timeout": 30}},
+        POLICY["routes"] | {"retrieve": {"cost": 0.2, "timeout": 30, "on_timeout": "decline"}},
+    ],
+)
+def test_a_time_out_with_no_person_to_go_to_is_declined_and_a_late_result_releases_nothing(open_desk, routes):
+    desk = open_desk(routes=routes)
     asked = doubted(desk)
     assert desk.wait(30).verdict == ("declined", "expire", "expired")
     assert "closed" in desk.result(asked, confidence=0.99).error
 
 
-def test_a_time_out_can_go_to_a_person_who_times_out_in_turn(open_desk):
-    desk = open_desk(routes=POLICY["routes"] | {"retrieve": {"cost": 0.2, "on_timeout": "human"}})
+def test_a_time_out_goes_to_a_person_who_times_out_in_turn(desk):
     doubted(desk)
     assert [(it["route"], it["reason"]) for it in desk.wait(86_400).decisions] == [
         ("human", "expired"),

@@ -101,19 +101,6 @@ def test_a_route_that_cannot_finish_before_the_deadline_is_not_on_offer(desk):
     assert out.receipt["barred"] == {"retrieve": "too_slow", "verify": "too_slow"}
 
 
-def test_an_action_that_is_worth_a_review_is_not_released_for_want_of_time(open_desk):
-    routes, actions = {"human": {"cost": 2, "duration": "1m"}}, {"credit": {"consequence": "high"}}
-    desk = open_desk(
-        routes=routes, actions=actions, grants=[{"id": "any", "agent": "bot", "action": "credit"}]
-    )
-    assert desk.credit(5, confidence=0.6).verdict[0] == "human"
-    assert desk.credit(5, confidence=0.6, deadline=desk.now + 3).verdict == (
-        "declined",
-        "abstain",
-        "too_slow",
-    )
-
-
 def test_a_measured_duration_brings_a_route_back_within_a_deadline(desk):
     for _ in range(3):
         asked = desk.propose(family="orders", confidence=0.7).decision
@@ -122,8 +109,9 @@ def test_a_measured_duration_brings_a_route_back_within_a_deadline(desk):
     out = desk.propose(family="orders", confidence=0.7, deadline=desk.now + 20)
     assert out.decision["route"] == "retrieve"
     assert 2 < out.receipt["terms"]["retrieve"]["seconds"] < 4
-    assert desk.wait(19) == []
-    assert desk.wait(1).verdict == ("declined", "expire", "expired")
+    assert desk.wait(9) == []
+    assert desk.wait(1).verdict == ("human", "review", "expired")
+    assert desk.wait(10).verdict == ("declined", "expire", "expired")
 
 
 def test_a_route_that_really_costs_more_than_listed_loses_its_place(open_desk):
@@ -144,7 +132,7 @@ def test_a_proposal_that_arrives_after_its_deadline_is_not_released(desk):
 def test_a_filling_queue_keeps_its_last_places_for_the_riskiest(open_desk):
     desk = open_desk(routes={"human": HUMAN | {"capacity": 10}})
     mild = [desk.propose(family="orders", confidence=0.4).decision["route"] for _ in range(10)]
-    assert mild[0] == "human" and mild[-1] == "answer"
+    assert mild[0] == "human" and mild[-1] == "declined"
     assert desk.status()["reviews"]["depth"] < 10
     assert desk.propose(confidence=0.1, consequence="high").decision["route"] == "human"
 

@@ -182,7 +182,11 @@ def test_every_timer_in_the_state_folder_still_fires(state):
         assert gate.status()["agents"]["bot"]["open_cases"] == 0
     ended = sorted(it["proposal_id"] for it in out.on("declined"))
     assert ended == ["miscalculated", "overdue-2", "repairing", "reviewing", "scoring"]
-    assert {it["cause"] for it in out.on("alerts")} == {"effect_unresolved", "outcomes_silent"}
+    assert {it["cause"] for it in out.on("alerts")} == {
+        "effect_unresolved",
+        "outcomes_silent",
+        "route_unserved",
+    }
     assert [key for key, (_, due) in entries(state).items() if due is not None] == []
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from gate.controller import breaker, checking, revision
+from gate.controller import breaker, checking, revision, serving
 from gate.controller.advance import advance, expired
 from gate.controller.case import Case, Waiting
 from gate.controller.context import Context, current_version
@@ -45,7 +45,7 @@ def on_result(ctx: Context, result: Result, sent: dict[str, Any]) -> None:
     waiting = _close_round(ctx, case, "done" if is_done else "failed", result.cost, result.seconds)
     revision.replace_version(ctx, case, form)
     if waiting.route == "verify":
-        _note_check(ctx, case, proposal, result)
+        _note_word(ctx, case, proposal, result, waiting, action_changed=action_changed)
 
     def rescore() -> list[Reading] | None:
         follow_policy(ctx, case, proposal)
@@ -62,7 +62,9 @@ def on_result(ctx: Context, result: Result, sent: dict[str, Any]) -> None:
     advance(ctx, case, proposal, score=rescore)
 
 
-def _note_check(ctx: Context, case: Case, proposal: Proposal, result: Result) -> None:
+def _note_word(
+    ctx: Context, case: Case, proposal: Proposal, result: Result, waiting: Waiting, *, action_changed: bool
+) -> None:
     """A required check passes only on a yes. A confidence beside new content is the worker's, in that."""
     entry, is_right = ctx.policy.agents.get(case.agent), result.correct
     if is_right is None and entry and result.confidence is not None and not result.states_content:
@@ -70,20 +72,23 @@ def _note_check(ctx: Context, case: Case, proposal: Proposal, result: Result) ->
     if result.status != "done" or (result.error and is_right):
         is_right = None
     case.verdict = None if result.states_content else is_right
-    if is_right is not None:
-        checking.note(case, proposal, is_right, result.reason)
-    elif checking.is_required(ctx, proposal):
+    if not waiting.is_check:
+        if is_right is not None:
+            checking.note_repair(case, proposal, waiting.claims, is_right, result.reason)
+    elif action_changed:
+        checking.note_rewrite(case, proposal)
+    elif is_right is not None:
+        checking.note_check(case, proposal, is_right, result.reason)
+    else:
         problem = result.error or result.reason or "it sent no correct: true"
-        checking.note(case, proposal, False, f"the checker gave no yes: {problem}")
+        checking.note_check(case, proposal, False, f"the checker gave no yes: {problem}")
 
 
 def on_timeout(ctx: Context, case: Case) -> None:
-    waiting, proposal, trace = _close_round(ctx, case, "expired"), current_version(case), case.trace
-    route = ctx.policy.routes.repair(waiting.route)
-    is_needed = waiting.route == "verify" and checking.is_required(ctx, proposal)
-    if is_needed:
-        checking.note(case, proposal, False, "the checker did not answer in time")
-    elif not (route and route.on_timeout == "human" and trace):
+    waiting, proposal = _close_round(ctx, case, "expired"), current_version(case)
+    if waiting.is_check and checking.is_required(ctx, proposal):
+        checking.note_check(case, proposal, False, "the checker did not answer in time")
+    elif not serving.hands_over(ctx, waiting.route):
         dispatch(ctx, case, proposal, expired(), ctx.rule(case, proposal))
         return
     follow_policy(ctx, case, proposal)
@@ -103,11 +108,15 @@ def _close_round(
     ctx.workload.end(case, ctx.now, None if is_excused else status == "done", cost, seconds)
     case.round += 1
     case.spent += waiting.listed_cost if cost is None else cost
-    case.repair_failed = status != "done"
-    if case.repair_failed:
+    has_failed = status != "done"
+    # A yes about the action does not make up for the repair that the rest was to have.
+    case.repair_failed = has_failed or (waiting.is_check and case.repair_failed)
+    if has_failed:
         case.futile.append(waiting.operation)
-    if case.repair_failed and not is_excused:
-        breaker.count_failure(ctx, case, is_new_attempt=True)
+    if has_failed and not is_excused:
+        # A route that nobody serves is not the thread's fault.
+        if ctx.workload.route(case, waiting.route).unserved_since is None:
+            breaker.count_failure(ctx, case, is_new_attempt=True)
         ctx.learner.saw_result(trace, waiting.route, status, ctx.now)
     return waiting
 
