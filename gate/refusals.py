@@ -11,6 +11,7 @@ _ADVICE = {
     "expired": "No decision came in time. Ask the user whether to try again.",
     "cancelled": "It was cancelled.",
     "no_grant": f"No grant covers these arguments. Keep within a grant if that serves the task. {_ASK}",
+    "may_be_denied": f"It may run a forbidden command. If it does not, write it more plainly. {_ASK}",
     "unlisted_action": f"The policy does not list this tool. {_ASK}",
     "unlisted_agent": "The policy does not list this agent, so no call can pass. Tell the user.",
     "budget_exceeded": "Its budget is used up for now. Tell the user.",

@@ -1,7 +1,8 @@
 """Tests an action's arguments and facts in three-valued logic.
 
 None means that the gate cannot tell: the value is missing, has the wrong type, or is spelt so that an
-executor might read it either way. A grant needs True, and only False escapes a denial.
+executor might read it either way. A grant needs True, and only False escapes a denial. A shell line that
+cannot be told goes to a person instead.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -11,7 +12,8 @@ from functools import partial
 from typing import Any
 
 from gate.authority.patterns import ResourcePattern
-from gate.authority.shell import runs_any, runs_only
+from gate.authority.shell.denials import runs_any
+from gate.authority.shell.grants import runs_only
 from gate.authority.spelling import Alphabet, as_seen, folded, is_legible
 from gate.policy.conditions import EVERY, Bounds, Condition, Step, steps_of
 
@@ -148,6 +150,7 @@ class Check:
             self._steps += (EVERY,)
         self._combine = _any_of if denies else _all_of
         self._present = condition.present
+        self._runs = condition.runs if denies else None
         self._tests: list[_Test] = []
         if condition.is_bounded:
             self._tests.append(partial(_within, condition))
@@ -180,6 +183,13 @@ class Check:
         if self._count.clears_floor(least) and self._count.clears_ceiling(most):
             return True
         return None if self._count.clears_floor(most) and self._count.clears_ceiling(least) else False
+
+    def is_for_a_person(self, arguments: dict[str, Any], facts: Facts) -> bool:
+        """Whether all its values are there, and one is a shell line that may or may not be denied."""
+        if not self._runs or (self._is_of_fact and facts.get(str(self._steps[0])) is None):
+            return False
+        lines = values_at(facts if self._is_of_fact else arguments, self._steps)
+        return all(type(it) is str for it in lines) and any(runs_any(self._runs, it) is None for it in lines)
 
     def _passes(self, value: Any, alphabet: Alphabet) -> Truth:
         if value is Gap.ABSENT and self._present is not None:

@@ -96,7 +96,7 @@ class DenialMatcher:
         self._checks = [Check(condition, denies=True) for condition in denial.when]
 
     def concerns(self, action: str) -> bool:
-        return self._actions is None or self._actions.match(action)
+        return self._actions is None or any(map(self._actions.match, (action, action.rpartition("::")[2])))
 
     def unknowns(self, request: Request, now: float) -> list[str] | None:
         """None if the request escapes the denial; else the fields, if any, that could not be tested."""
@@ -109,6 +109,12 @@ class DenialMatcher:
             if truth is None:
                 fields.append(field)
         return fields
+
+    def is_for_a_person(self, request: Request, unknowns: list[str]) -> bool:
+        return any(
+            it.place in unknowns and it.is_for_a_person(request.arguments, request.facts)
+            for it in self._checks
+        )
 
     def _tests(self, request: Request) -> Iterator[tuple[str, Truth]]:
         resource, amount, floor = request.resource, request.amount, self.denial.above_amount

@@ -52,6 +52,7 @@ class ResourcePattern:
     def __init__(self, pattern: str) -> None:
         self._is_any = pattern in ("*", "**")
         self._is_relative = not pattern.startswith(("/", "**"))
+        self._at_signs = pattern.count("@")
         self._exact = _Segments(pattern + "/*" if pattern.endswith("/**") else pattern)
         loose = loosely(pattern)
         self._flat = Glob(loose + "/*")
@@ -61,6 +62,8 @@ class ResourcePattern:
         """The narrow reading, which permits."""
         if self._is_any:
             return True
+        if 0 < self._at_signs < resource.count("@"):  # `*@example.org` is one address, not a list
+            return False
         # Else `*/passwd` would cover `/passwd`.
         return not (self._is_relative and resource[0] == "/") and self._exact.matches(resource)
 

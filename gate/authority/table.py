@@ -1,6 +1,7 @@
 """The authority table: who may do what. It is default-deny, and knows nothing of confidence."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -90,13 +91,15 @@ class Authority:
             row, request = self._read(proposal, proposal.action, facts or {})
         except Unreadable as error:
             return Ruling("deny", error.args[0], detail=error.args[1])
-        if denial := _denial(row, request, now):
+        denial = _denial(row, request, now)
+        if denial and denial.verdict == "deny":
             return denial
         if (key := _idempotency_key(proposal)) and not self._is_available(key, proposal):
             return Ruling("deny", "repeated_idempotency_key", detail="another proposal holds or has used it")
         if row.rule is _UNLISTED_ACTION:
             return Ruling("approval", "unlisted_action", detail="the policy does not list this action")
-        return _permission(row, self._cover(row, proposal.agent, request, now))
+        permission = _permission(row, self._cover(row, proposal.agent, request, now))
+        return denial._replace(approvals=permission.approvals) if denial else permission
 
     def reserve(self, proposal: Proposal) -> None:
         """Reserve this version's idempotency key until `free` or `spend`."""
@@ -190,17 +193,21 @@ def _idempotency_key(proposal: Proposal) -> tuple[str, str] | None:
 
 
 def _denial(row: _Row, request: Request, now: float) -> Ruling | None:
-    found = {it.denial.id: fields for it in row.denials if (fields := it.unknowns(request, now)) is not None}
+    found = {it: fields for it in row.denials if (fields := it.unknowns(request, now)) is not None}
     if not found:
         return None
-    if certain := tuple(name for name, fields in found.items() if not fields):
-        named = certain[:_MOST_RULES_NAMED]
-        return Ruling("deny", "denied", named, detail=f"by the rule {', '.join(named)}")
-    name, fields = next(iter(found.items()))
-    detail = f"{name} cannot be ruled out: {fields[0]} is missing, of the wrong type or not plainly spelt"
-    return Ruling(
-        "deny", "denied", tuple(found)[:_MOST_RULES_NAMED], detail=detail, is_for_want_of_knowledge=True
-    )
+    if certain := _ids(it for it, fields in found.items() if not fields):
+        return Ruling("deny", "denied", certain, detail=f"by the rule {', '.join(certain)}")
+    if lacking := [it for it, fields in found.items() if not it.is_for_a_person(request, fields)]:
+        name, field = lacking[0].denial.id, found[lacking[0]][0]
+        detail = f"{name} cannot be ruled out: {field} is missing, of the wrong type or not plainly spelt"
+        return Ruling("deny", "denied", _ids(lacking), detail=detail, is_for_want_of_knowledge=True)
+    detail = f"the gate cannot tell whether the shell line runs what {', '.join(_ids(found))} denies"
+    return Ruling("approval", "may_be_denied", _ids(found), detail=detail)
+
+
+def _ids(denials: Iterable[DenialMatcher]) -> tuple[str, ...]:
+    return tuple(it.denial.id for it in denials)[:_MOST_RULES_NAMED]
 
 
 def _permission(row: _Row, cover: _Cover) -> Ruling:

@@ -37,6 +37,7 @@ _BECAUSE = {
     "erased": "its subject was erased",
     "denied": "the policy forbids it",
     "no_grant": "no grant covers it",
+    "may_be_denied": "it may run a command that the policy forbids",
     "irreversible": "the action cannot be undone",
     **WANTS,
 }

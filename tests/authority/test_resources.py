@@ -133,3 +133,12 @@ def test_a_denial_covers_every_respelling_of_what_its_pattern_names(pattern, dat
     compiled = ResourcePattern(pattern)
     assert compiled.covers(path)
     assert all(map(compiled.touches, (path, path.swapcase(), "/" + path, f"{path}/{data.draw(paths)}")))
+
+
+@pytest.mark.parametrize(
+    "to", ["a@else.org,b@example.org", "a@else.org b@example.org", "a@else.org@example.org"]
+)
+def test_a_star_in_an_address_covers_one_address(to):
+    when = {"argument": "to", "like": "*@example.org"}
+    table = Table(actions={"refund": {"extra_characters": " ,"}}, grants=[grant(when=when)])
+    assert [table.reason(arguments={"to": it}) for it in ("b@example.org", to)] == ["granted", "no_grant"]

@@ -198,3 +198,9 @@ def test_the_table_imports_nothing_probabilistic():
         "print([m for m in sys.modules if m.startswith(('numpy', 'gate.learning', 'gate.monitors'))])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_denial_holds_in_every_namespace_and_a_grant_in_none():
+    actions = {name: {} for name in ("crm::find", "crm::refund", "find::all")}
+    table = Table(actions=actions, grants=[grant()], denials=[{"id": "d", "action": "find"}])
+    assert [table.reason(name=it) for it in actions] == ["denied", "no_grant", "no_grant"]
