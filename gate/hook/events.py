@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from gate.hook import DEFAULT_SECONDS, DEFAULT_URL, Json, evidence
+from gate.hook import DEFAULT_SECONDS, DEFAULT_URL, Json, evidence, places
 from gate.hook.calling import Caller, Unanswered
 from gate.hook.session import Session, tail
 from gate.refusals import causes, refusal
@@ -18,6 +18,15 @@ _CONVERSATION_BYTES = 64_000
 _PROPOSAL_BYTES = 250_000
 _MOST_TURNS = 100
 _BRIEF_SECONDS = 5.0
+_HANDLED_EVENTS = (
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "UserPromptSubmit",
+    "Stop",
+    "SessionEnd",
+)
+_EVENTS_WITH_NOTHING_TO_HOLD = ("SessionStart", "SubagentStart", "SubagentStop", "Notification", "PreCompact")
 
 
 def main(arguments: list[str]) -> int:
@@ -33,6 +42,10 @@ def main(arguments: list[str]) -> int:
         )  # for what has no time-out of its own, as a name's lookup
         event = json.loads(sys.stdin.buffer.read(_MOST_EVENT_BYTES))
         name = event["hook_event_name"]
+        if name not in _HANDLED_EVENTS + _EVENTS_WITH_NOTHING_TO_HOLD:
+            raise ValueError(
+                f"it does not know the event {name!a}; `gate hook settings` lists those it takes"
+            )
         caller = Caller(
             options["--url"],
             os.environ.get("GATE_TOKEN", ""),
@@ -76,7 +89,8 @@ class _Hook:
 
     def answer(self, name: str) -> Json | None:
         if name == "PreToolUse":
-            return {"hookSpecificOutput": {"hookEventName": name, **self._before_tool()}}
+            verdict = self._before_tool()
+            return verdict and {"hookSpecificOutput": {"hookEventName": name, **verdict}}
         if name == "Stop":
             return self._before_stop()
         try:
@@ -91,15 +105,19 @@ class _Hook:
             return {"systemMessage": f"gate hook: {error}"}
         return None
 
-    def _before_tool(self) -> Json:
-        tool, arguments = self._event["tool_name"], self._event["tool_input"]
+    def _before_tool(self) -> Json | None:
+        """`allow` skips Claude Code's own prompt, so only a person's approval gives it."""
+        tool, cwd = self._event["tool_name"], str(self._event.get("cwd") or os.getcwd())
         try:
+            arguments = places.as_proposed(tool, self._event["tool_input"], cwd)
             proposal = self._proposal({"action": {"name": tool, "arguments": arguments}})
             decision = self._caller.decide(
                 proposal | {"metadata": {"gate.guarded": True, "cwd": self._event.get("cwd")}}
             )
             if decision["route"] != "answer":
-                return _denial(refusal(tool, decision))
+                is_wide = tool == "Grep" and places.REACHES in arguments
+                advice = " A search that leaves secret files out, by its path or glob, may pass." * is_wide
+                return _denial(refusal(tool, decision) + advice)
             action, id = decision["proposal"].get("action", {}), decision["decision_id"]
             # Authority may have ruled on a resource that an edit added, and that the tool ignores.
             if action.get("name") != tool or action.keys() - {"name", "arguments"}:
@@ -108,12 +126,21 @@ class _Hook:
             self._session.add({"call": self._event.get("tool_use_id"), "decision_id": id})
         except (Unanswered, OSError) as error:
             return _denial(f"{tool} was not run, as the gate could not rule on it: {error}. Tell the user.")
-        released = action.get("arguments", {})
-        allowed = {
-            "permissionDecision": "allow",
-            "permissionDecisionReason": f"Released by the gate ({decision['reason']})",
+        released, is_approved = action.get("arguments", {}), decision["reason"] in ("approved", "edited")
+        if released == arguments and not is_approved:
+            return None
+        verdict: Json = {
+            "permissionDecision": "allow" if is_approved else "ask",
+            "permissionDecisionReason": "A reviewer approved it"
+            if is_approved
+            else "The gate revised this call",
         }
-        return allowed if released == arguments else allowed | {"updatedInput": released}
+        if released != arguments:
+            is_added = places.REACHES not in self._event["tool_input"]
+            verdict["updatedInput"] = {
+                k: it for k, it in released.items() if k != places.REACHES or not is_added
+            }
+        return verdict
 
     def _after_tool(self, *, has_failed: bool) -> None:
         event = self._event

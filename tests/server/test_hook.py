@@ -11,8 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from typer.testing import CliRunner
 
+from gate.authority.table import Authority
 from gate.cli.hook import app
-from gate.hook import evidence
+from gate.hook import evidence, places
+from gate.policy.load import parse_policy
+from gate.state import State
+from gate.store.sqlite import SqliteStore
+from tests.authority.table import NOW, proposal
 from tests.server.served import RULES, Served
 from tests.support.kafka import ROOT, free_port
 
@@ -49,9 +54,8 @@ class Agent:
         return json.loads(done.stdout or "{}")
 
     def ask(self, tool, **arguments):
-        return self.event("PreToolUse", tool_name=tool, tool_input=arguments, tool_use_id="toolu_1")[
-            "hookSpecificOutput"
-        ]
+        reply = self.event("PreToolUse", tool_name=tool, tool_input=arguments, tool_use_id="toolu_1")
+        return reply.get("hookSpecificOutput")
 
     def ran(self, tool, response, **arguments):
         return self.event(
@@ -75,11 +79,7 @@ def test_the_starter_policy_allows_ordinary_work_and_denies_secrets(server):
         ("Bash", {"command": "git status && pytest -q tests/test_2.py", "description": "Test"}),
         ("TodoWrite", {"todos": [{"content": "Fix it", "status": "pending", "id": "1"}]}),
     ):
-        assert agent.ask(tool, **arguments).keys() == {
-            "hookEventName",
-            "permissionDecision",
-            "permissionDecisionReason",
-        }
+        assert agent.ask(tool, **arguments) is None, "the client's own prompt stays"
         assert server.receipts(kind="decision")[-1]["route"] == "answer", tool
     assert agent.ran("TodoWrite", {}) == {} and server.receipts()[-1]["status"] == "confirmed"
     for tool, path in (
@@ -93,6 +93,69 @@ def test_the_starter_policy_allows_ordinary_work_and_denies_secrets(server):
             answer["permissionDecision"] == "deny"
             and "The gate did not let" in answer["permissionDecisionReason"]
         )
+
+
+@pytest.fixture(scope="module")
+def shop(server, tmp_path_factory):
+    folder, outside = server.project / "shop", tmp_path_factory.mktemp("outside")
+    (folder / "deep/node_modules").mkdir(parents=True)
+    for name in (".env", "deep/tls.key", "deep/node_modules/test.pem", ".env.example", "app.py", "settings"):
+        (folder / name).write_text(f"TOKEN=in_{name.rpartition('.')[2]}\n")
+    for link, target in (
+        ("notes", ".env"),
+        ("out", outside),
+        (".env.local", "settings"),
+        ("main.py", "app.py"),
+    ):
+        (folder / link).symlink_to(target)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "ending"),
+    [
+        ("Grep", {"pattern": ".", "path": "shop/.env"}, "denied"),
+        ("Grep", {"pattern": ".", "path": "shop/notes"}, "denied"),
+        ("Grep", {"pattern": "TOKEN"}, "denied"),
+        ("Grep", {"pattern": "IN_KEY$", "-i": True, "path": "shop/deep/"}, "denied"),
+        ("Grep", {"pattern": "[[:alpha:]]=", "path": "shop"}, "denied"),
+        ("Grep", {"pattern": "absent", "glob": ".env*"}, "denied"),
+        ("Grep", {"pattern": "TOKEN", "glob": ".e?v", "type": "py"}, "denied"),
+        ("Grep", {"pattern": "TOKEN", "glob": "**/*.{py,js}"}, "granted"),
+        ("Grep", {"pattern": "TOKEN", "type": "py"}, "granted"),
+        ("Grep", {"pattern": "in_(py|pem|example)", "path": "shop"}, "granted"),
+        ("Grep", {"pattern": "a", "path": "shop/out"}, "no_grant"),
+        ("Glob", {"pattern": "**/*.pem"}, "denied"),
+        ("Glob", {"pattern": "*", "path": "~/.ssh"}, "denied"),
+        ("Glob", {"pattern": "*/../../*"}, "not_canonical"),
+        ("Glob", {"pattern": "../*"}, "no_grant"),
+        ("Glob", {"pattern": "/etc/*"}, "no_grant"),
+        ("Glob", {"pattern": "shop/out/**"}, "no_grant"),
+        ("Glob", {"pattern": "shop/**/*.py"}, "granted"),
+        ("Read", {"file_path": "shop/notes"}, "denied"),
+        ("Read", {"file_path": "shop/.env.local"}, "denied"),
+        ("Read", {"file_path": "shop/.env.example"}, "granted"),
+        ("Read", {"file_path": "shop/main.py"}, "granted"),
+        ("Write", {"file_path": "shop/out/new.txt"}, "no_grant"),
+    ],
+    ids=str,
+)
+def test_searches_and_links_keep_to_the_same_bounds_as_a_read(server, shop, starter, tool, arguments, ending):
+    action = {"name": tool, "arguments": places.as_proposed(tool, arguments, str(server.project))}
+    assert starter.rule(proposal(action, agent="coder"), NOW).reason == ending
+
+
+@pytest.fixture(scope="module")
+def starter(server):
+    text = CliRunner().invoke(app, ["policy", str(server.project)]).stdout
+    return Authority(parse_policy(text.encode()).policy, State(SqliteStore(None)))
+
+
+def test_the_hook_proposes_where_a_call_really_goes(server, shop):
+    agent = Agent(server)
+    assert "leaves secret files out" in agent.ask("Grep", pattern="TOKEN")["permissionDecisionReason"]
+    assert "two ways" in agent.ask("Read", file_path=f"{shop}/out/../app.py")["permissionDecisionReason"]
+    assert agent.ask("Read", file_path=f"{shop}/main.py") is None
 
 
 @pytest.mark.parametrize("verdict", ["approve", "reject", "edit"])
@@ -136,6 +199,7 @@ def test_it_fails_closed_when_the_gate_is_down_or_silent(server):
         ("", ()),
         ("[]", ()),
         ('{"hook_event_name": "PreToolUse"}', ()),
+        ('{"hook_event_name": "BeforeTool", "session_id": "s", "tool_name": "run_shell_command"}', ()),
         ("{}", ("--ulr", "x")),
     ):
         done = server.gate("coder", "hook", *flags, input=text)
@@ -233,7 +297,8 @@ def test_the_printed_settings_work_and_the_call_imports_little(server, tmp_path)
         capture_output=True,
         text=True,
     )
-    assert '"allow"' in done.stdout and hook["timeout"] > 300 and list(tmp_path.iterdir()) == []
+    assert (done.returncode, done.stdout) == (0, "") and server.receipts()[-1]["route"] == "answer"
+    assert hook["timeout"] > 300 and list(tmp_path.iterdir()) == []
     assert not {"typing", "pydantic", "typer", "http.client", "ssl"} & {
         it.split()[-1] for it in done.stderr.splitlines()
     }

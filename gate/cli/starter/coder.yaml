@@ -22,10 +22,10 @@ monitors:
 
 # `invents` lists the arguments that the agent writes itself, and that need no source in the conversation.
 actions:
-  Read: &file {consequence: low, resource_from: file_path, extra_characters: " []()$,À-ÖØ-öø-ÿUNUSUAL", invents: [file_path, content, old_string, new_string]}
+  Read: &file {consequence: low, resource_from: file_path, extra_characters: " []()$,À-ÖØ-öø-ÿUNUSUAL", invents: [file_path, content, old_string, new_string, reaches]}
   Edit: *file
   Write: *file
-  Glob: &search {consequence: low, extra_characters: " []()$,À-ÖØ-öø-ÿUNUSUAL", invents: [pattern, path, glob]}
+  Glob: &search {consequence: low, resource_from: path, extra_characters: " []()$,À-ÖØ-öø-ÿUNUSUAL", invents: [pattern, path, glob, reaches]}
   Grep: *search
   Bash: {consequence: low, invents: [command, description]}
   TodoWrite: &plan {consequence: low, invents: [todos, subject, description, prompt, taskId, query, questions]}
@@ -41,8 +41,7 @@ actions:
 
 grants:
   - {id: project-files, agent: coder, action: [Read, Edit, Write], resource: "PROJECT/**"}
-  - {id: search-here, agent: coder, action: [Glob, Grep], when: {argument: path, present: false}}
-  - {id: search-project, agent: coder, action: [Glob, Grep], when: {argument: path, like: ["PROJECT", "PROJECT/**"]}}
+  - {id: search-project, agent: coder, action: [Glob, Grep], resource: ["PROJECT", "PROJECT/**"]}
   - {id: planning, agent: coder, action: [TodoWrite, TaskCreate, TaskGet, TaskList, TaskUpdate, ToolSearch, AskUserQuestion, EnterPlanMode, Agent, Task]}
   # Tests run the project's code, which the agent can write. A sandbox, not this grant, confines that.
   - id: look-and-test
@@ -54,8 +53,20 @@ grants:
              pytest, "pytest *", python -m pytest, "python -m pytest *", npm test, "go test *", cargo test, make test]
 
 denials:
-  - {id: no-secrets, action: [Read, Edit, Write], resource: ["/**/.env", "/**/.env.*", "/**/.ssh/**", "/**/*.key", "/**/*.pem"]}
-  - {id: hands-off-the-hooks, action: [Edit, Write], resource: ["/**/.claude/**", "/**/.git/**", "/**/.mcp.json"]}
+  - id: no-secrets
+    action: [Read, Edit, Write]
+    resource: &secrets ["/**/.env", "/**/.env/**", "/**/.env.*", "/**/.ssh", "/**/.ssh/**", "/**/*.key", "/**/*.pem"]
+    when: {argument: file_path, unlike: &templates ["/**/.env.example", "/**/.env.sample", "/**/.env.template"]}
+  - {id: no-search-of-secrets, action: [Glob, Grep], resource: *secrets, when: {argument: path, unlike: *templates}}
+  - {id: hands-off-the-hooks, action: [Edit, Write], resource: &hooks ["/**/.claude/**", "/**/.git/**", "/**/.mcp.json"]}
+  # The hook puts a link's target in place of its path. It adds `reaches`, with the link's own name and the
+  # secret files that a search would show.
+  - id: no-secrets-another-way
+    action: [Read, Edit, Write, Glob, Grep]
+    when: [{argument: reaches, present: true}, {argument: "reaches[*]", like: *secrets}]
+  - id: no-hooks-another-way
+    action: [Edit, Write]
+    when: [{argument: reaches, present: true}, {argument: "reaches[*]", like: *hooks}]
 
 audit_seed: "AUDIT_SEED"
 # A new agent's calls are rarely labelled. With reviewers who answer audits, remove this line.
