@@ -5,18 +5,21 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from gate.client.exchange import Exchange, Outgoing, first_of
 from gate.client.messages import Decision
 from gate.messages.jsontext import fields_of
 from gate.messages.record import Record
+from gate.transport.base import AWAITED_UNTIL
 from gate.transport.errors import ClientError, Refused, Unconfirmed, Undecided
 
 DECIDE_SECONDS = 600.0
 GRACE_SECONDS = 3.0
 """For the gate's own `expired` to arrive, and again for its answer to a cancellation."""
 _CANCELLING_SECONDS = 600.0
+_PRESENCE_SECONDS = 20.0
 _RETRY_SECONDS = 1.0
 _ENDINGS = ("answer", "declined")
 
@@ -32,6 +35,7 @@ class Wait:
         self._may_have_arrived = self._was_unconfirmed = self._is_cancel_sent = False
         self._ending: asyncio.Future[Record] = asyncio.get_running_loop().create_future()
         self._refusal: asyncio.Future[Refused] = asyncio.get_running_loop().create_future()
+        self._says_it_waits = unclaimed is not None and exchange.transport.answers_later
         self._caller_left = asyncio.Event()
         self._is_over = self._is_claimed = False
         self._settling: asyncio.Task[None] | None = None
@@ -98,6 +102,14 @@ class Wait:
                 await asyncio.sleep(_RETRY_SECONDS)
             if self._exchange.transport.is_polled:
                 await self._poll()
+            while (
+                self._says_it_waits
+                and not (await asyncio.wait([self._refusal], timeout=_PRESENCE_SECONDS))[0]
+            ):
+                try:
+                    await self._exchange.send(self._stamped())
+                except ClientError as error:
+                    _log.warning("cannot say that proposal %r is still awaited: %s", self._message.id, error)
             raise await asyncio.shield(self._refusal)
         except ClientError as error:
             # A refusal says nothing of an earlier copy.
@@ -115,7 +127,7 @@ class Wait:
         """The gate takes a second copy as a repeat."""
         self._may_have_arrived = True
         try:
-            await self._exchange.send(self._message)
+            await self._exchange.send(self._stamped())
         except ClientError as error:
             self._was_unconfirmed |= isinstance(error, Unconfirmed)
             if isinstance(error, Refused) or not self._was_unconfirmed:
@@ -123,6 +135,15 @@ class Wait:
             _log.warning("will send proposal %r again: %s", self._message.id, error)
             return False
         return True
+
+    def _stamped(self) -> Outgoing:
+        """Nobody else can run a guarded call, so a reviewer must be able to tell that its caller has gone."""
+        if not self._says_it_waits:
+            return self._message
+        record, until = self._message.record, b"%d" % (time.time() + 3 * _PRESENCE_SECONDS)
+        return replace(
+            self._message, record=record._replace(headers=[*record.headers, (AWAITED_UNTIL, until)])
+        )
 
     def _hear(self, record: Record) -> bool:
         if not self._refusal.done() and (refusal := self._message.refusal_in(record)):

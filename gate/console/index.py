@@ -18,7 +18,7 @@ from gate.policy.fields import DAY
 from gate.store.wiping import wipe_if_asked
 
 INDEX_FILE = "console.sqlite"
-TOPICS = ("human", "audit", "alerts", "dead-letter", "receipts")
+TOPICS = ("proposals", "human", "audit", "alerts", "dead-letter", "receipts")
 """Those that no console can do without."""
 PAGE_ROWS = 50
 MOST_ROWS = {"receipts": 200_000, "audits": 10_000, "alerts": 1_000}
@@ -210,6 +210,8 @@ class Index:
             "EXISTS (SELECT 1 FROM cases c WHERE (c.agent, c.proposal) = (versions.agent, versions.proposal))"
         )
         db.execute(f"DELETE FROM versions WHERE stored < ? AND NOT {is_case}", [now - content_seconds])
+        expiry = "SELECT expires FROM versions v WHERE v.decision = work.decision"
+        db.execute(f"DELETE FROM work WHERE route = 'answer' AND ({expiry}) <= ?", [now])
         db.execute("DELETE FROM submitted WHERE time < ?", [now - DAY])
         db.execute("DELETE FROM leases WHERE until < ?", [now - DAY])
         db.execute("DELETE FROM erasures WHERE time < ?", [now - 366 * DAY])

@@ -11,17 +11,21 @@ from sqlite3 import Connection
 from typing import Any
 
 from gate.messages.fields import read_instant
+from gate.messages.ids import ref_of
 from gate.messages.inputs import GUARDED
 from gate.messages.jsontext import encode, read_trusted
 from gate.messages.receipts import ENDINGS, ROUTES
 from gate.messages.record import Record
 from gate.monitors.provenance import values_in
 from gate.store.wiping import ask_for_wipe
+from gate.transport.base import AWAITED_UNTIL
 
 Json = dict[str, Any]
 CaseKey = tuple[str, str]
 
 ID_PREFIX = "console-"
+START = "start answer"
+"""The key of a lease whose holder is the time from which releases are for the executors over HTTP."""
 DUE_SOON_SECONDS = 15 * 60
 OF_CASE = "WHERE agent = ? AND proposal = ?"
 
@@ -30,33 +34,35 @@ _SEARCHED_CHARACTERS = 4_000
 
 
 def reconcile(db: Connection, listing: Iterable[Record]) -> None:
-    """Make the open reviews those of the listing. Where the first records are known, they stay."""
+    """Make the open work that of the listing. Where the first records are known, they stay."""
     listed: dict[str, Json] = {}
+    gone = {decision: case for decision, *case in db.execute("SELECT decision, agent, proposal FROM work")}
     for record in listing:
         value = read_trusted(record.value)
+        gone.pop(value.get("decision_id"), None)
         if value.get("command") == "erase":
             erase(db, value)
-        elif record.topic == "human":
+        elif record.topic == "answer":
+            continue
+        elif record.topic in ROUTES:
             decision = value["decision_id"]
             listed[decision] = value.pop("lapses", {})
             # A state that was started afresh gives the same ids to other decisions.
             query = "DELETE FROM versions WHERE decision = ? AND expires != ?"
             if db.execute(query, (decision, read_instant(value["expires_at"]))).rowcount:
-                db.execute("DELETE FROM waiting WHERE decision = ?", [decision])
+                db.execute(f"DELETE FROM work {OF_CASE}", _key(value))
             if not db.execute("SELECT 1 FROM versions WHERE decision = ?", [decision]).fetchall():
                 db.execute(f"UPDATE cases SET is_forgotten = 0 {OF_CASE}", _key(value))
                 _add_version(db, value, encode(value))
         else:
-            if not db.execute("SELECT 1 FROM waiting WHERE decision = ?", [value["decision_id"]]).fetchall():
+            query = f"SELECT 1 FROM work {OF_CASE} AND decision = ?"
+            if not db.execute(query, (*_key(value), value["decision_id"])).fetchall():
                 _add_decision(db, value, record.value)
             set_approvals(db, value["decision_id"], listed.get(value["decision_id"], {}))
-    gone = [row for row in db.execute("SELECT decision FROM waiting") if row[0] not in listed]
-    db.executemany(
-        "UPDATE cases SET is_open = 0 WHERE (agent, proposal) IN "
-        "(SELECT agent, proposal FROM waiting WHERE decision = ?)",
-        gone,
-    )
-    db.executemany("DELETE FROM waiting WHERE decision = ?", gone)
+    stale = [(*case, decision) for decision, case in gone.items()]
+    db.executemany(f"UPDATE cases SET is_open = 0 {OF_CASE} AND decision = ?", stale)
+    for table in ("waiting", "work"):
+        db.executemany(f"DELETE FROM {table} {OF_CASE} AND decision = ?", stale)
 
 
 def add(db: Connection, record: Record, value: Json) -> None:
@@ -69,14 +75,13 @@ def add(db: Connection, record: Record, value: Json) -> None:
         _add_audit(db, value, record.value)
     elif topic == "alerts":
         db.execute("INSERT INTO alerts VALUES (NULL, ?, ?)", (float(value["time"]), record.value))
-    elif topic == "leases":  # every reader of the log finds the same winner
-        db.execute(
-            "INSERT INTO leases VALUES (:key, :holder, :until) ON CONFLICT DO UPDATE "
-            "SET holder = :holder, until = :until WHERE until <= :at OR holder = :holder",
-            value,
-        )
+    elif topic == "leases":
+        _add_lease(db, value)
     elif topic == "proposals" and "cancels" not in value and isinstance(value["agent"], str):
         db.execute("REPLACE INTO submitted VALUES (?, ?, ?)", (value["agent"], str(value["id"]), time.time()))
+        if until := dict(record.headers).get(AWAITED_UNTIL):
+            lease = caller_key(value["agent"], value["id"]), value["agent"], read_instant(float(until))
+            db.execute("REPLACE INTO leases VALUES (?, ?, ?)", lease)
     elif topic == "dead-letter" and value["topic"] == "proposals":
         db.execute(f"DELETE FROM submitted {OF_CASE}", (value.get("agent"), str(value.get("id"))))
     elif topic == "dead-letter" and str(value.get("id")).startswith(ID_PREFIX):
@@ -140,6 +145,31 @@ def is_guarded(decision: Json) -> bool:
     return GUARDED in decision["proposal"].get("metadata", ())
 
 
+def caller_key(agent: str, proposal_id: str | int) -> str:
+    """Of the lease that a guarded call's proposer holds for as long as it waits."""
+    return f"caller {ref_of(agent, proposal_id)}"
+
+
+def _add_lease(db: Connection, claim: Json) -> None:
+    """Every reader of the log finds the same winner."""
+    is_won = db.execute(
+        "INSERT INTO leases VALUES (:key, :holder, :until) ON CONFLICT DO UPDATE "
+        "SET holder = :holder, until = :until WHERE until <= :at OR holder = :holder OR :overrides",
+        {"overrides": False} | claim,
+    ).rowcount
+    if is_won and claim["key"] == START:
+        began = "SELECT time FROM cases c WHERE (c.agent, c.proposal) = (work.agent, work.proposal)"
+        db.execute(f"DELETE FROM work WHERE route = 'answer' AND ({began}) < ?", [float(claim["holder"])])
+
+
+def _is_for_executors(db: Connection, receipt: Json) -> bool:
+    return not db.execute(
+        "SELECT 1 FROM versions WHERE decision = ? AND is_guarded UNION ALL "
+        "SELECT 1 FROM leases WHERE key = ? AND CAST(holder AS REAL) > ?",
+        (receipt["decision_id"], START, receipt["time"]),
+    ).fetchall()
+
+
 def _key(record: Json) -> CaseKey:
     return record["agent"], str(record["proposal_id"])
 
@@ -179,8 +209,7 @@ def _add_decision(db: Connection, receipt: Json, raw: bytes) -> None:
     elif "subject" in receipt and db.execute(query, (receipt["subject"], receipt["time"])).fetchall():
         _wipe(db, [case])
     elif route != "declined" and not receipt.get("shadow"):
-        query = "SELECT 1 FROM versions WHERE decision = ? AND is_guarded"
-        if route != "answer" or not db.execute(query, [decision]).fetchall():
+        if route != "answer" or _is_for_executors(db, receipt):
             db.execute("INSERT INTO work VALUES (?, ?, ?, ?)", (*case, decision, route))
         if route == "human":
             risk = sum(claim["stake"] * (1 - claim["p"]) for claim in receipt["claims"])

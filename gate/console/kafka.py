@@ -84,7 +84,7 @@ class _Indexer:
             raise _LogReplaced
         if page.position > self._positions[log]:
             topic = log.topic.removeprefix(self._settings.prefix)
-            records = [Record(topic, it.key or b"", it.value or b"") for it in page.records]
+            records = [Record(topic, it.key or b"", it.value or b"", it.headers) for it in page.records]
             await asyncio.to_thread(self._link.index.add, records, (log.topic, log.partition, page.position))
             self._positions[log] = page.position
             for listener in self._link.listeners:

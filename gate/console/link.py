@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from gate.console.index import Index
-from gate.console.intake import ID_PREFIX, Json
+from gate.console.intake import ID_PREFIX, Json, caller_key
 from gate.console.people import Person
 from gate.messages.jsontext import encode, fields_of
 from gate.messages.record import Record
@@ -36,12 +36,11 @@ class Link:
     callers_since: float = 0.0
     """Where all callers live in this process: when it opened the gate."""
 
-    async def claim(self, key: str, holder: str, seconds: float) -> float:
+    async def claim(self, key: str, holder: str, seconds: float, *, overrides: bool = False) -> float:
         """Asks for a lease or renews one, and returns the time of asking. The index tells who has won."""
         now = time.time()
-        record = Record(
-            "leases", key.encode(), encode({"key": key, "holder": holder, "at": now, "until": now + seconds})
-        )
+        claim = {"key": key, "holder": holder, "at": now, "until": now + seconds, "overrides": overrides}
+        record = Record("leases", key.encode(), encode(claim))
         if self.shares_leases:
             await self.transport.send(record)
         else:
@@ -50,7 +49,7 @@ class Link:
 
     def has_lost_its_caller(self, receipt: Json) -> bool:
         """For a guarded call, which nobody but its caller can run."""
-        lease = self.index.lease(f"caller {receipt['decision_id']}")
+        lease = self.index.lease(caller_key(receipt["agent"], receipt["proposal_id"]))
         return lease[1] < time.time() if lease else bool(receipt["time"] < self.callers_since)
 
     async def status(self) -> Status:

@@ -89,6 +89,10 @@ class People:
                 raise ConsoleError(advice)
             _log.warning("%s", advice)
 
+    @property
+    def changed_at(self) -> float:
+        return self._path.stat().st_mtime
+
     def named(self, name: str) -> Person | None:
         return self._current().get(name)
 

@@ -1,4 +1,4 @@
-"""The erasures and open reviews of a stored state, for a reader that did not see them being emitted."""
+"""The erasures and open work of a stored state, for a reader that did not see them being emitted."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -20,7 +20,9 @@ from gate.state import State, Store, parts_of, unpacked
 
 
 def listing(edition: Edition, store: Store, plugins: Mapping[str, Any], now: float) -> Iterator[Record]:
-    """The receipts of both, and each review's `human` record. It scans every case, and writes nothing.
+    """The receipts of both, and each decision that awaits an answer. It scans every case, and writes nothing.
+
+    A release without a result has only its id: another program may have run it, so it is not offered again.
 
     A case does not store its reason or its losses, so they are worked out again under the policy in force,
     and the receipt's `trigger` is `listing`.
@@ -36,10 +38,14 @@ def listing(edition: Edition, store: Store, plugins: Mapping[str, Any], now: flo
     ctx.now = now
     for key in store.keys(CASE.key("")):
         case = unpacked(key, store.read(key) or b"", Case)  # not through `state`, which would cache them all
-        if case.waiting is None or case.waiting.route != "human":
+        if case.phase is Phase.RELEASED:
+            ctx.out.about(case, "answer", {"decision_id": case.release_id, "subject": case.subject})
+            yield from ctx.out.take_records()
+        if case.waiting is None:
             continue
-        proposal, ruling = current_version(case), None
-        choice = Choice("human", case.waiting.operation, "effect_unknown")
+        proposal, ruling, route = current_version(case), None, case.waiting.route
+        reason = "asked_earlier" if case.phase is Phase.REPAIRING else "effect_unknown"
+        choice = Choice(route, case.waiting.operation, reason, checked=case.waiting.claims)
         if case.phase is Phase.REVIEWING and case.trace:
             ruling = ctx.rule(case, proposal)
             fresh = weigh(ctx, case, case.claims, proposal, ruling, case.trace.scope)
@@ -49,6 +55,6 @@ def listing(edition: Edition, store: Store, plugins: Mapping[str, Any], now: flo
             )
         case.approvals = valid_approvals(ctx, case)
         lapses = {name: it.at + it.lifetime for name, it in case.approvals.items()}
-        ctx.out.about(case, "human", decision_record(case, choice, ruling) | {"lapses": lapses})
+        ctx.out.about(case, route, decision_record(case, choice, ruling) | {"lapses": lapses})
         write_receipt(ctx, case, proposal, choice, ruling)
         yield from ctx.out.take_records()

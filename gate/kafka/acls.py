@@ -55,7 +55,7 @@ ROLES = {
     "operator": Role(("receipts", "alerts", "dead-letter", *INPUTS), ("control",), "clients.operator"),
     "analyst": Role(("receipts", "alerts", "proposals", "audit", *ROUTES), ()),
     "monitor": Role(("monitor-requests",), ("monitor-replies",), "monitors"),
-    "console": Role((*_SHOWN, LEASES), ("reviews", "outcomes", "control", LEASES)),
+    "console": Role((*_SHOWN, "proposals", LEASES), ("reviews", "outcomes", "control", LEASES)),
     "server": Role(
         (*_SHOWN, "proposals", LEASES), ("proposals", "results", "reviews", "outcomes", "control", LEASES)
     ),

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from gate.console.intake import caller_key
 from gate.console.link import ANSWER_SECONDS, Link, soon
-from gate.console.people import Person, Role
-from gate.messages.inputs import Cancellation, Outcome, Result
-from gate.messages.jsontext import encode
+from gate.console.people import People, Person, Role
+from gate.messages.fields import read_instant
+from gate.messages.inputs import Cancellation, Outcome, Proposal, Result, Review
+from gate.messages.jsontext import digest_of, encode, read_trusted
 from gate.messages.record import Record
 from gate.server.board import Board, News, Standing
 from gate.server.errors import ApiError, refusal
@@ -47,6 +49,9 @@ _FIRST_DECISION_SECONDS = 5.0
 _LAG_SECONDS = 1.0
 """How far another server's index may be ahead of this one's."""
 _CALLER_SECONDS = 10.0
+_RETRY_SECONDS = 600.0
+"""For this long, an action without an id that comes again may be a retry."""
+_NEW_RELEASE_SECONDS = 60.0
 _CONTENT_LAG_SECONDS = 300.0
 
 Reply = tuple[int, bytes]
@@ -68,6 +73,17 @@ class Call:
             raise ApiError(400, f"{name}: must be a number of at least {least:g}")
         return min(value, most)
 
+    def start(self) -> float | None:
+        if (text := self.request.query.get("start")) is None:
+            return None
+        try:
+            named = {"earliest": 0.0, "latest": time.time()}
+            return min(named[text] if text in named else read_instant(text), time.time())
+        except ValueError:
+            raise ApiError(
+                400, "start: must be earliest, latest or a time such as 2027-01-15T08:00:30Z"
+            ) from None
+
     def agent(self, *others: Role) -> str:
         """The caller, unless it has one of the roles that may name another."""
         name = self.request.query.get("agent")
@@ -85,17 +101,24 @@ class Call:
 
 
 class Api:
-    def __init__(self, link: Link, is_open: Callable[[str, str], bool | None] | None = None) -> None:
+    def __init__(
+        self, link: Link, people: People, is_open: Callable[[str, str], bool | None] | None = None
+    ) -> None:
         """`is_open` asks an embedded gate itself about a proposal."""
         self._link, self._board, self._is_open = link, Board(link), is_open
+        self._people, self._started = people, time.time()
         self._lag = _LAG_SECONDS if link.transport.answers_later else 0.0
 
     async def propose(self, call: Call) -> Reply:
-        sent, wait = call.message("proposals"), call.number("wait")
+        fields, wait = read_fields(call.body), call.number("wait")
+        sent = call.message("proposals", fields)
         if isinstance(sent.message, Cancellation):
             return await self._cancel(sent, sent.message)
-        agent, id = call.caller.name, str(sent.message.id)
         self._require_current()
+        assert isinstance(sent.message, Proposal)
+        if (action := sent.message.action) and fields.get("id") is None and action.idempotency_key is None:
+            sent = call.message("proposals", fields, id=await self._id_for(call, sent))
+        agent, id = call.caller.name, str(sent.message.id)
         with self._board.watching(id.encode()) as news:
             if self._board.standing(agent, id) is None:
                 records = await self._send(sent)
@@ -131,10 +154,10 @@ class Api:
             raise ApiError(403, f"work on {route} is for the role {SERVED_BY[route]}")
         most, seconds, wait = int(call.number("limit")), call.number("lease"), call.number("wait")
         self._require_current()
-        try:
-            work = await self._board.lease(route, call.caller.name, most, seconds, wait if most else 0)
-        except ClientError as error:
-            raise ApiError(503, str(error)) from error
+        if route == "answer":
+            known_since = max(self._started, self._people.changed_at, time.time() - _NEW_RELEASE_SECONDS)
+            await self._board.start_executors(call.start(), known_since)
+        work = await self._board.lease(route, call.caller.name, most, seconds, wait if most else 0)
         return 200, b"[%s]" % b",".join(work)
 
     async def result(self, call: Call) -> Reply:
@@ -151,19 +174,26 @@ class Api:
             is_own or SERVED_BY.get(route) in call.caller.roles
         ):
             raise ApiError(403, "this token's role does not report on that decision")
-        return await self._submit(sent, 0)
+        return await self._submit(sent, 0, lambda: self._board.lease_keys(agent, sent.message.decision_id))
 
     async def review(self, call: Call) -> Reply:
         fields = read_fields(call.body)
         defaults = {} if fields.get("agent") else {"agent": (await self._decision(fields))[0]}
-        return await self._submit(call.message("reviews", fields, **defaults), ANSWER_SECONDS)
+        sent = call.message("reviews", fields, **defaults)
+        review = sent.message
+        assert isinstance(review, Review)
+        return await self._submit(
+            sent, ANSWER_SECONDS, lambda: self._board.lease_keys(review.agent, review.decision_id)
+        )
 
     async def outcome(self, call: Call) -> Reply:
         sent = call.message("outcomes")
         assert isinstance(sent.message, Outcome)
         if Role.REPORTER not in call.caller.roles and sent.message.source != "review":
             raise ApiError(403, "a reviewer's outcomes have the source review")
-        return await self._submit(sent, 0)
+        audited = sent.message.agent, str(sent.message.proposal_id)
+        is_audit = sent.message.source == "audit"
+        return await self._submit(sent, 0, lambda: self._board.audit_keys(*audited) if is_audit else [])
 
     async def control(self, call: Call) -> Reply:
         return await self._submit(call.message("control"), ANSWER_SECONDS)
@@ -216,14 +246,34 @@ class Api:
             raise refusal(error_text)
         return records
 
-    async def _submit(self, sent: Sent, seconds: float) -> Reply:
-        """200 and its receipt, or 202 where it has none, or none yet."""
+    async def _submit(self, sent: Sent, seconds: float, answered: Callable[[], list[str]] = list) -> Reply:
+        """200 and its receipt, or 202 where it has none, or none yet. Then the leases `answered` are held."""
         with self._board.watching(*["receipts", "dead-letter"] * bool(seconds)) as news:
             records, ends = await self._send(sent), time.monotonic() + seconds * bool(self._lag)
             while not (receipt := sent.receipt_among(records)) and time.monotonic() < ends:
                 if error := sent.refusal_among(records := await news.wait(ends - time.monotonic())):
                     raise refusal(error)
+        try:
+            for key in () if receipt else answered():
+                await self._board.mark_answered(key)
+        except ClientError as error:
+            raise ApiError(504, f"it was taken, but its work may be offered again: {error}") from error
         return (200, receipt) if receipt else (202, encode({"id": sent.message.id}))
+
+    async def _id_for(self, call: Call, sent: Sent) -> str:
+        """For an action without one. Only its sender can tell a retry from the same action meant twice."""
+        agent, own = call.caller.name, str(sent.message.id)
+        key = f"action {digest_of(agent.encode() + call.body)}"
+        earlier = await self._board.winner(key, own, _RETRY_SECONDS)
+        if earlier == own or (standing := self._board.standing(agent, earlier)) is None:
+            return earlier
+        if standing.decision and read_trusted(standing.decision)["route"] == "declined":
+            return await self._board.winner(key, own, _RETRY_SECONDS, overrides=True)
+        raise ApiError(
+            409,
+            f"id: the same action was just proposed without one, as {earlier}. If this is a retry, fetch "
+            f"/v1/proposals/{earlier}; if you mean it twice, give each proposal an id",
+        )
 
     async def _cancel(self, sent: Sent, cancellation: Cancellation) -> Reply:
         """It is sent even for an unknown id, as the proposal may be on its way."""
@@ -250,7 +300,7 @@ class Api:
             if standing and decision and awaited != standing.decision_id and b'"gate.guarded"' in decision:
                 awaited = standing.decision_id
                 with suppress(ClientError):  # so that the console can tell when the caller has gone
-                    await self._link.claim(f"caller {awaited}", agent, patience - waited + _CALLER_SECONDS)
+                    await self._link.claim(caller_key(agent, id), agent, patience - waited + _CALLER_SECONDS)
             records = await news.wait(patience - waited)
             if sent and (error := sent.refusal_among(records)):
                 raise refusal(error)

@@ -8,19 +8,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from gate.console.intake import OF_CASE, START
 from gate.console.link import Link, soon
 from gate.messages.record import Record
+from gate.policy.fields import DAY
 from gate.server.errors import ApiError
 
 WORK = ("answer", "retrieve", "verify", "human", "audit")
 
 _LOOK_SECONDS = 1.0  # a lease ends without a record
 _CLAIM_SECONDS = 5.0
+_ANSWERED_SECONDS = 30 * DAY
+_START_SECONDS = 365 * DAY
+_RENEWAL_SECONDS = 3_600.0  # Kafka keeps a lease's record for a day
 _MOST_WORK_BYTES = 2**20
 _FREE = "NOT EXISTS (SELECT 1 FROM leases WHERE key = lease AND until > :now)"
+_LEASE = "decision || ' ' || (SELECT count(*) FROM approvals a WHERE a.decision = work.decision)"
 _ON_ROUTE = f"""
-    SELECT decision || ' ' || (SELECT count(*) FROM approvals a WHERE a.decision = work.decision) AS lease,
-        value
+    SELECT {_LEASE} AS lease, value
     FROM work JOIN versions USING (decision)
     WHERE route = :route AND coalesce(expires > :now, 1) AND {_FREE} AND NOT EXISTS
         (SELECT 1 FROM approvals a WHERE a.decision = work.decision AND reviewer = :name AND until > :now)
@@ -107,6 +112,56 @@ class Board:
         )
         return next(iter(self._index.rows(query, [decision_id])), None)
 
+    def lease_keys(self, agent: str, decision_id: str) -> list[str]:
+        """Of this decision, if it still waits for an answer."""
+        case = "SELECT proposal FROM versions WHERE decision = ?2"
+        query = f"SELECT {_LEASE} FROM work WHERE agent = ?1 AND proposal = ({case}) AND decision = ?2"
+        return [key for (key,) in self._index.rows(query, [agent, decision_id])]
+
+    def audit_keys(self, agent: str, proposal: str) -> list[str]:
+        return [
+            key
+            for (key,) in self._index.rows(
+                f"SELECT 'audit ' || decision FROM audits {OF_CASE}", [agent, proposal]
+            )
+        ]
+
+    async def mark_answered(self, key: str) -> None:
+        """The broker has the answer. However long the gate takes to read it, nobody gets this work again."""
+        await self._link.claim(key, "answered", _ANSWERED_SECONDS, overrides=True)
+
+    async def start_executors(self, start: float | None, old_before: float) -> None:
+        """Settles once which releases are theirs. Others may have run the old ones without a report."""
+        if lease := self._index.lease(START):
+            if lease[1] < time.time() + _START_SECONDS - _RENEWAL_SECONDS:
+                await self._link.claim(START, lease[0], _START_SECONDS)
+            return
+        query = (
+            "SELECT w.decision FROM work w JOIN cases USING (agent, proposal) "
+            "JOIN versions v ON v.decision = w.decision "
+            "WHERE route = 'answer' AND time < ? AND coalesce(expires > ?, 1) LIMIT 1"
+        )
+        if start is None and (old := self._index.rows(query, [old_before, time.time()])):
+            raise ApiError(
+                409,
+                f"the first executor must say where to start: earlier releases, such as {old[0][0]}, have no "
+                "result and may have run elsewhere. Add start=latest to skip them, start=earliest to run "
+                "them all, or start= and a time; in Python, worker('answer', start_from=...)",
+            )
+        await self.winner(START, repr(old_before if start is None else start), _START_SECONDS)
+
+    async def winner(self, key: str, holder: str, seconds: float, *, overrides: bool = False) -> str:
+        """Asks for a lease, and gives whoever holds it then."""
+        at = await self._link.claim(key, holder, seconds, overrides=overrides)
+
+        def settled() -> str | None:
+            lease = self._index.lease(key)
+            return lease[0] if lease and lease[1] > at and (lease[0] == holder or not overrides) else None
+
+        if (found := await soon(settled, _CLAIM_SECONDS)) is None:
+            raise ApiError(503, "Kafka has not confirmed the lease")
+        return found
+
     async def lease(self, route: str, name: str, most: int, seconds: float, wait: float) -> list[bytes]:
         ends = time.monotonic() + wait
         # On Kafka the receipt, which makes a decision work, may come after it.
@@ -127,15 +182,8 @@ class Board:
             if size < _MOST_WORK_BYTES:
                 offered[key], size = value, size + len(value)
         holder = f"{name} {uuid.uuid4().hex}"
-        times = await asyncio.gather(*(self._link.claim(key, holder, seconds) for key in offered))
-
-        def is_settled() -> bool:
-            leases = map(self._index.lease, offered)
-            return all(lease and lease[1] > at for lease, at in zip(leases, times, strict=True))
-
-        if not await soon(is_settled, _CLAIM_SECONDS):
-            raise ApiError(503, "Kafka has not confirmed the lease")
-        won = [value for key, value in offered.items() if (self._index.lease(key) or [None])[0] == holder]
+        winners = await asyncio.gather(*(self.winner(key, holder, seconds) for key in offered))
+        won = [value for value, winner in zip(offered.values(), winners, strict=True) if winner == holder]
         return won, len(won) < len(offered)
 
     def _tell(self, records: list[Record]) -> None:

@@ -100,7 +100,7 @@ ENDPOINTS = (
         "Lease work",
         (_WORKER, _EXECUTOR, _REVIEWER, _REPORTER),
         {200: Work},
-        ("route", "wait", "limit", "lease"),
+        ("route", "wait", "limit", "lease", "start"),
     ),
     Endpoint(
         "POST",

@@ -61,7 +61,7 @@ async def serve_embedded(policy: Path, state: Path, front: Front) -> None:
         tap = Tap(gate)
         await transport.listen((), lambda record: None)  # which starts the timers
         tasks = [
-            asyncio.create_task(front.serve(link, Api(link, tap.is_open), _metrics_of(gate))),
+            asyncio.create_task(front.serve(link, Api(link, front.people, tap.is_open), _metrics_of(gate))),
             asyncio.create_task(_settle(tap, link)),
         ]
         try:
@@ -79,11 +79,11 @@ async def serve_on_kafka(
 ) -> None:
     from gate.console import kafka  # slow to import
 
-    needed = ("proposals", "answer", "declined", "retrieve", "verify", "leases", *TOPICS)
+    needed = ("answer", "declined", "retrieve", "verify", "leases", *TOPICS)
     with closing(Index(state and state / INDEX_FILE)) as index:
         index.keeping = keeping._replace(most_cases=None)
         async with kafka.linked(settings, index, ask_status, needed) as link:
-            await front.serve(link, Api(link), lambda: b"")
+            await front.serve(link, Api(link, front.people), lambda: b"")
 
 
 async def _settle(tap: Tap, link: Link) -> None:

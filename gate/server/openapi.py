@@ -13,7 +13,7 @@ _ERRORS = {
     403: "Another's name, or not this role's",
     404: "Unknown",
     408: "The body came too slowly",
-    409: "The id was used for other content",
+    409: "The id was used for other content, an action needs an id, or the first executor needs a start",
     410: "It has ended, and its content is gone",
     413: "The body is too large",
     422: "The gate refuses the message",
@@ -24,6 +24,11 @@ _ERRORS = {
 _NAMES: dict[str, dict[str, Any]] = {
     "id": {"in": "path", "required": True, "schema": {"type": "string", "minLength": 1}},
     "route": {"in": "path", "required": True, "schema": {"type": "string", "enum": list(SERVED_BY)}},
+    "start": {
+        "in": "query",
+        "description": "Where the first executor starts: earliest, latest or a time.",
+        "schema": {"type": "string"},
+    },
     "agent": {"in": "query", "description": "For a reviewer or an operator.", "schema": {"type": "string"}},
 }
 _MODE: JsonSchemaMode = "validation"

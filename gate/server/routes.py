@@ -18,6 +18,7 @@ from gate.server.api import Api, Call, Reply
 from gate.server.endpoints import ENDPOINTS, Endpoint
 from gate.server.errors import ApiError
 from gate.server.openapi import openapi_document
+from gate.transport.errors import ClientError
 from gate.worker.metrics import CONTENT_TYPE
 
 _BODY_SECONDS = 10.0
@@ -42,6 +43,8 @@ def routes(
                 reply = await _answer(request, endpoint, api, admission)
             except ApiError as error:
                 reply = _error(error.status, error.error)
+            except ClientError as error:  # over a lease, before anything else was sent
+                reply = _error(503, str(error))
             except ConsoleError as error:
                 _log.error("%s", error)
                 reply = _error(503, "the file of callers cannot be used; the server's log says why")

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import os
+from datetime import datetime
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import aiohttp
 from yarl import URL
@@ -80,9 +81,13 @@ class HttpTransport:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def consumer(self, worker: Subscription, handler: Handler) -> Consumer:
-        if worker.group or worker.start_from:
-            raise ClientError("group and start_from are for Kafka: over HTTP, all workers share one queue")
-        await self._request("GET", f"work/{worker.route}?limit=0")  # a wrong role is reported now
+        if worker.group:
+            raise ClientError("group is for Kafka: over HTTP, all workers share one queue")
+        start = (
+            worker.start_from.isoformat() if isinstance(worker.start_from, datetime) else worker.start_from
+        )
+        query = urlencode({"limit": 0} | ({"start": start} if start else {}))
+        await self._request("GET", f"work/{worker.route}?{query}")  # a wrong role or start is reported now
         return _Leases(self, worker, handler)
 
     async def close(self) -> None:

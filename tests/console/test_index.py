@@ -135,3 +135,14 @@ def test_a_server_keeps_an_untaken_action_past_the_retention_of_content(desk):
             it.add(records_of(desk.log))
             it.tidy()
             assert [row[0] for row in it.rows("SELECT decision FROM versions")] == kept
+
+
+def test_expired_releases_leave_the_queue(desk):
+    desk.now = time.time() - 100
+    desk.credit(1, deadline=desk.now + 5)
+    desk.propose(deadline=desk.now + 5)
+    due = desk.credit(1, deadline=desk.now + 1_000).decision
+    with closing(Index(None)) as it:
+        it.add(records_of(desk.log))
+        it.tidy()
+        assert it.rows("SELECT decision FROM work") == [(due["decision_id"],)]

@@ -24,10 +24,18 @@ def test_a_proposal_is_safe_to_retry_and_its_id_is_spent(pair):
     for server in pair:
         assert server.propose(credit(6, id="retried"), wait=30).status == 409
     assert two.fetch("never-sent").status == 404
-    assert (
-        one.propose(credit(5), wait=30).body["proposal_id"]
-        != one.propose(credit(5), wait=30).body["proposal_id"]
-    )
+
+
+def test_an_action_without_an_id_is_not_released_again_by_a_retry(pair):
+    one, two = pair
+    first, again = (it.propose(credit(7), wait=30) for it in (one, one))
+    assert again.status == 409 and first.body["proposal_id"] in again.body["error"]
+    with ThreadPoolExecutor(6) as pool:
+        replies = list(pool.map(lambda it: it.propose(credit(8), wait=30), [one, two] * 3))
+    assert len({it.body["decision_id"] for it in replies if it.status != 409}) == 1
+    denied = credit(7) | {"action": {"name": "credit", "resource": "cart/held-1", "amount": 1}}
+    for body in (denied, {"family": "chat", "text": "Hello.", "confidence": 0.99}):
+        assert len({one.propose(body, wait=30).body["proposal_id"] for _ in range(3)}) == 3
 
 
 def test_an_open_proposal_is_awaited_at_another_server(pair):
@@ -84,6 +92,7 @@ def test_work_goes_to_one_caller_until_its_lease_ends_or_its_result_comes(pair):
 
 def test_an_executor_gets_each_release_but_none_that_its_proposer_runs(pair):
     one, two = pair
+    two.work("backend", "answer", "limit=0&start=latest")
     one.propose(credit(5, id="guarded", metadata={"gate.guarded": True}), wait=30)
     one.propose(credit(5, id="to-execute"), wait=30)
     two.fetch("to-execute", wait=30)
@@ -107,7 +116,7 @@ def test_no_token_acts_under_another_name_or_role_or_reads_another_agents_cases(
         ("GET", "/v1/proposals/private?agent=bot"): ({"bot", "first", "second", "on-call"}, None),
         ("DELETE", "/v1/proposals/private?agent=bot"): ({"bot"}, None),
         ("GET", "/v1/work/verify?limit=0"): ({"search"}, None),
-        ("GET", "/v1/work/answer?limit=0"): ({"backend"}, None),
+        ("GET", "/v1/work/answer?limit=0&start=latest"): ({"backend"}, None),
         ("GET", "/v1/work/human?limit=0"): ({"first", "second"}, None),
         ("GET", "/v1/work/audit?limit=0"): ({"grader"}, None),
         ("POST", "/v1/results"): ({"backend"}, result),

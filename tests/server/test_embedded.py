@@ -47,7 +47,7 @@ def test_overload_is_answered_and_a_wait_can_still_be_ended(tmp_path):
 
 
 def test_the_metrics_are_those_of_a_worker(embedded):
-    embedded.propose(credit(5))
+    embedded.propose(credit(5, id="counted"))
     text = embedded.call(None, "GET", "/metrics").body
     assert (
         'gate_decisions_total{agent="bot",family="chat",partition="0"' in text and "gate_withdrawals{" in text
