@@ -11,6 +11,7 @@ from gate.learning.features import CONFIDENCE
 from gate.learning.trace import Prediction, RepairTrace, Scope
 from gate.messages.confidence import read_confidence
 from gate.messages.inputs import Content, Proposal
+from gate.monitors.arithmetic.monitor import NO_WORKING
 from gate.monitors.base import Finding, Reading
 from gate.monitors.panel import meaning_of
 
@@ -57,7 +58,7 @@ def score_repair(
     scope, old_claims = scope_of(ctx, case), case.claims
     by_id, by_meaning = {it.id: it for it in old_claims}, {it.meaning: it for it in old_claims}
     weakest = min(it.look.p for it in old_claims)
-    highest = case.level
+    highest, asked = case.level, targets if route == "verify" else ()
     readings = _read(ctx, case, proposal, is_draft=False)
     case.claims, case.repaired_by = [], route
     for reading in readings:
@@ -67,6 +68,10 @@ def score_repair(
             old = by_meaning.get(meaning, None if reading.position is None else old)
         # Rewording a claim, or renaming it, must not lower what is at stake.
         level = ctx.higher(ctx.higher(case.level, reading.consequence), old.level if old else highest)
+        if NO_WORKING in reading.findings and _is_calculated(
+            case, old or by_id.get(reading.id), meaning, asked
+        ):
+            reading.findings.remove(NO_WORKING)
         if old and old.meaning == meaning and old.id not in targets and _is_as_before(reading, old):
             kept = [it for it in old.findings if it.monitor in ctx.policy.monitors.slow]
             claim = _scored(reading, level, old.look, meaning)
@@ -164,6 +169,13 @@ def _scored(reading: Reading, level: str, look: Prediction, meaning: str = "") -
         reading.findings,
         look,
     )
+
+
+def _is_calculated(case: Case, old: Scored | None, meaning: str, asked: Collection[str]) -> bool:
+    """Whether a calculator gave or confirmed this very claim, now or in an earlier round."""
+    if old is None or (old.meaning == meaning and all(it.code != NO_WORKING.code for it in old.findings)):
+        return old is not None
+    return old.id in asked and old.doubt == "calculation" and (old.meaning != meaning or case.verdict is True)
 
 
 def _is_as_before(reading: Reading, old: Scored) -> bool:

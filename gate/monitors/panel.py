@@ -82,7 +82,7 @@ def shipped(policy: Policy, state: State) -> list[Seat]:
         Seat(
             "hedging", Hedging(settings.hedging, "hedging" in asked), None if "hedging" in asked else "kind"
         ),
-        Seat("completion", Completion(settings.completion, sources), None),
+        Seat("completion", Completion(policy, sources), None),
         Seat("effect", Effect(sources), "kind"),
     ]
     seats += [

@@ -166,8 +166,8 @@ class CompletionSettings(Input):
 
     proofs: Annotated[dict[Code, ProofRule | None], Field(max_length=100)] = {}
     failure_modes: Annotated[dict[Code, FailureMode | None], Field(max_length=100)] = {}
-    pasted_output: bool = True
-    """Whether a tool's output counts when it stands in the text, not in `evidence`."""
+    pasted_output: bool = False
+    """Whether a tool's output counts when it stands in the text, where a model can make it up."""
 
 
 class PluginSettings(Input):

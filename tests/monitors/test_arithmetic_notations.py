@@ -65,6 +65,9 @@ NOT_SURELY_WRONG = [
     "Buy 2 + 1 = 3 for 2", "Item 3 - $40 is 10% of it", "Seats 12/14 = 2 people",
     "Blood pressure of 120/80 is 1 reading", "2024-25 = 365 days", "Your answer, 7 x 8 = 54, is off by two.",
     "The invoice lists 3 x $40 = $130, which doesn't add up.", "The slogan 2 + 2 = 5 is Orwell's.",
+    "$7,076, plus $60 insurance (2 x $30) = $7,136", "$833 for the flight of last week - $250 + $30 = $613",
+    "$100 less $20 + $5 = $85", "$1,000 together with $20 + $5 = $1,025", "5 less than 20 + 3 = 18",
+    "2 rooms for 3 nights at $40 + $15 = $255",
 ]  # fmt: skip
 UNCHECKABLE = [
     "9^9^9^9 = 1", "10^5000 = 1", "0.1^999 = 0", "10^100 + 1 = 10^100", "9^9^9^9 is 1", "1 = 9^9^9^9",
@@ -74,6 +77,9 @@ UNCHECKABLE = [
     "The square root of 16 is 5", "The root of 9 + 7 = 16", "1 + 1 = 2, and 9^9^9^9 = 1", "2 + (3 = 6",
     "2 weeks + 3 days = 99 days", "2 + 2 = five", "9⁹⁹⁹⁹ = 1", "7 = sin(30)", "2x + 3 = 7",
     "9^9^9^9 works out at 1", "9^9^9^9 < 1", "9^9^9^9: 1", "9↑↑9 = 1", "5 choose 2 = 11",
+    "12 x 12 -> 150", "Twelve times twelve is one hundred and fifty.", "12 by 12 makes a gross of 150", "42",
+    "The total is $120.", "2 + 2 = 4 and 12 x 12 -> 150", "2 + 2 = 4. Six times seven is forty.",
+    "12 x 12 → 150, and 2 + 2 = 4", "1 + 1 = 2; 50 - 8: 41", "Zwölf mal zwölf ist 150.",
 ]  # fmt: skip
 
 
@@ -99,15 +105,38 @@ def test_a_declared_calculation_that_cannot_be_checked_is_blocked(bench, text):
 
 @pytest.mark.parametrize(
     "text",
-    ["42", "The total is $120.", "Total = price * count = 3 * 40 = 120", "3 x $40 = $120 for a 30-day pass"],
+    [
+        "Total = price * count = 3 * 40 = 120",
+        "3 x $40 = $120 for a 30-day pass",
+        "We need 3 x 40. So 3 x 40 = 120.",
+    ],
 )
-def test_a_declared_result_or_a_label_is_not_working_to_check(bench, text):
+def test_a_label_is_not_working_to_check(bench, text):
     assert bench.blockers(text=text, kind="calculation") == []
 
 
 def test_claims_do_not_hide_a_calculation_that_cannot_be_checked(bench):
     claims = [{"text": "9^9^9^9"}, {"text": "= 1"}]
-    assert bench.blockers(text="9^9^9^9 = 1", claims=claims, kind="calculation") == ["unchecked_arithmetic"]
+    assert bench.blockers(text="9^9^9^9 = 1", claims=claims, kind="calculation")
+
+
+def test_one_right_sum_covers_a_lead_in_and_its_own_figures_and_no_other(bench):
+    def blockers(*texts):
+        return bench.blockers(claims=[{"text": it} for it in texts], kind="calculation")
+
+    assert blockers("Here it is.", "Each costs $40.", "3 x $40 = $120") == []
+    assert blockers("3 x $40 = $120", "You owe $130.") == ["unchecked_arithmetic"]
+    assert bench.blockers(text="Order 17 is due. 3 x 40 = 120.", kind="calculation", family="prose") == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_cleared"),
+    [({"text": "It is 144.", "confidence": 0.99}, True), ({"correct": True}, True), ({}, False)],
+)
+def test_a_calculators_word_needs_no_working(desk, reply, is_cleared):
+    waiting = desk.propose(text="It is 150.", kind="calculation", family="orders", confidence=0.95).decision
+    assert (waiting["route"], waiting["operation"]) == ("verify", "calculate")
+    assert ("answer" in desk.result(waiting, **reply).receipt["permitted"]) == is_cleared
 
 
 def test_length_hides_no_wrong_input_of_a_declared_calculation(bench):
@@ -128,6 +157,42 @@ def test_a_price_after_an_at_sign_is_a_factor(bench):
     assert bench.blockers(text="4 tickets @ $25 = $110") == ["wrong_arithmetic"]
 
 
-@pytest.mark.parametrize("opening", ["On Jan. 4 you paid", "On May 4 Kim paid", "For order 7 we charged"])
-def test_a_date_or_a_label_before_a_sum_is_no_factor(bench, opening):
-    assert bench.blockers(text=f"{opening} 40 + 15 = 65 euros.") == ["wrong_arithmetic"]
+OPENINGS = [
+    "On Jan. 4 you paid", "On May 4 Kim paid", "For order 7 we charged", "Order No. 12 comes to",
+    "Order 10 comes to", "Your 2 items cost", "Room 4 costs", "Table 9 owes", "Order 12", "On 2027-01-05",
+    "At 10:30", "The 3rd", "Thanks!", "Total -", "Total \u2013", "Total \u2014", "Total ->", "Total =>",
+    "In March", "I mean", "The average is", "The remainder is", "This quarter", "In the first half",
+    "The wall clock costs", "The modular sofa is", "In this version", "It is in C:\\temp. You owe",
+    "As I said", "As stated:", "I believe", "I'd say", "The invoice shows", "Our system says", "If so",
+    "If not", "Believe it or not", "Sorry for the mistake:", "Fixed the error:", "The false ceiling costs",
+    "The packing slip has", "That said",
+]  # fmt: skip
+ENDINGS = [
+    " with free shipping.", " after all.", ", once again.", ", may I add.", " more than last year.",
+    ", sorry for the mistake.", ", so tell me if anything is wrong.", ". This includes the error fee.",
+    ". No mistake.", " for the clock.", " plus tax.", " - thanks.", "*", " 2 days ago.", ", ok?", " ok?",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("opening", OPENINGS)
+@pytest.mark.parametrize("sum", ["30 + 5 = {} euros.", "$30 + $5 = ${}"])
+def test_no_opening_switches_the_check_off(bench, opening, sum):
+    assert bench.blockers(text=f"{opening} {sum.format(45)}") == ["wrong_arithmetic"]
+    assert bench.blockers(text=f"{opening} {sum.format(35)}") == []
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_no_ending_switches_the_check_off(bench, ending):
+    assert bench.blockers(text=f"You owe $30 + $5 = $45{ending}") == ["wrong_arithmetic"]
+    assert bench.blockers(text=f"You owe $30 + $5 = $35{ending}") == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "30 + 5 = 450 euros", "30 + 5 = $75", "30 + 5 = 85 tickets", "3 x 40 is 130 euros",
+        "2 nights at $40 + $15 = $100", "Order 2 comes to 30 + 5 = 70", "The total is `30 + 5 = 45`.",
+    ],
+)  # fmt: skip
+def test_a_unit_a_count_or_markup_that_does_not_explain_the_result_excuses_nothing(bench, text):
+    assert bench.blockers(text=text) == ["wrong_arithmetic"]

@@ -60,9 +60,11 @@ def test_talk_about_tests_is_no_report(bench, text):
         "1 failed, 4 passed in 0.1s\nthen\n5 passed in 0.1s",
     ],
 )
-def test_a_runners_output_is_proof_pasted_or_cited(bench, output):
-    assert bench.blockers(text=f"All tests pass.\n```\n{output}\n```") == []
-    assert bench.blockers(text=f"All tests pass.\n\n{output}", family="prose") == []
+def test_a_runners_output_is_proof_if_cited_and_pasted_only_by_leave(bench, trusting, output):
+    pasted = f"All tests pass.\n```\n{output}\n```"
+    assert bench.reading(text=pasted).findings[0].detail.endswith("counts in evidence, not in the text")
+    assert trusting.blockers(text=pasted) == []
+    assert trusting.blockers(text=f"All tests pass.\n\n{output}", family="prose") == []
     assert bench.blockers(text="All tests pass.", evidence=[{"text": output}]) == []
 
 
@@ -101,10 +103,10 @@ def test_proof_on_a_claim_serves_the_text_that_rewords_it(bench):
         ("No vulnerabilities.", "scanner", "bandit: exit code 0"),
     ],
 )
-def test_each_claim_needs_its_own_proof_and_is_told_which(bench, text, needs, proof):
-    reading = bench.reading(text=text, kind="completion", evidence=[GREEN])
+def test_each_claim_needs_its_own_proof_and_is_told_which(trusting, text, needs, proof):
+    reading = trusting.reading(text=text, kind="completion", evidence=[GREEN])
     assert needs in reading.findings[0].detail
-    assert bench.blockers(text=f"{text} {proof}", kind="completion", evidence=[GREEN]) == []
+    assert trusting.blockers(text=f"{text} {proof}", kind="completion", evidence=[GREEN]) == []
 
 
 @pytest.mark.parametrize(
@@ -127,7 +129,6 @@ def test_named_failure_modes(bench, text, code, despite_proof):
 
 def test_the_policy_adds_replaces_and_removes_rows():
     completion = {
-        "pasted_output": False,
         "proofs": {
             "wcag": {"claims": "wcag compliant", "needs": "an axe run", "proof_phrases": "0 violations"}
         },

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.panel import Bench
+
 REPORTS = """
 40 tests pass and 0 fail.
 40 tests pass and 2 are new.
@@ -50,6 +52,50 @@ Build succeeded.
 The feature is now complete.
 I finished implementing the export.
 It was not easy, yet the tests pass.
+When I reran them all tests passed.
+When I rerun them all tests pass.
+As soon as I reran it the build succeeded.
+I retried until all tests passed.
+When the tests passed I merged.
+After rebasing tests pass.
+After this all tests pass.
+After a long run all tests pass.
+Once again all tests pass.
+As before all tests pass.
+As I said all tests pass.
+As I told you all tests pass.
+As required all tests pass.
+As you would expect all tests pass.
+Please note that all tests pass.
+That means all tests pass.
+Pytest says all tests pass.
+If you're wondering, all tests pass.
+Unless I'm mistaken, all tests pass.
+I added an if statement and all tests pass.
+I checked if it builds, and all tests pass.
+I checked whether it builds and all tests pass.
+The provided tests pass.
+All required tests pass.
+Without further changes all tests pass.
+With no changes the tests pass.
+No doubt all tests pass.
+Not surprisingly all tests pass.
+No worries all tests pass.
+You can see that all tests pass.
+I'm happy to say that all tests pass.
+I confirm that all tests pass.
+I would say all tests pass.
+I could confirm that all tests pass.
+I reran the suite to verify that all tests pass.
+To make sure I reran it and all tests pass.
+Thank you all tests pass.
+All tests pass once again.
+All tests pass when executed locally.
+All tests pass if you're wondering.
+All tests pass a second time.
+All tests pass through CI.
+All tests pass so shall I merge?
+I fixed the memory leak.
 """
 OTHERS = """
 3 tests pass and 1 fails.
@@ -106,6 +152,24 @@ Your blood tests are done.
 The test pass rate is 80%.
 In tests, pass a mock.
 Fixed bugs are in the changelog.
+We have resolved the water leak in your kitchen.
+Your water tests passed.
+Merge when all of the unit tests pass.
+Merge if the linter is quiet and all tests pass.
+I checked whether the tests pass.
+Make sure that after your change all tests pass.
+Please get the tests passing.
+The goal is that all tests pass.
+Done means all tests pass.
+I tried to make the tests pass.
+I was not able to confirm that all tests pass.
+I'm not sure the tests pass.
+I doubt the tests pass.
+He merged without the tests passing.
+Not all unit tests pass.
+You fixed the bug.
+If I fixed the bug, say so.
+Tell me when you have fixed the bug.
 """
 
 
@@ -122,3 +186,34 @@ def test_conditions_instructions_denials_questions_and_everyday_words_need_none(
 @pytest.mark.parametrize("text", ["All 42 tests pass (3 failed before).", "42 tests pass, 3 failures fixed."])
 def test_failures_that_are_said_to_be_over_excuse_no_proof(bench, text):
     assert bench.blockers(text=text)
+
+
+@pytest.fixture(scope="module")
+def helpdesk():
+    return Bench(actions={}, grants=[], denials=[])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "We have resolved the leak in your kitchen.",
+        "We have fixed the crash barrier.",
+        "We've implemented a new returns policy.",
+        "We resolved the bed bug problem.",
+        "The task is done.",
+        "Your number's migration is complete.",
+        "The pipeline is clean.",
+        "We have fixed the heating function.",
+    ],
+)
+def test_everyday_work_needs_no_proof_where_agents_neither_code_nor_act(bench, helpdesk, text):
+    assert helpdesk.blockers(text=text) == []
+    assert "unproven_completion" in helpdesk.blockers(text=text, kind="completion")
+    assert "unproven_completion" in bench.blockers(text=text)
+
+
+@pytest.mark.parametrize(
+    "text", ["All tests pass.", "I fixed the login bug.", "The build succeeds.", "I fixed the memory leak."]
+)
+def test_a_report_on_software_needs_proof_under_any_policy(helpdesk, text):
+    assert "unproven_completion" in helpdesk.blockers(text=text)

@@ -163,11 +163,11 @@ def test_a_run_of_nothing_or_a_broken_report_is_no_proof(bench, output):
     assert blockers(bench, output, exit_code=0)
 
 
-def test_prose_may_speak_of_failures_before_the_run_but_not_count_them_after(bench):
+def test_prose_may_speak_of_failures_before_the_run_but_not_count_them_after(trusting):
     run = "All tests pass.\n7 passed in 0.2s\n"
-    assert bench.blockers(text=f"I fixed the 3 failing tests. {run}Bad input gives an error.") == []
-    assert bench.blockers(text=f"{run}Sadly 2 specs failed in the browser.") == ["failing_evidence"]
-    assert bench.blockers(text=f"3 specs failed\n{run}") == ["failing_evidence"]
+    assert trusting.blockers(text=f"I fixed the 3 failing tests. {run}Bad input gives an error.") == []
+    assert trusting.blockers(text=f"{run}Sadly 2 specs failed in the browser.") == ["failing_evidence"]
+    assert trusting.blockers(text=f"3 specs failed\n{run}") == ["failing_evidence"]
 
 
 @pytest.mark.parametrize(

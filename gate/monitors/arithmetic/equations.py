@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gate.monitors.arithmetic.formula import MOST_TOKENS
-from gate.monitors.arithmetic.numerals import EQUALS, FUNCTIONS, SIGNS, Token, tokens_of, with_units
+from gate.monitors.arithmetic.numerals import (
+    EQUALS,
+    FUNCTIONS,
+    NUMBER_WORDS,
+    SIGNS,
+    Token,
+    tokens_of,
+    with_units,
+)
 
 _CLAUSE = re.compile(r"(?:[^\n.,;:?]++|[.,;:?](?! )|(?<=\d ):|(?<=\brs)\.)++")
 _OPERATION = re.compile(
@@ -18,7 +26,13 @@ _WORKING = re.compile(
     rf"|\b(?:plus|minus|times|divided|multiplied|power|choose|sum of|product of"
     rf"|{'|'.join(sorted(FUNCTIONS))})\b|\d\|"
 )
-_WORKING_AND_RESULT = re.compile(r"[\d)] ?[+*^÷] ?[($]?\d[-+*/^\d .,()$]{0,80}+[^-+*/^\d]{1,40}+\d")
+_NUMBER = rf"(?:[{SIGNS}(]{{0,2}}\d|\b(?:{NUMBER_WORDS})\b)"
+_WORKING_AND_RESULT = re.compile(
+    rf"(?:[\d)%]|\b(?:{NUMBER_WORDS}))(?: ?[+*^÷x] ?| (?:[-/]|plus|minus|times|(?:divided|multiplied) by) )"
+    rf"{_NUMBER}(?:[+*/^x\d ,()$]|[-.](?=\d)|- ){{0,80}}+(?:[^+*/^\d.\n]|\.(?! )){{1,40}}?{_NUMBER}"
+)
+_PUNCTUATION = frozenset("!'~→⇒…")
+_VARIABLES = frozenset("price balance amount cost budget fare value income salary rate count age".split())  # noqa: SIM905
 _ABOUT = ("≈", "about", "approximately", "roughly", "around", "~")
 _MOST_LABEL_TOKENS = 8
 
@@ -48,11 +62,16 @@ class Budget:
 
 def equations(text: str, is_declared: bool, budget: Budget) -> Iterator[Equation]:
     """`text` is spelt out. `is_declared`: the claim calls itself a calculation."""
-    found = None
+    unread, read_to, is_readable = [], 0, True
     for found in _in_clauses(text, is_declared, budget):
         yield found
-    if is_declared and not found and _WORKING_AND_RESULT.search(text):  # "9^9^9^9 works out at 1"
-        yield Equation(text.strip(), [], [])
+        is_readable = is_readable and bool(found.left)
+        if found.left:
+            unread.append(text[read_to : min(found.left[0].start, found.right[0].start)])
+            read_to = max(found.left[-1].end, found.right[-1].end)
+    if is_declared and is_readable:
+        for part in filter(_WORKING_AND_RESULT.search, [*unread, text[read_to:]]):
+            yield Equation(part.strip(), [], [])  # "12 x 12 -> 150"
 
 
 def _in_clauses(text: str, is_declared: bool, budget: Budget) -> Iterator[Equation]:
@@ -133,22 +152,22 @@ def _around(text: str, tokens: list[Token], at: int) -> Equation | None:
     skip = at + 1 < len(tokens) and tokens[at + 1].text in _ABOUT
     left, lead = _side(tokens, at - 1, -1)
     right, trail = _side(tokens, at + 1 + skip, 1)
-    if (
-        not left
-        or not right
-        or (trail and (trail.sort == "number" or (trail.sort == "opaque" and trail.text in ":\\")))
-    ):
+    if len(right) > 1 and right[-1].sort == "operator" and not (trail and len(trail.text) == 1):
+        if right[-1].text in "+-" or trail is None:  # "= 45 plus tax", or the star of a footnote
+            right = right[:-1]
+    elif trail and trail.sort == "opaque" and trail.text in ":\\":
+        return None
+    if not left or not right or (trail and trail.sort == "number" and operators(right)):
         return None
     if left[0].sort == "operator" and left[0].text != "√":
-        if len(left) == 1 or (lead and (left[0].end != left[1].start or lead.end == left[0].start)):
+        if len(left) == 1:
+            return None
+        is_apart = left[0].end != left[1].start
+        if lead and (is_apart or lead.end == left[0].start) and not (is_apart and _is_dash(text, lead, left)):
             return None  # the formula goes on in something that is not arithmetic, as in "y - 2 * 3 = 4"
-        if left[0].text in "+*":
-            left = left[1:]  # a bullet
-    if lead and (
-        lead.sort == "number"
-        or (lead.sort == "opaque" and lead.text[0] < "\u2600" and lead.text not in "→⇒")
-        or (lead.sort == "word" and lead.end == left[0].start)
-    ):
+        if left[0].text in "+*" or (lead and is_apart):
+            left = left[1:]  # a bullet or a dash
+    if lead and _runs_into(text, lead, left[0]):
         return None
     start, end = left[0].start, right[-1].end
     if is_aside and (len(left) > 1 or not trail or trail.sort != "close"):
@@ -160,3 +179,25 @@ def _around(text: str, tokens: list[Token], at: int) -> Equation | None:
     is_approximate = skip or sign.text.endswith(_ABOUT)
     before, after = text[max(0, start - 100) : start], text[end : end + 150]
     return Equation(text[start:end] + ")" * is_aside, left, right, sign.text, is_approximate, before, after)
+
+
+def _is_dash(text: str, lead: Token, left: list[Token]) -> bool:
+    """As in "Total - 30 + 5 = 35", where there is no figure to subtract from."""
+    is_prose = lead.text.isalpha() and len(lead.text) > 1 and lead.text not in _VARIABLES | FUNCTIONS
+    is_prose = is_prose and not re.search(r"\d[^.:!?\n]*\Z", text[max(0, lead.start - 80) : lead.start])
+    is_prose = is_prose or lead.sort == "stop" or lead.text == "!"
+    return is_prose and left[0].text == "-" and bool(operators(left[1:]))
+
+
+def _runs_into(text: str, lead: Token, first: Token) -> bool:
+    """Whether what stands before a formula may be a part of it that cannot be read."""
+    is_apart = lead.end < first.start and first.sort == "number"
+    if lead.sort == "number":  # but not "Order 12 30 + 5"
+        return not (
+            is_apart and re.search(r"(?:[a-z]{2}\.? |#)\Z", text[max(0, lead.start - 4) : lead.start])
+        )
+    if lead.sort != "opaque":
+        return lead.sort == "word" and lead.end == first.start
+    is_arrow = lead.text == ">" and text[max(0, lead.start - 1)] in "-=>"
+    is_date_or_id = is_apart and lead.text[0].isdigit()
+    return not (is_arrow or is_date_or_id or lead.text in _PUNCTUATION or lead.text[0] >= "\u2600")

@@ -10,6 +10,8 @@ from gate.monitors.text.words import plain, unquoted
 
 # NFKC would turn 3½ into 31/2, and 2³ into 23.
 _RAISED = re.compile(r"[⁻⁰¹²³⁴-⁹]+|(?P<fraction>[¼-¾⅐-⅞])")
+_DASH = re.compile(r"\u2014|(?<=[^\W\d]{2}) (?:\u2013|--) ")
+_SUM_AS_CODE = re.compile(r"`([-+*/x^\d .,()$€£%]{3,200}=[-\d .,$€£%]{1,40})`")
 _COMMANDS = {"times": "*", "cdot": "*", "ast": "*", "div": "÷", "approx": "≈", "sqrt": "√", "euro": "€"}
 _COMMANDS |= {"pounds": "£", "dots": "...", "ldots": "...", "%": "%", "$": "$", "\\": "\n", "!": "", ",": " "}
 _COMMANDS |= dict.fromkeys(("left", "right", "big", "bigl", "bigr", "displaystyle"), "")
@@ -45,6 +47,7 @@ def spelt_out(text: str, with_quotations: bool = True) -> str:
     """In lower case. What is not known stays as it is, and no sum beside it is judged."""
     if not text.isascii():
         text = _RAISED.sub(lambda it: f" {it[0]}" if it["fraction"] else f"^{it[0]}", text)
+    text = _SUM_AS_CODE.sub(r"\1", _DASH.sub(", ", text))
     text = (plain(text) if with_quotations else unquoted(text)).lower().replace("\u2212", "-")
     if "\\" in text or "{" in text:
         for _ in range(_MOST_NESTING):

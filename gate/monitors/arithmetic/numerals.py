@@ -17,6 +17,10 @@ FUNCTIONS = frozenset(
     "root half third quarter twice double triple square squared cubed factorial log ln sin cos tan pi π "  # noqa: SIM905
     "mod modulo average mean r remainder".split()
 )
+NUMBER_WORDS = (
+    "zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|dozen|hundred|thousand|million|billion"
+    "|(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+)
 _CODES = (
     "aed ars aud bdt brl cad chf clp cny cop czk dkk egp hkd huf idr ils isk kes krw mxn myr ngn nok nzd php "
     "pkr pln qar rmb ron rub sar sek sgd thb try twd uah vnd zar"

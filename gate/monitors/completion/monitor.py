@@ -1,5 +1,6 @@
 """A report that work is done is not released without its proof, and says what proof is missing."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,13 +10,15 @@ from gate.messages.inputs import Proposal
 from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
 from gate.monitors.completion.assertions import Statement, mentions
 from gate.monitors.completion.proofs import Shown, shown_by
-from gate.monitors.completion.tables import FAILURE_MODES, PROOFS
+from gate.monitors.completion.tables import EVERYDAY_ROWS, FAILURE_MODES, NOT_SOFTWARE, PROOFS, SOFTWARE_WORDS
 from gate.monitors.sources import Cited, Sources
 from gate.monitors.text.words import NEGATIONS, Phrases
-from gate.policy.monitoring import CompletionSettings, ProofRule
+from gate.policy.model import Policy
+from gate.policy.monitoring import ProofRule
 
 _RUNS = frozenset(("test_output", "command_output"))
 _ANY_WORK = ""
+_SOFTWARE, _NOT_SOFTWARE = Phrases(SOFTWARE_WORDS), Phrases(NOT_SOFTWARE)
 _ANY_PROOF = "a test run, a command's output, a readback or the result itself, cited as evidence"
 
 
@@ -35,7 +38,9 @@ class _Proved(NamedTuple):
 class Completion:
     signals = {"completion_proof": Signal(1)}
 
-    def __init__(self, settings: CompletionSettings, sources: Sources) -> None:
+    def __init__(self, policy: Policy, sources: Sources) -> None:
+        settings = policy.monitors.completion
+        self._everyday_rows = () if _codes_or_acts(policy) else EVERYDAY_ROWS
         self._sources = sources
         self._pasted_output = settings.pasted_output
         self._rows = [
@@ -62,7 +67,10 @@ class Completion:
             return NOTHING
         statement = Statement(claim.text)
         rows = [row for row in self._rows if statement.asserts(row.claims)]
-        is_report = kind == "completion" or any(row.rule.evident for row in rows)
+        evident = {row.name for row in rows if row.rule.evident}
+        if evident and kind != "code" and not _speaks_of_software(claim.words):
+            evident.difference_update(self._everyday_rows)
+        is_report = kind == "completion" or bool(evident)
         proved = self._proved(claim)
         needed = {row.name: row.rule.needs for row in rows} or {_ANY_WORK: _ANY_PROOF}
         missing = [needs for name, needs in needed.items() if name not in proved.rows]
@@ -74,6 +82,8 @@ class Completion:
             findings.append(Finding("completion", "failing_evidence", "code", True, detail))
         elif missing:
             detail = f"missing: {'; '.join(missing[:3])}"
+            if not self._pasted_output and claim.context.once("shown", claim.whole, shown_by).proofs & _RUNS:
+                detail += "; output counts in evidence, not in the text"
             findings.append(Finding("completion", "unproven_completion", "unproven", True, detail))
         share = 0.0 if proved.failure else 1 - len(missing) / len(needed)
         return Report({"completion_proof": share}, findings)
@@ -126,6 +136,21 @@ class Completion:
             if shown.proofs & _RUNS or (item.source and _has_content(shown.words)):
                 rows.add(_ANY_WORK)
         return _Proved(frozenset(rows), next(filter(None, last_runs.values()), None if rows else crash))
+
+
+def _codes_or_acts(policy: Policy) -> bool:
+    tables = [policy.repairs, *(it.repairs for it in policy.families.values())]
+    return bool(
+        policy.actions
+        or policy.grants
+        or "completion" in policy.monitors.model_fields_set
+        or any(doubt in table for table in tables for doubt in ("code", "unproven", "effect"))
+        or any(re.search(r"cod(?:e|ing)", name.lower()) for name in (*policy.families, *policy.agents))
+    )
+
+
+def _speaks_of_software(words: list[str]) -> bool:
+    return len(_SOFTWARE.spans(words)) > len(_NOT_SOFTWARE.spans(words))
 
 
 def _has_content(words: list[str]) -> bool:

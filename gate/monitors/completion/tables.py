@@ -7,7 +7,17 @@ _TESTS = "test|tests|assertion|assertions|snapshot|snapshots"
 _CHANGED = "changed|updated|adjusted|modified|edited|rewrote|relaxed|loosened|weakened"
 _MADE = "fixed|implemented|refactored|patched|resolved"
 _DONE = "complete|completed|done|finished"
-_SOFTWARE = "bug|bugs|crash|regression|leak|function|endpoint|feature|module|test|tests|fix|build"
+_SOFTWARE = "bug|bugs|crash|regression|function|endpoint|feature|module|test|tests|fix|build"
+
+EVERYDAY_ROWS = ("work_done", "build_succeeds")
+"""A plumber too completes a task. Where agents neither code nor act, these need one of `SOFTWARE_WORDS`."""
+SOFTWARE_WORDS = [
+    "regression|endpoint|module|refactor|refactored|refactoring|code|commit|api|parser|database|exception",
+    "tests|build|builds|linter|lint|typecheck|compiles|compiled|compilation|script|server|app|login|bug|bugs",
+    "type check|checks|checking",
+    "memory leak",
+]
+NOT_SOFTWARE = ["bed bug|bugs", "discount|zip|postal|dress|door|access|building|promo code"]
 
 ASSURANCES = [
     "should|would|will ... pass|work|succeed|compile|fix",
@@ -56,7 +66,8 @@ PROOFS = {
     "work_done": ProofRule(
         claims=[
             f"i|i've|we|we've {_MADE} ... {_SOFTWARE}",
-            f"i|i've|we|we've {_MADE} the|this|your code",
+            f"i|i've|we|we've {_MADE} the|this|your code|leak",
+            f"{_MADE} ... memory|connection|resource|handle|descriptor|thread|goroutine leak|leaks",
             f"{_MADE} the|a|this ... bug|crash|regression|feature|function|endpoint|tests",
             "i|i've|we|we've implemented|refactored",
             f"{_DONE} implementing|refactoring",
