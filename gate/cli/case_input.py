@@ -13,6 +13,7 @@ from gate.evaluation.cases import Cases
 from gate.evaluation.ledger import Ledger
 from gate.evaluation.receipts import EvidenceError
 from gate.evaluation.rehearsal import rehearse
+from gate.evaluation.selection import Selection
 from gate.evaluation.sources import Source
 from gate.evaluation.table import read_cases
 from gate.evaluation.table_policy import policy_for
@@ -45,11 +46,15 @@ def table_among(sources: list[Source]) -> Source | None:
 
 
 def cases_of_receipts(
-    sources: list[Source], bootstrap: str | None, prefix: str | None, agent: str | None
+    sources: list[Source],
+    bootstrap: str | None,
+    prefix: str | None,
+    selection: Selection,
+    shadow: bool = False,
 ) -> Cases:
-    ledger = Ledger(agent)
+    ledger = Ledger(selection)
     read_all(sources, bootstrap, prefix, ledger.add, ("receipts", "alerts"))
-    return ledger.close()
+    return ledger.close().live_or_shadow(shadow)
 
 
 def cases_of_table(

@@ -1,5 +1,6 @@
 """`gate demo`: the whole loop, embedded, with no set-up."""
 
+from contextlib import closing
 from importlib import resources
 from pathlib import Path
 from typing import Annotated
@@ -9,11 +10,16 @@ from rich.console import Console
 from rich.progress import track
 
 from gate.cli.common import clear_errors, command
+from gate.cli.report import print_statement
 from gate.demo.story import PROPOSALS, Story
 from gate.demo.summary import print_summary
 from gate.embedded import Gate
-from gate.evaluation.report import write_report
+from gate.evaluation.receipts import entries_of
+from gate.evaluation.selection import Selection
 from gate.files import read_policy
+from gate.report.journal import Journal
+from gate.report.page import render
+from gate.report.statement import statement_of
 
 app = command()
 
@@ -47,6 +53,11 @@ def _tell(seed: int, report: Path) -> None:
         for _ in track(range(PROPOSALS), "Deciding", console=Console(stderr=True), transient=True):
             story.play_next()
     print_summary(console, story)
-    verdict = write_report(story.records, report)
-    console.print(f"\nJudged only by its receipts and labels, the verdict is [bold]{verdict.decision}[/].")
-    console.print(f"{verdict.reasons[0].text}\nThe report is in {report}", markup=False)
+    with closing(Journal(Selection())) as journal:
+        for entry in entries_of(story.records):
+            journal.add(entry)
+        statement = statement_of(journal)
+    report.write_text(render(statement), encoding="utf-8")
+    console.print("\nA real team sees only receipts and labels. From those alone, `gate report` says:\n")
+    print_statement(statement)
+    console.print(f"The whole report is in {report}", markup=False)

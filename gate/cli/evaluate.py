@@ -17,10 +17,23 @@ from gate.cli.case_input import (
 )
 from gate.cli.common import command, fail, renames_of
 from gate.cli.kafka_options import PrefixOption
-from gate.cli.receipt_input import FilesArgument, JsonOption, KafkaOption, opened, print_json
+from gate.cli.receipt_input import (
+    ActionOption,
+    FamilyOption,
+    FilesArgument,
+    JsonOption,
+    KafkaOption,
+    ModelOption,
+    SinceOption,
+    UntilOption,
+    check_page,
+    opened,
+    print_json,
+    selection_of,
+)
 from gate.cli.terminal import print_table, printable
 from gate.evaluation import summary
-from gate.evaluation.report import render
+from gate.evaluation.page import render
 from gate.evaluation.rivals import Thresholds
 from gate.evaluation.wording import duration, figure, fraction, interval
 from gate.messages.receipts import ROUTES
@@ -35,6 +48,14 @@ def evaluate(
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write the report here.")] = None,
     as_json: JsonOption = False,
     agent: AgentOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    model: ModelOption = None,
+    family: FamilyOption = None,
+    action: ActionOption = None,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Judge the shadow decisions, where there are live ones too.")
+    ] = False,
     thresholds: Annotated[
         tuple[float, float], typer.Option(metavar="REPAIR ANSWER", help="Of the fixed-thresholds rival.")
     ] = Thresholds(),
@@ -54,10 +75,12 @@ def evaluate(
     """
     if not 0 <= thresholds[0] <= thresholds[1] <= 1:
         fail("--thresholds takes two probabilities, the lower first, such as 0.42 0.78")
-    renames = renames_of(column)
+    renames, selection = renames_of(column), selection_of(since, until, agent, model, family, action)
     with opened(files) as sources:
-        _check_report(report, files or [])
+        check_page(report, files)
         if table := table_among(sources):
+            if since or until or model or family or action or shadow:
+                fail("--since, --until, --model, --family, --action and --shadow are only for receipts")
             cases = cases_of_table(table, agent, policy, renames, ignore or [], in_order)
         else:
             origin = context.get_parameter_source("policy")
@@ -66,7 +89,7 @@ def evaluate(
                     "--policy, --column, --ignore and --in-order are for tables; "
                     "to try another policy on receipts, use `gate replay --policy`"
                 )
-            cases = cases_of_receipts(sources, bootstrap, prefix, agent)
+            cases = cases_of_receipts(sources, bootstrap, prefix, selection, shadow)
         evaluation = summary.evaluate(cases, Thresholds(*thresholds))
         if report:
             report.write_text(render(evaluation), encoding="utf-8")
@@ -76,14 +99,6 @@ def evaluate(
         _print(evaluation)
         typer.echo(f"\nThe report is {report}." if report else "\nFor charts, add --report report.html.")
     raise typer.Exit(evaluation.verdict.exit_code)
-
-
-def _check_report(report: Path | None, files: list[Path]) -> None:
-    """Before the long part."""
-    if report and (report.is_dir() or not report.parent.is_dir()):
-        fail(f"--report: {report} must be a file in a folder that exists")
-    if report and report.exists() and any(it.exists() and it.samefile(report) for it in files):
-        fail(f"--report: {report} is an input, and would be overwritten")
 
 
 def _print(evaluation: summary.Evaluation) -> None:

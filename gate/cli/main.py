@@ -31,6 +31,8 @@ COMMANDS = (
     "calibrate",
     "import",
     "dead-letters",
+    "report",
+    "compare",
     "evaluate",
     "tradeoff",
     "explain",
@@ -40,6 +42,8 @@ COMMANDS = (
     "traffic",
 )
 _SHARED = {
+    "report": ("report", "report"),
+    "compare": ("report", "compare"),
     "withdraw": ("standing", "withdraw"),
     "reinstate": ("standing", "reinstate"),
     "import": ("importing", "app"),

@@ -20,6 +20,7 @@ from gate.cli.common import fail, renames_of
 from gate.cli.kafka_options import PrefixOption
 from gate.cli.receipt_input import FilesArgument, KafkaOption, opened
 from gate.cli.terminal import printable
+from gate.evaluation.selection import Selection
 from gate.evaluation.wording import interval
 from gate.feedback.phrases import Labelled, fit, labelled_of, usage_of
 from gate.files import read_policy
@@ -53,7 +54,7 @@ def phrases(
         elif column or ignore or in_order:
             fail("--column, --ignore and --in-order are for tables")
         else:
-            cases = cases_of_receipts(sources, bootstrap, prefix, agent)
+            cases = cases_of_receipts(sources, bootstrap, prefix, Selection(agent=agent))
         labelled = labelled_of(cases, family)
     for note in cases.notes:
         typer.echo(f"gate: {printable(note)}", err=True)

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from math import inf
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +17,7 @@ from rich.progress import Progress
 from gate.cli.common import clear_errors, fail
 from gate.cli.terminal import printable
 from gate.evaluation.receipts import Entry, EvidenceError
+from gate.evaluation.selection import Selection, read_moment
 from gate.evaluation.sources import Source, TakeRest, read_kafka
 from gate.kafka.errors import StreamError
 from gate.kafka.settings import Settings
@@ -33,6 +36,17 @@ KafkaOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
+_WHICH = "Which proposals"
+_TIMES = "A date (midnight UTC), a time with its zone, or an age such as 7d."
+SinceOption = Annotated[str | None, typer.Option(metavar="TIME", help=_TIMES, rich_help_panel=_WHICH)]
+UntilOption = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Up to this, and not including it.", rich_help_panel=_WHICH)
+]
+AgentFilter = Annotated[str | None, typer.Option(help="Only this agent.", rich_help_panel=_WHICH)]
+ModelOption = Annotated[str | None, typer.Option(help="Only this model.", rich_help_panel=_WHICH)]
+FamilyOption = Annotated[str | None, typer.Option(help="Only this family.", rich_help_panel=_WHICH)]
+ActionOption = Annotated[str | None, typer.Option(help="Only calls of this tool.", rich_help_panel=_WHICH)]
+
 _ENTRIES_PER_UPDATE = 2_000
 
 
@@ -44,6 +58,27 @@ def opened(files: Sequence[Path] | None) -> Iterator[list[Source]]:
             yield [Source(path, stack) for path in files or ()]
     except (EvidenceError, StreamError) as error:
         fail(printable(str(error)).replace("\n", "\n  "))
+
+
+def selection_of(since: str | None, until: str | None, *names: str | None) -> Selection:
+    """`names` are the agent, the model, the family and the action."""
+    ends = []
+    for option, text, default in (("--since", since, -inf), ("--until", until, inf)):
+        try:
+            ends.append(default if text is None else read_moment(text, time.time()))
+        except ValueError as error:
+            fail(f"{option} {error}")
+    if ends[0] >= ends[1]:
+        fail("--since must be earlier than --until; a date stands for the start of that day")
+    return Selection(ends[0], ends[1], *names)
+
+
+def check_page(page: Path | None, files: Sequence[Path] | None) -> None:
+    """Before the long part."""
+    if page and (page.is_dir() or not page.parent.is_dir()):
+        fail(f"--report: {page} must be a file in a folder that exists")
+    if page and page.exists() and any(it.exists() and it.samefile(page) for it in files or ()):
+        fail(f"--report: {page} is an input, and would be overwritten")
 
 
 def progress_bar() -> Progress:

@@ -17,6 +17,7 @@ from gate.cli.channel import PrefixOption
 from gate.cli.common import command, fail, renames_of
 from gate.cli.receipt_input import FilesArgument, KafkaOption, opened
 from gate.cli.terminal import print_table
+from gate.evaluation.selection import Selection
 from gate.evaluation.tradeoff import Point, curve
 from gate.evaluation.wording import interval
 
@@ -45,7 +46,7 @@ def tradeoff(
         if table := table_among(sources):
             cases = cases_of_table(table, agent, policy, renames_of(column), ignore or [], False)
         else:
-            cases = cases_of_receipts(sources, bootstrap, prefix, agent)
+            cases = cases_of_receipts(sources, bootstrap, prefix, Selection(agent=agent))
         points = curve(cases)
     worst = max(it.error.value for it in points) or 1.0
     rows = [

@@ -81,6 +81,7 @@ def write_receipt(
         shadow=case.shadow,
         wording=receipts.Wording(**choice.wording) if choice.wording else None,
         self_assessment=routing,
+        unit=ctx.policy.unit,
     )
     ctx.out.receipt(case.id, receipt, case.traceparent)
 

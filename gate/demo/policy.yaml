@@ -1,5 +1,6 @@
 version: 1
 consequences: {low: 1, medium: 6, high: 25}
+unit: EUR
 routes:
   retrieve: {cost: 0.15, timeout: 1m}
   verify: {cost: 0.5, timeout: 5m}

@@ -1,13 +1,13 @@
 """One compact row for each scored proposal: what the gate predicted, what it did and what came of it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gate.evaluation.receipts import Alert
+from gate.evaluation.receipts import Alert, EvidenceError
 from gate.messages.receipts import ROUTES
 
 Array = NDArray[Any]
@@ -35,6 +35,7 @@ FIRST_DECISION = [
     ("withdrawn", "?"),
     ("shadow", "?"),
     ("audit_probability", "f4"),
+    ("audit_chance", "f4"),  # given whether it was explored
     ("audited", "?"),
     ("max_error", "f4"),  # 0 where there is no cap
 ]
@@ -104,6 +105,31 @@ class Cases:
 
     def __getitem__(self, column: str) -> Array:
         return self.rows[column]
+
+    def live_or_shadow(self, shadow: bool) -> "Cases":
+        """The two are never pooled: nothing followed a shadow decision. Live ones come first."""
+        is_shadow = self["shadow"]
+        if shadow and not is_shadow.any():
+            raise EvidenceError("found no receipt of a proposal that was decided in shadow mode")
+        if is_shadow.all() or not is_shadow.any():
+            return self
+        kept = is_shadow == shadow
+        place, reviews = np.cumsum(kept) - 1, kept[self.verdicts.row]
+        row, reviewer, digest, approves, reviewers = self.verdicts
+        others = "Live proposals" if shadow else "Proposals decided in shadow mode (see --shadow)"
+        rows = self.rows[kept]
+        contexts, rows["context"] = np.unique(rows["context"], return_inverse=True)
+        return replace(
+            self,
+            rows=rows,
+            contexts=[self.contexts[it] for it in contexts],
+            signals={name: (place[at[kept[at]]], it[kept[at]]) for name, (at, it) in self.signals.items()},
+            blocks={name: place[at[kept[at]]] for name, at in self.blocks.items() if kept[at].any()},
+            verdicts=Verdicts(
+                place[row[reviews]], reviewer[reviews], digest[reviews], approves[reviews], reviewers
+            ),
+            notes=[*self.notes, f"{others}, left out: {(~kept).sum():,}."],
+        )
 
     def permitted(self) -> Array:
         return (self["permitted"][:, None] >> np.arange(len(ROUTES), dtype="u1") & 1).astype(bool)

@@ -3,15 +3,16 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from math import inf, nan, prod
-from typing import NamedTuple
+from math import nan, prod
 
 import msgspec
 import numpy as np
 
 from gate.evaluation import losses
 from gate.evaluation.cases import ROW, UNKNOWN, Cases, Setting, Verdicts
+from gate.evaluation.labels import Label, judges_score, label_of, settle
 from gate.evaluation.receipts import Alert, Entry, EvidenceError, Outcome
+from gate.evaluation.selection import Selection
 from gate.learning.features import CONFIDENCE
 from gate.messages.receipts import REPAIR_ROUTES, ROUTES, DecisionReceipt, EffectReceipt, ReviewReceipt
 
@@ -28,23 +29,13 @@ _unpack_claims = msgspec.msgpack.Decoder(list[tuple[str, float, float]]).decode
 _unpack_sequel = msgspec.msgpack.Decoder(DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome).decode
 
 
-class _Label(NamedTuple):
-    id: str
-    supersedes: str | None
-    time: float
-    correct: bool | None
-    final_correct: bool | None
-    claims: dict[str, bool] | None
-    is_complaint: bool
-
-
-_unpack_label = msgspec.msgpack.Decoder(_Label).decode
+_unpack_label = msgspec.msgpack.Decoder(Label).decode
 
 
 class Ledger:
-    def __init__(self, agent: str | None = None, *, needs_final_label: bool = False) -> None:
+    def __init__(self, selection: Selection | None = None, *, needs_final_label: bool = False) -> None:
         """With `needs_final_label`, a draft's label never stands for the last version."""
-        self._agent, self._needs_final_label = agent, needs_final_label
+        self._selection, self._needs_final_label = selection or Selection(), needs_final_label
         self._rows = np.zeros(0, ROW)
         self._count = 0
         # Hashes and packed bytes, not ids and objects: that keeps a million receipts well under a gigabyte.
@@ -72,7 +63,7 @@ class Ledger:
         self._last_time = max(self._last_time, entry.time or 0.0)
         if not isinstance(entry, DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome | Alert):
             return
-        if self._agent is not None and entry.agent != self._agent:
+        if self._selection.agent not in (None, entry.agent):
             return
         if isinstance(entry, Alert):
             if len(self._alerts) < MOST_ALERTS and self._is_new(_pack(entry)):
@@ -95,8 +86,7 @@ class Ledger:
         for packed in self._early:
             self._tally["without_start"] += not self._follow(_unpack_sequel(packed))
         if not self._count:
-            about = "" if self._agent is None else f" of the agent {self._agent!r}"
-            raise EvidenceError(f"found no receipt of a scored proposal{about}")
+            raise EvidenceError(f"found no receipt of a scored proposal{self._selection.described()}")
         for row, packed_labels in self._labels.items():
             self._settle(row, [_unpack_label(it) for it in packed_labels])
         self._tally.update(f"effect_{status}" for _, status in self._effects.values())
@@ -123,8 +113,8 @@ class Ledger:
     def _open(self, decision: DecisionReceipt) -> None:
         key = hash((decision.agent, str(decision.proposal_id)))
         earlier = self._row_of.get(key)
-        if not decision.is_weighed:
-            self._tally["unscored"] += earlier != _UNSCORED
+        if not (is_selected := self._selection.has(decision)) or not decision.is_weighed:
+            self._tally["unscored"] += is_selected and earlier != _UNSCORED
             self._row_of[key] = _UNSCORED
             return
         if earlier not in (None, _UNSCORED) and self._rows["time"][earlier] == decision.time:
@@ -170,6 +160,7 @@ class Ledger:
             "withdrawn" in (decision.reason, decision.barred.get("answer")),
             decision.shadow,
             decision.audit_probability,
+            decision.audit_chance,
             decision.audited,
             decision.max_error or 0.0,
         )
@@ -240,54 +231,24 @@ class Ledger:
         case["exit_cost"] = decision.spent + price.loss - case["exit_risk"]
 
     def _label(self, row: int, outcome: Outcome) -> None:
-        if outcome.source == "judge":
-            score = outcome.correct if outcome.score is None else outcome.score
-            if score is not None and not self._rows[row]["judged"]:
-                self._rows[row]["judged"] = 1 + round(100 * min(max(score, 0.0), 1.0))
-            return
-        claims = outcome.claims
-        if claims and row not in self._claims:  # one claim's label is the draft's
-            outcome.correct = all(claims.values()) if outcome.correct is None else outcome.correct
-            claims = None
-        label = _Label(
-            str(outcome.id),
-            None if outcome.supersedes is None else str(outcome.supersedes),
-            inf if outcome.time is None else outcome.time,
-            outcome.correct,
-            outcome.final_correct,
-            claims,
-            outcome.source == "complaint",
-        )
-        self._labels[row] = (*self._labels.get(row, ()), _pack(label))
+        if outcome.source != "judge":
+            self._labels[row] = (*self._labels.get(row, ()), _pack(label_of(outcome)))
+        elif (score := judges_score(outcome)) is not None and not self._rows[row]["judged"]:
+            self._rows[row]["judged"] = 1 + round(100 * score)
 
-    def _settle(self, row: int, labels: list[_Label]) -> None:
-        """As in the gate, the first word on each point stands unless it is superseded."""
+    def _settle(self, row: int, labels: list[Label]) -> None:
         case = self._rows[row]
-        by_id: dict[str, _Label] = {}
-        for label in sorted(labels, key=lambda it: it.time):
-            by_id.setdefault(label.id, label)
-        labels = [it for it in by_id.values() if not it.is_complaint]
-        self._tally["complaints"] += len(by_id) - len(labels)
-        superseded = {it.supersedes for it in labels if it.supersedes != it.id}
-        labels = [it for it in labels if it.id not in superseded]
-        verdicts = [it.correct for it in labels if it.correct is not None]
-        finals = [
-            it.final_correct for it in labels if it.final_correct is not None and it.time >= case["exit_at"]
-        ]
+        claims = _unpack_claims(self._claims[row]) if row in self._claims else []
+        correct, final, known, verdicts, complaints = settle(
+            labels, [it for it, _, _ in claims], case["exit_at"]
+        )
+        self._tally["complaints"] += complaints
         self._tally["labelled_twice"] += len(verdicts) > 1
         self._tally["labels_conflict"] += len(set(verdicts)) > 1
-        known = {name: it for label in reversed(labels) for name, it in (label.claims or {}).items()}
-        claims = _unpack_claims(self._claims[row]) if row in self._claims else []
-        if verdicts:
-            correct: bool | None = verdicts[0]
-        elif not all(known.values()) or (claims and all(name in known for name, _, _ in claims)):
-            correct = all(known.values())
-        else:
-            correct = (
-                finals[0] if finals and case["step"] == 1 and case["route"] == _PLACE["answer"] else None
-            )
+        if correct is None and case["step"] == 1 and case["route"] == _PLACE["answer"]:
+            correct = final
         if correct is not None:
             case["correct"] = correct
             case["harm"] = losses.harm_of(claims, correct, known) if claims else case["stake"] * (not correct)
-        if finals or (correct is not None and not (case["revised"] or self._needs_final_label)):
-            case["final_correct"] = finals[0] if finals else correct
+        if final is not None or (correct is not None and not (case["revised"] or self._needs_final_label)):
+            case["final_correct"] = correct if final is None else final

@@ -11,7 +11,6 @@ from gate.learning.estimates import Z
 from gate.learning.features import logit, sigmoid
 
 BINS = 10
-_LEAST_OF_EACH = 10
 _EDGE = float(np.finfo(float).eps)  # as in scikit-learn: a certain claim that is wrong costs 36
 _COVERAGES = np.arange(1, 51) / 50
 _NOISE = np.abs(np.random.default_rng(0).standard_normal((4_000, BINS)))
@@ -37,20 +36,6 @@ def share(flags: Array, weight: Array) -> Measure:
     if (variance := float(((weight * (flags - value)) ** 2).sum()) / total**2) > 1e-18:
         count = min(count, value * (1 - value) / variance)
     return wilson(value, count)
-
-
-def with_judge(plain: Measure, flags: Array, weight: Array, grades: Array) -> Measure:
-    """Prediction-powered: the judge's view of all cases, corrected by the labelled ones. 0 is no grade."""
-    seen = weight > 0
-    if min(flags[seen].sum(), (~flags[seen]).sum()) < _LEAST_OF_EACH:
-        return plain
-    x, root = np.column_stack([np.ones(len(grades)), grades > 0, grades / 100]), np.sqrt(weight[seen])
-    guess = x @ np.linalg.lstsq(x[seen] * root[:, None], flags[seen] * root, rcond=None)[0]
-    miss = mean(flags[seen] - guess[seen], weight[seen])
-    value = min(max(float(guess.mean()) + miss.value, 0.0), 1.0)
-    variance = ((miss.high - miss.value) / Z) ** 2 + float(guess.var()) / len(guess)
-    found = wilson(value, max(value * (1 - value) / max(variance, 1e-12), 1.0))
-    return found if found.high - found.low < plain.high - plain.low else plain
 
 
 def wilson(value: float, count: float) -> Measure:

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from gate.evaluation import measures, promises
+from gate.evaluation import promises
+from gate.evaluation.accuracy import accuracies
 from gate.evaluation.cases import UNKNOWN, Cases
 from gate.evaluation.contributions import Blocker, SignalWorth, blockers, signal_worths
 from gate.evaluation.counterfactuals import route_losses
@@ -52,11 +53,10 @@ def evaluate(cases: Cases, thresholds: Thresholds | None = None) -> Evaluation:
     members = np.split(np.argsort(family, kind="stable"), np.cumsum(np.bincount(family))[:-1])
     parts: list[Rows] = [slice(None), *members]
     overall, *by_family = answer(cases, weight, route_losses(cases, drafts), thresholds, parts)
-    for answers, rows in zip((overall, *by_family), parts, strict=True):
-        if answers.accuracy and (grades := cases["judged"][rows]).any():
-            answers.accuracy = measures.with_judge(
-                answers.accuracy, cases["correct"][rows] == 1, weight[rows], grades
-            )
+    if not cases.is_table:
+        shared = accuracies(cases, family)
+        for answers, accuracy in zip((overall, *by_family), shared, strict=True):
+            answers.accuracy = accuracy or answers.accuracy
     families = dict(sorted(zip(names, by_family, strict=True), key=lambda it: -it[1].cases))
     evidence = _evidence(cases, drafts, thresholds)
     return Evaluation(

@@ -12,6 +12,7 @@ from gate.evaluation.cases import UNKNOWN
 from gate.evaluation.ledger import Ledger
 from gate.evaluation.receipts import Entry, Outcome
 from gate.evaluation.sampling import draft_sample
+from gate.evaluation.selection import Selection
 from gate.learning.features import CONFIDENCE
 from gate.messages.decode import decode
 from gate.messages.inputs import Proposal
@@ -64,7 +65,7 @@ class Join:
     ) -> None:
         self._database, self._prompt_key, self._agent = database, prompt_key, agent
         self._include_biased = include_biased
-        self._ledger = Ledger(agent, needs_final_label=True)
+        self._ledger = Ledger(Selection(agent=agent), needs_final_label=True)
         self._complaints: list[Outcome] = []
         self.left_out: Counter[str] = Counter()
         """Proposals, by cause."""

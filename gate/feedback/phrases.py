@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gate.evaluation.cases import Array, Cases
-from gate.evaluation.measures import Estimate, share
+from gate.evaluation.measures import Measure, share
 from gate.evaluation.receipts import ANSWER, EvidenceError
 from gate.evaluation.sampling import draft_sample
 from gate.messages.problems import suggest
@@ -35,7 +35,7 @@ class Usage(NamedTuple):
     labels: int
     share: float
     """Of all cases."""
-    right: Estimate | None
+    right: Measure | None
 
 
 def labelled_of(cases: Cases, family: str | None = None) -> Labelled:

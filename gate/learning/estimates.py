@@ -81,9 +81,10 @@ class _Sums(Struct, array_like=True, gc=False):
     w2_miss2: float = 0.0
     w2_miss_size: float = 0.0
     w2_size2: float = 0.0
+    size2: float = 0.0
 
     def plus(self, other: "_Sums", scale: float = 1.0) -> "_Sums":
-        factors = (1.0,) * 2 + (scale,) * 7 + (scale**2,) * 6
+        factors = (1.0,) * 2 + (scale,) * 7 + (scale**2,) * 7
         return _Sums(*[a + b * it for a, b, it in zip(astuple(self), astuple(other), factors, strict=True)])
 
     def correction(self) -> tuple[float, float]:
@@ -119,6 +120,7 @@ class Tally(Struct, array_like=True):
         sums = self._sums_of(item)
         sums.cases += times
         sums.size += times * item.size
+        sums.size2 += times * item.size**2
         sums.predicted += times * item.predicted
 
     def label(self, item: Item, value: float, chance: float, times: float = 1.0) -> None:
@@ -159,6 +161,11 @@ class Tally(Struct, array_like=True):
     @property
     def size(self) -> float:
         return sum(it.size for it in self.sums.values())
+
+    @property
+    def effective_cases(self) -> float:
+        """How many cases of equal weight would be as precise."""
+        return self.size**2 / sum(it.size2 for it in self.sums.values())
 
     def total(self, *, is_vouched_for: bool = False) -> Estimate | None:
         """None where the labels are too few, unless these cases are part of a set that has enough."""

@@ -48,8 +48,12 @@ class CaseSummary(Struct, kw_only=True):
     declining_cost: float = 0.0
 
     @property
+    def was_released_wrong(self) -> bool:
+        return self.ending in _RELEASED and bool((self.released or self.draft).wrong)
+
+    @property
     def known_loss(self) -> float:
-        harm = (self.released or self.draft).harm if self.ending in _RELEASED else 0.0
+        harm = (self.released or self.draft).harm if self.was_released_wrong else 0.0
         return harm + self.machine_cost + self.review_cost + self.declining_cost
 
 

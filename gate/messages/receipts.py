@@ -154,6 +154,7 @@ class DecisionReceipt(AboutProposal, tag="decision", kw_only=True):
     shadow: bool = False
     wording: Wording | None = None
     self_assessment: SelfRouting | None = None
+    unit: str | None = None
 
     @property
     def step(self) -> int:
@@ -164,6 +165,14 @@ class DecisionReceipt(AboutProposal, tag="decision", kw_only=True):
     def is_weighed(self) -> bool:
         """False where a denial, a time-out or a person decided, and no routes were compared."""
         return bool(self.claims) and "answer" in self.losses and "declined" in self.losses
+
+    @property
+    def audit_chance(self) -> float:
+        """Of a first decision, given whether it was explored: an explored one is always audited."""
+        explored = sum(self.exploration.values())
+        if self.reason == "exploration" or explored >= 1:
+            return 1.0
+        return min(max((self.audit_probability - explored) / (1 - explored), 0.0), 1.0)
 
     @property
     def intended(self) -> Route:

@@ -14,4 +14,7 @@ def test_the_demo_tells_the_whole_story_and_writes_a_report(tmp_path):
     assert sorted(beats, key=told.index) == beats
     loss, always_answering = map(float, re.search(r"^all .* (\S+) +(\S+)$", told, re.MULTILINE).groups())
     assert loss < 0.7 * always_answering
-    assert "<svg" in report.read_text()
+    low, high = re.search(r"the saving is \S+ EUR \((\S+) to (\S+)\)", " ".join(told.split())).groups()
+    saved = 5_000 * (always_answering - loss)
+    assert float(low.replace(",", "")) < saved < float(high.replace(",", ""))
+    assert "The gate saved about" in report.read_text()

@@ -6,8 +6,8 @@ import pytest
 
 from gate.authority.table import Authority
 from gate.evaluation.losses import differences
+from gate.evaluation.page import render
 from gate.evaluation.receipts import entries_of
-from gate.evaluation.report import render
 from gate.evaluation.reprice import reprice, ruling_of
 from gate.evaluation.story import tell
 from gate.evaluation.summary import evaluate

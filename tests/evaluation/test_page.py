@@ -3,8 +3,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from gate.evaluation.report import write_report
-from tests.evaluation.world import records_of, save
+from gate.evaluation.page import render
+from gate.evaluation.summary import evaluate
+from tests.evaluation.world import cases_of, records_of, save
 
 MARKUP = '<script>alert("[bold]x")</script>'
 
@@ -21,6 +22,12 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+
+def write_report(records, path):
+    evaluation = evaluate(cases_of(records))
+    path.write_text(render(evaluation), encoding="utf-8")
+    return evaluation.verdict
 
 
 def test_the_report_has_the_verdict_and_charts_and_fetches_nothing(run, tmp_path):

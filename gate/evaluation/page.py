@@ -1,4 +1,4 @@
-"""The report: one HTML file with no script, and nothing to fetch.
+"""The page of an evaluation: one HTML file with no script, and nothing to fetch.
 
 The template draws the charts from their geometry, so all text passes through its escaping.
 """
@@ -6,18 +6,12 @@ The template draws the charts from their geometry, so all text passes through it
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil, floor, log10
-from os import PathLike
-from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import BaseLoader, Environment, PackageLoader, StrictUndefined
 
-from gate.evaluation import report, wording
-from gate.evaluation.ledger import Ledger
-from gate.evaluation.receipts import entries_of
-from gate.evaluation.summary import Evaluation, evaluate
-from gate.evaluation.verdict import Verdict
+from gate.evaluation import wording
+from gate.evaluation.summary import Evaluation
 from gate.messages.receipts import ROUTES
-from gate.messages.record import Record
 
 _MOST_STEPS = 5
 
@@ -53,22 +47,13 @@ def polyline(points: Iterable[tuple[float, float]], x: Axis, y: Axis) -> str:
     return " ".join(f"{x(across)},{y(up)}" for across, up in points)
 
 
-def write_report(records: Iterable[Record], path: str | PathLike[str]) -> Verdict:
-    """Evaluate all that a gate emitted. Raises EvidenceError if it scored no proposal."""
-    ledger = Ledger()
-    ledger.add_all(entries_of(records))
-    evaluation = evaluate(ledger.close())
-    Path(path).write_text(render(evaluation), encoding="utf-8")
-    return evaluation.verdict
-
-
 def render(evaluation: Evaluation) -> str:
+    return environment(PackageLoader("gate.evaluation")).get_template("report.html").render(it=evaluation)
+
+
+def environment(loader: BaseLoader) -> Environment:
     templates = Environment(
-        loader=PackageLoader("gate.evaluation"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters.update(
         {
@@ -78,5 +63,5 @@ def render(evaluation: Evaluation) -> str:
         count=lambda count: f"{count:,}",
         percent=lambda share: wording.figure(share, ".1%"),
     )
-    templates.globals.update(axis=report.axis, polyline=report.polyline, ROUTES=ROUTES)
-    return templates.get_template("report.html").render(it=evaluation)
+    templates.globals.update(axis=axis, polyline=polyline, ROUTES=ROUTES)
+    return templates

@@ -1,0 +1,134 @@
+"""`gate report` and `gate compare`: what the gate saved, and whether to promote a new version."""
+
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from gate.cli.common import command, fail
+from gate.cli.kafka_options import PrefixOption
+from gate.cli.receipt_input import (
+    ActionOption,
+    AgentFilter,
+    FamilyOption,
+    FilesArgument,
+    JsonOption,
+    KafkaOption,
+    ModelOption,
+    SinceOption,
+    UntilOption,
+    check_page,
+    opened,
+    print_json,
+    read_all,
+    selection_of,
+)
+from gate.cli.terminal import print_table, printable
+from gate.report import comparison, words
+from gate.report.accounts import Dimension
+from gate.report.journal import Journal
+from gate.report.page import render
+from gate.report.statement import DIMENSIONS, Statement, statement_of
+
+report, compare = command(), command()
+
+By = StrEnum("By", list(DIMENSIONS))  # type: ignore[misc]
+
+
+@report.command()
+def _report(
+    files: FilesArgument = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    agent: AgentFilter = None,
+    model: ModelOption = None,
+    family: FamilyOption = None,
+    action: ActionOption = None,
+    by: Annotated[list[By] | None, typer.Option(help="Show only this breakdown. Repeatable.")] = None,
+    page: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE.html", help="Write a page here.")
+    ] = None,
+    as_json: JsonOption = False,
+    bootstrap: KafkaOption = None,
+    prefix: PrefixOption = None,
+) -> None:
+    """Say what the gate stopped, cost and saved over a period, against having no gate."""
+    selection = selection_of(since, until, agent, model, family, action)
+    with opened(files) as sources, closing(Journal(selection)) as journal:
+        check_page(page, files)
+        read_all(sources, bootstrap, prefix, journal.add)
+        statement = statement_of(journal)
+        if page:
+            page.write_text(render(statement), encoding="utf-8")
+    if as_json:
+        print_json(statement)
+        return
+    print_statement(statement)
+    for dimension in words.TITLES:
+        if dimension in by if by else statement.by[dimension][1:]:
+            _print_parts(statement, dimension)
+    rows = [
+        [it.agent, it.proposal_id, it.family, words.fate(it), words.money(it.loss)]
+        for it in statement.costliest
+    ]
+    print_table("The costliest cases", ["agent", "proposal", "family", "what happened"], ["loss"], rows)
+    typer.echo("\n".join(words.left_out(statement)))
+    typer.echo(f"The page is {page}." if page else "For a page to pass on, add --report report.html.")
+
+
+@compare.command()
+def _compare(
+    baseline: Annotated[str, typer.Option(metavar="MODEL", help="The model or prompt version in use.")],
+    candidate: Annotated[str, typer.Option(metavar="MODEL", help="The one on trial.")],
+    files: FilesArgument = None,
+    margin: Annotated[
+        float, typer.Option(help="The loss of accuracy that you would accept: 0.02 is two points.")
+    ] = comparison.MARGIN,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    agent: AgentFilter = None,
+    family: FamilyOption = None,
+    action: ActionOption = None,
+    as_json: JsonOption = False,
+    bootstrap: KafkaOption = None,
+    prefix: PrefixOption = None,
+) -> None:
+    """Say whether to promote a new model or prompt, from traffic that it shared with the old one.
+
+    Exits with 0 for promote, 1 for roll back, 3 for hold, and 2 if the input cannot be read.
+    """
+    if baseline == candidate:
+        fail("--baseline and --candidate name the same model")
+    if not 0 <= margin <= 0.25:
+        fail("--margin takes a share from 0 to 0.25, such as 0.02 for two points")
+    selection = selection_of(since, until, agent, None, family, action)
+    with opened(files) as sources, closing(Journal(selection)) as journal:
+        read_all(sources, bootstrap, prefix, journal.add)
+        found = comparison.compare(journal, baseline, candidate, margin)
+    if as_json:
+        print_json(found)
+    else:
+        typer.echo(printable("\n".join(words.comparison_lines(found))))
+    raise typer.Exit(comparison.EXIT_CODES[found.verdict])
+
+
+def print_statement(statement: Statement) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.print(printable(words.headline(statement)), style="bold", soft_wrap=not console.is_terminal)
+    lines = [*words.findings(statement), f"This is {words.period(statement)}. Ranges are 95% intervals.", ""]
+    console.print(printable("\n".join(lines)), soft_wrap=not console.is_terminal)
+
+
+def _print_parts(statement: Statement, dimension: Dimension) -> None:
+    gap = "\n" if Console().is_terminal else " "
+    rows = [
+        [
+            words.name_of(it, dimension),
+            *(f"{figure}{gap}({span})" if span else figure for figure, span in words.cells(it)),
+        ]
+        for it in statement.by[dimension]
+    ]
+    print_table(f"By {words.TITLES[dimension]}", [""], [it.lower() for it in words.COLUMNS], rows)

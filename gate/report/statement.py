@@ -1,0 +1,135 @@
+"""The report of a period. `gate report --json` prints this structure, and the pages show it."""
+
+import heapq
+from collections.abc import Iterable
+from math import inf
+from typing import get_args
+
+from msgspec import Struct, structs
+
+from gate.evaluation.receipts import EvidenceError
+from gate.learning.figures import Figures, Summary
+from gate.report.accounts import Account, Dimension, Place
+from gate.report.journal import Journal
+
+DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
+MOST_NAMES = 1_000
+"""In each dimension. Later ones share `OTHERS`."""
+OTHERS = "(others)"
+COSTLIEST = 10
+
+_MOST_CELLS = 2_000
+
+
+class Part(Summary, kw_only=True):
+    name: str
+
+
+class CostlyCase(Struct, order=True):
+    loss: float
+    """What it is known to have cost: help, declining, and the stake of a release that a label shows wrong."""
+    time: float
+    agent: str
+    proposal_id: str
+    action: str
+    family: str
+    model: str
+    ending: str
+    was_released_wrong: bool
+
+
+class Statement(Summary, kw_only=True):
+    since: float
+    until: float
+    """The period that was asked for, or else the first and the last proposal's time."""
+    unit: str | None
+    by: dict[Dimension, list[Part]]
+    worst: dict[Dimension, str]
+    """In each dimension with several parts, the one whose wrong releases lost the most."""
+    costliest: list[CostlyCase]
+    shadow: int = 0
+    without_start: int = 0
+    """Proposals that are left out: those decided in shadow mode, and those whose first receipt is missing."""
+
+
+class Breakdown:
+    """Adds figures up by each dimension."""
+
+    def __init__(self) -> None:
+        self.whole = Figures()
+        self._by: list[dict[str, Figures]] = [{} for _ in DIMENSIONS]
+
+    def add_all(self, cells: Iterable[tuple[Place, Figures]]) -> None:
+        for place, figures in cells:
+            self.whole.add(figures)
+            for parts, name in zip(self._by, place, strict=True):
+                name = name if name in parts or len(parts) < MOST_NAMES else OTHERS
+                parts.setdefault(name, Figures()).add(figures)
+
+    def statement(
+        self, since: float, until: float, unit: str | None, costliest: list[CostlyCase]
+    ) -> Statement:
+        by = {
+            dimension: sorted(
+                (Part(name=name, **structs.asdict(it.summary())) for name, it in parts.items()),
+                key=lambda part: (0 if dimension == "day" else -part.proposals, part.name),
+            )
+            for dimension, parts in zip(DIMENSIONS, self._by, strict=True)
+        }
+        harms = {
+            dimension: [(it.harm_released.estimate, it.name) for it in parts if it.harm_released]
+            for dimension, parts in by.items()
+            if len(parts) > 1 and dimension != "route"
+        }
+        worst: dict[Dimension, str] = {
+            dimension: max(it)[1] for dimension, it in harms.items() if it and max(it)[0] > 0
+        }
+        whole = structs.asdict(self.whole.summary())
+        return Statement(
+            since=since, until=until, unit=unit, by=by, worst=worst, costliest=costliest, **whole
+        )
+
+
+def costly_case(account: Account) -> CostlyCase:
+    place, case = account.place, account.case
+    return CostlyCase(
+        case.known_loss,
+        account.time,
+        place.agent,
+        account.proposal_id,
+        place.action,
+        place.family,
+        place.model,
+        case.ending,
+        case.was_released_wrong,
+    )
+
+
+def statement_of(journal: Journal) -> Statement:
+    """Raises EvidenceError if no live proposal is selected."""
+    breakdown, cells, costliest = Breakdown(), dict[Place, Figures](), list[CostlyCase]()
+    first, last = inf, -inf
+    for account in journal.accounts():
+        if account.place not in cells:
+            if len(cells) == _MOST_CELLS:
+                breakdown.add_all(cells.items())
+                cells.clear()
+            cells[account.place] = Figures()
+        cells[account.place].count(account.case)
+        first, last = min(first, account.time), max(last, account.time)
+        if (loss := account.case.known_loss) and (len(costliest) < COSTLIEST or loss >= costliest[0].loss):
+            heapq.heappush(costliest, costly_case(account))
+            if len(costliest) > COSTLIEST:
+                heapq.heappop(costliest)
+    selection = journal.selection
+    if first > last:
+        shadow = f"; {journal.shadow:,} were decided in shadow mode, where the gate neither costs nor saves"
+        raise EvidenceError(
+            f"found no receipt of a live proposal{selection.described()}{shadow * bool(journal.shadow)}"
+        )
+    breakdown.add_all(cells.items())
+    since = first if selection.since == -inf else selection.since
+    until = last if selection.until == inf else selection.until
+    statement = breakdown.statement(since, until, journal.unit, sorted(costliest, reverse=True))
+    statement.shadow, statement.without_start = journal.shadow, journal.without_start
+    return statement
