@@ -30,7 +30,7 @@ from gate.transport.errors import Refused
 app = command()
 
 _AT_ONCE = 200
-_STANDS = ". An earlier label stands, even one that differs; correct it in the console"
+_STANDS = ". A label from elsewhere stands, even one that differs; correct that in the console"
 
 Reply = dict[str, Any]
 
@@ -44,7 +44,7 @@ class Source(StrEnum):
 @app.command()
 def import_scores(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="CSV or JSON Lines, one score a row; - is standard input.")],
+    file: Annotated[Path, typer.Argument(help="CSV or JSON, one score a row; - is standard input.")],
     agent: Annotated[str, typer.Option(help="Whose proposals they judge.")],
     name: Annotated[list[str] | None, typer.Option(help="Only scores of this name. Repeatable.")] = None,
     source: Annotated[Source | None, typer.Option(help="For every row.")] = None,

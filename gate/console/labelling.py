@@ -4,6 +4,7 @@ from gate.console.intake import Json
 from gate.console.link import send
 from gate.console.text import words
 from gate.console.visit import Notice, Visit, trouble
+from gate.messages.inputs import superseded
 
 _JUDGED = ("correct", "final_correct")
 
@@ -12,7 +13,7 @@ async def send_label(visit: Visit, outcome: Json, *, corrects: bool = False) -> 
     """The first word on a case stands. People may replace their own, and another's with `corrects`."""
     person = visit.signed_in
     reports = visit.link.index.receipts_of(outcome["agent"], outcome["proposal_id"], "outcome")
-    gone = {str(it["supersedes"]) for it in reports}
+    gone = superseded((str(it["id"]), it["supersedes"]) for it in reports)
     opposed = [
         it
         for it in reports

@@ -7,6 +7,7 @@ from gate.controller.pricing import WANTS
 from gate.evaluation.losses import differences
 from gate.evaluation.receipts import Outcome
 from gate.evaluation.wording import duration, moment
+from gate.messages.inputs import superseded
 from gate.messages.jsontext import encode
 from gate.messages.receipts import Claim, DecisionReceipt, EffectReceipt, Finding, ReviewReceipt
 
@@ -115,7 +116,7 @@ def is_revised(chapters: list[Chapter]) -> bool:
 
 
 def _verdict_on_release(outcomes: list[Outcome], is_revision: bool) -> str:
-    replaced = {str(it.supersedes) for it in outcomes if it.supersedes is not None}
+    replaced = superseded((str(it.id), it.supersedes) for it in outcomes)
     said = []
     for sources in (("audit", "review"), ("complaint",)):
         for it in (it for it in outcomes if it.source in sources and str(it.id) not in replaced):
@@ -162,7 +163,7 @@ def _lines(chapter: Chapter) -> Iterator[str]:
         reporter = f", by {chapter.reporter}" if chapter.reporter else ""
         yield f"Outcome {chapter.id} ({chapter.source}{reporter}): {', '.join(said)}."
         if chapter.supersedes is not None:
-            yield f"It replaces outcome {chapter.supersedes}."
+            yield f"It replaces outcome {chapter.supersedes}, and any earlier correction of that."
         if chapter.status in _LEARNED:
             yield _LEARNED[chapter.status]
 

@@ -1,5 +1,6 @@
 """The messages that the gate reads, one model per input topic."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -168,6 +169,16 @@ class Outcome(Sent, Judgement):
         if self.thread is not None and (self.claims or self.final_correct is not None):
             raise ValueError("a thread is judged as a whole, by correct or score")
         return self
+
+
+def superseded(outcomes: Iterable[tuple[str, str | int | None]]) -> set[str]:
+    """Of one case's ids in their order, each with the id that it supersedes: those that no longer count.
+
+    Of several that correct the same outcome, the last stands.
+    """
+    corrections = [(id, str(old)) for id, old in outcomes if old is not None and str(old) != id]
+    last = {old: id for id, old in corrections}
+    return set(last) | {id for id, old in corrections if last[old] != id}
 
 
 class PastRepair(Content):

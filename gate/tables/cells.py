@@ -32,6 +32,7 @@ _TRUE |= {"pass", "passed", "success", "right", "c"}
 _FALSE |= {"fail", "failed", "failure", "wrong", "i"}
 _ROUNDING_ERROR = 1e-6  # a few steps of a 32-bit float
 _ABSENT = {"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n", "-", "\u2013", "\u2014"}
+_STRING_OR_NAN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\b(NaN|nan)\b""")
 _NUMBER = re.compile(r"([+-]?)([0-9.,]*[0-9][.,]?)(e[+-]?[0-9]{1,3})?")
 _GROUP_SPACE = re.compile(r"(?<=[0-9])[ '\u2019\u00a0\u202f](?=[0-9]{3})")
 _EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -47,6 +48,11 @@ def is_absent(cell: Any) -> bool:
     return isinstance(cell, str) and cell.strip().casefold() in _ABSENT
 
 
+def read_id(cell: Any) -> str:
+    """pandas writes whole numbers as 12.0 once their column has a gap."""
+    return re.sub(r"^([0-9]+)[.,]0+$", r"\1", str(cell).strip())
+
+
 def read_flag(cell: Any) -> bool:
     text = str(cell).strip().casefold()
     if text not in _TRUE and text not in _FALSE:
@@ -56,11 +62,21 @@ def read_flag(cell: Any) -> bool:
     return text in _TRUE
 
 
+def read_json_text(text: str) -> Any:
+    """Python writes a missing number as NaN, which JSON does not have."""
+    return read_json(_without_nan(text, "null").encode())[0]
+
+
+def _without_nan(text: str, empty: str) -> str:
+    has_any = "NaN" in text or "nan" in text
+    return _STRING_OR_NAN.sub(lambda it: empty if it[1] else it[0], text) if has_any else text
+
+
 def read_json_cell(cell: Any, kind: type[list[Any]] | type[dict[str, Any]]) -> Any:
     try:
-        value = read_json(cell.encode())[0] if isinstance(cell, str) else cell
+        value = read_json_text(cell) if isinstance(cell, str) else cell
     except ValueError:
-        value = _printed_by_python(cell)
+        value = _printed_by_python(_without_nan(cell, "None"))
     if not isinstance(value, kind):
         example = '["a", "b"] or [-0.1, -2.3]' if kind is list else '{"name": 0.5}'
         raise ValueError(

@@ -16,6 +16,7 @@ from gate.tables.cells import (
     is_absent,
     is_percentage,
     read_flag,
+    read_id,
     read_json_cell,
     shown,
     without_overshoot,
@@ -208,12 +209,13 @@ def _read(name: str, cell: Any, numbers: Numbers) -> Any:
         case "list":
             return cell if name == "claims" and isinstance(cell, dict) else read_json_cell(cell, list)
         case "object":
-            return read_json_cell(cell, dict)
+            fields = read_json_cell(cell, dict)
+            return {key: it for key, it in fields.items() if it is not None} if name == "signals" else fields
     if isinstance(cell, list | dict):
         raise ValueError("must be text")
     text = str(cell).strip()
-    if name == "id":  # pandas writes whole numbers as 12.0 once their column has a gap
-        return re.sub(r"^([0-9]+)[.,]0+$", r"\1", text)
+    if name == "id":
+        return read_id(text)
     return text.casefold() if _kind(name) == "word" else text
 
 

@@ -3,16 +3,19 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gate.messages.jsontext import read_json
+from gate.tables.cells import read_json_text
 from gate.tables.text import MOST_BYTES, TableError, read_text
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 50
+_WRAPPERS = ("results", "data", "rows", "records", "items", "scores", "feedback")
+_ENVELOPE = ("id", "name", "status", "success", "source", "error", "metadata", "model", "agent")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*["}\']')
 _LINE_END = re.compile(r"\r\n?|\n")  # not str.splitlines: JSON strings may hold U+2028
 
@@ -31,7 +34,7 @@ class Table(NamedTuple):
 
 def plain(column: str) -> str:
     """A column's name without the case, spaces and punctuation in which spellings differ."""
-    return re.sub(r"[\W_]+", "", column.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", column).casefold())
 
 
 def read_table(path: Path, is_known: Callable[[str], bool]) -> Table:
@@ -40,33 +43,57 @@ def read_table(path: Path, is_known: Callable[[str], bool]) -> Table:
     if not text.strip():
         raise TableError("is empty")
     is_json = _JSON_START.match(text) or path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    return _read_json(text) if is_json else _read_csv(text, is_known)
+    return _read_json(text, is_known) if is_json else _read_csv(text, is_known)
 
 
-def _read_json(text: str) -> Table:
+def _read_json(text: str, is_known: Callable[[str], bool]) -> Table:
     rows = []
-    for number, value in _json_values(text):
+    for number, value in _json_values(text, is_known):
         if not isinstance(value, dict):
             raise TableError(f"row {number}: must be a JSON object")
         rows.append(Row(number, {name: cell for name, cell in value.items() if cell not in (None, "")}))
     return Table(list(dict.fromkeys(name for row in rows for name in row.cells)), rows)
 
 
-def _json_values(text: str) -> Iterator[tuple[int, Any]]:
-    if text.lstrip().startswith("["):
+def _json_values(text: str, is_known: Callable[[str], bool]) -> Iterator[tuple[int, Any]]:
+    is_document = re.match(r"\s*(\[|\{[ \t]*[\r\n])", text)
+    if is_document or not _LINE_END.search(text.strip()):
         try:
-            yield from enumerate(read_json(text.encode())[0], 1)
+            whole = read_json_text(text)
         except ValueError as error:
-            raise TableError(f"starts like a JSON array, but cannot be read as one: {error}") from None
-        return
+            if is_document:
+                raise TableError(
+                    f"is not one JSON document: {error}. For several, `jq -c .` makes JSON Lines"
+                ) from None
+        else:
+            yield from enumerate(_rows_within(whole, is_known), 1)
+            return
     for number, line in enumerate(_LINE_END.split(text), 1):
         if line.lstrip().startswith(("```", "//", "#")):
             raise TableError(f"row {number}: is a comment or a code fence, and JSON Lines has neither")
         if line.strip():
             try:
-                yield number, read_json(line.strip().encode())[0]
+                yield number, read_json_text(line.strip())
             except ValueError as error:
                 raise TableError(f"row {number}: is not one whole JSON object: {error}") from None
+
+
+def _rows_within(document: Any, is_known: Callable[[str], bool]) -> list[Any]:
+    """Tools and their APIs wrap the rows in an object or two."""
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict):
+        lists = [name for name, it in document.items() if isinstance(it, list) and it and type(it[0]) is dict]
+        wrapped = [it for it in _WRAPPERS if it in lists or isinstance(document.get(it), dict)]
+        is_row = any(is_known(it) and plain(it) not in _ENVELOPE for it in document)
+        if len(wrapped) == 1 and not is_row:
+            return _rows_within(document[wrapped[0]], is_known)
+        if (wrapped or lists) and not is_row:
+            raise TableError(
+                "is one JSON document, and it is not clear which of its lists has the rows; "
+                "write them as JSON Lines, as with `jq -c '.NAME[]'`"
+            )
+    return [document]
 
 
 def _read_csv(text: str, is_known: Callable[[str], bool]) -> Table:

@@ -6,7 +6,7 @@ import sys
 import zlib
 from pathlib import Path
 
-from gate.messages.encoding import SPREADSHEET, text_of
+from gate.messages.encoding import text_of
 
 MOST_BYTES = 512 * 1024 * 1024
 
@@ -36,11 +36,11 @@ def read_text(path: Path) -> str:
         if data.startswith(start):
             raise TableError(f"is {kind}; save it as CSV")
     try:
-        text = text_of(data, SPREADSHEET)
+        text = text_of(data)
     except UnicodeDecodeError as error:
         row = error.object.count(b"\n", 0, error.start) + 1
         raise TableError(
-            f"row {row}: is not valid {error.encoding.upper()}; save the file as UTF-8"
+            f"row {row}: is not valid {error.encoding.upper()}; save the file as UTF-8 (in Excel, CSV UTF-8)"
         ) from None
     # Joined files carry a mark at each seam, and DOS tools end a file with Ctrl-Z.
     text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")

@@ -19,7 +19,7 @@ UNICODE = [
     ("utf-32-be", "\ufeff"),
 ]
 STREAMED = [("utf-8", ""), *((it, "\ufeff") for it in MARKED)]
-WESTERN = [
+WORDS = [
     "plain",
     "é",
     "Größe",
@@ -28,9 +28,13 @@ WESTERN = [
     "\x1b[31mred\x1b[0m",
     "+AGE- ~{ab~}",
     "charset=koi8-r é",
+    *("東京の天気", "Привет", "🙂"),
 ]
-WORDS = [*WESTERN, "東京の天気", "Привет", "🙂"]
-TABLES = ["text,correct\r\n{},1\r\n", "correct,text\n1,{}", "{}\nconfidence;correct\n0,5;1\n1;0\n0;0\n"]
+TABLES = [
+    "text,correct\r\n{},1\r\n",
+    "correct,text\n1,{}",
+    "Export {}\nconfidence;correct\n0,5;1\n1;0\n0;0\n",
+]
 
 
 @pytest.fixture
@@ -42,17 +46,17 @@ def saved(tmp_path):
     return saved
 
 
-@pytest.mark.parametrize(("encoding", "mark"), [*UNICODE, ("cp1252", "")])
+@pytest.mark.parametrize(("encoding", "mark"), UNICODE)
 def test_a_table(saved, encoding, mark):
-    for text in (it.format(word) for it in TABLES for word in (WESTERN if encoding == "cp1252" else WORDS)):
+    for text in (it.format(word) for it in TABLES for word in WORDS):
         assert read_text(saved((mark + text).encode(encoding))) == text
         assert read_text(saved(gzip.compress((mark + text + "\x1a").encode(encoding)))) == text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_a_table_whose_only_accent_comes_late(saved, encoding):
-    text = "text,correct\n" + "plain,1\n" * 40_000 + "£5,0\n"
-    assert read_text(saved(text.encode(encoding))) == text
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1250", "mac-roman"])
+def test_a_code_page_is_never_guessed(saved, encoding):
+    with pytest.raises(TableError, match=r"row 3: is not valid UTF-8.*Excel"):
+        read_text(saved("text,correct\nplain,1\nGröße,0\n".encode(encoding)))
 
 
 @pytest.mark.parametrize("title", ["BMI", "ID3", "MZ", "RIFF", "OTTO", "<?xml encoding='koi8-r'?>"])
@@ -67,7 +71,7 @@ def test_a_table_whose_title_looks_like_another_format(saved, title):
         (b"text,correct\na,1\n\x81\x8d,1\n", "row 3: is not valid UTF-8"),
         (b"\xef\xbb\xbftext,correct\n\xe9,1\n", "is not valid UTF-8"),
         ("text,correct\n".encode("utf-16")[:-1], "is not valid UTF-16"),
-        (bytes(range(128)), "is not text"),
+        (b"text" + bytes(range(128)), "is not text"),
     ],
 )
 def test_a_table_in_no_encoding_is_refused(saved, data, cause):

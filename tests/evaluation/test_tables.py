@@ -22,7 +22,7 @@ tax,medium,0.6,false,false,0.5
 SAVED = {
     "semicolons": CLEAN.replace(",", ";").replace(".", ",").encode("utf-8-sig"),
     "utf-16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
-    "title": ("Export of March\n\n" + CLEAN + ",,,,,\n").encode("cp1252"),
+    "title": ("Export of March\n\n" + CLEAN + ",,,,,\n").encode("utf-8-sig"),
     "spelling": """Family,CONSEQUENCE,Confidence,Correct,Retrieve correct,Retrieve confidence (%)
 café,Low,90%,YES,1,80
 café,20,55%,0,TRUE,75

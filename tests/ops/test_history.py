@@ -44,7 +44,6 @@ SAVED = {
     "tabs in UTF-16": GERMAN.replace(";", "\t").replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
-    "Windows code page": CLEAN.encode("cp1252"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode()),
     "title and empty rows": "Audit; March, by agent\nagent,bot\n,,,,\n" + CLEAN.replace("\n", "\n\n,,,,\n"),

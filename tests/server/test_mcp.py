@@ -154,17 +154,22 @@ async def test_exactly_the_released_arguments_run_and_the_rest_passes_through(em
 
 
 async def test_the_proxy_outlives_a_server_that_stops_and_starts_again(embedded):
-    port, arguments = free_port(), {"resource": "cart/1", "amount": 5}
+    async def approved(amount):
+        call = asyncio.create_task(client.call_tool("credit", {"resource": "cart/1", "amount": amount}))
+        embedded.review(await next_review(embedded), "approve")
+        return await call
+
+    port = free_port()
     with ExitStack() as first:
         target = first.enter_context(upstream("http", port))
         async with proxy(embedded, "--family", "chat", *target, mode="legacy") as client:
-            assert not (await client.call_tool("credit", arguments)).is_error
+            assert not (await approved(500)).is_error
             first.close()
             with pytest.raises(mcp.MCPError, match="cannot reach the MCP server"):
-                await client.call_tool("credit", arguments)
+                await approved(500)
             with upstream("http", port):
-                result = await client.call_tool("credit", arguments | {"amount": 6})
-    assert result.content[0].text.startswith("credited [6.0]")
+                result = await approved(600)
+    assert result.content[0].text.startswith("credited [600.0]")
     effects = [it["status"] for it in embedded.receipts(kind="effect")]
     assert effects[-3:] == ["confirmed", "failed", "confirmed"]
 

@@ -11,7 +11,7 @@ from gate.learning.trace import Labels, Trace
 from gate.learning.verdicts import whole_verdict
 from gate.messages.decode import Refused, decode
 from gate.messages.ids import ref_of
-from gate.messages.inputs import Judgement, Outcome
+from gate.messages.inputs import Judgement, Outcome, superseded
 from gate.messages.jsontext import canonical
 from gate.messages.problems import suggest
 from gate.messages.receipts import OutcomeReceipt
@@ -217,9 +217,9 @@ def _learn(ctx: Context, case: Case, trace: Trace, report: Report) -> str:
 def _known_labels(case: Case, trace: Trace) -> Labels:
     """The first word on each point stands, unless it is superseded. Complaints say nothing here."""
     reports = [it for it in case.reports if it.source != "complaint"]
-    superseded = {it.supersedes for it in reports if it.supersedes != it.id}
+    replaced = superseded((it.id, it.supersedes) for it in reports)
     known = Labels(None, None, {})
-    for report in reversed([it for it in reports if it.id not in superseded]):
+    for report in reversed([it for it in reports if it.id not in replaced]):
         if report.labels.correct is not None:
             known.correct = report.labels.correct
         if report.labels.final_correct is not None and report.repairs == len(trace.repairs):
