@@ -28,6 +28,72 @@ tests:
               runbook: docs/runbook.md#gateagentwithdrawn
       - {alertname: GateAgentWithdrawn, eval_time: 14m, exp_alerts: []}
 
+  - name: a planned withdrawal is a notice, and one that a new model inherits from it pages
+    interval: 1m
+    input_series:
+      - series: 'gate_withdrawn{agent="bot", model="canary", cause="operator", hold="h-1"}'
+        values: _x2 1x9
+      - series: 'gate_withdrawn{agent="bot", model="next", cause="operator", hold="h-2", inherited_from="canary"}'
+        values: _x6 1x5
+    alert_rule_test:
+      - {alertname: GateWithdrawnByOperator, eval_time: 1m, exp_alerts: []}
+      - {alertname: GateAgentWithdrawn, eval_time: 4m, exp_alerts: []}
+      - alertname: GateWithdrawnByOperator
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {agent: bot, model: canary, hold: h-1, severity: info}
+            exp_annotations:
+              summary: "An operator has withdrawn bot: model canary, family (all)"
+              runbook: docs/runbook.md#gatewithdrawnbyoperator
+      - alertname: GateAgentWithdrawn
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {agent: bot, model: next, cause: operator, hold: h-2, severity: critical}
+            exp_annotations:
+              summary: "bot has lost the automatic answer (operator): model next, family (all)"
+              runbook: docs/runbook.md#gateagentwithdrawn
+
+  - name: a worse model alerts for days, until its own hold ends
+    interval: 1m
+    input_series:
+      - {series: 'gate_awaits_acceptance{agent="bot", model="m", hold="h-1"}', values: _x2 1x3000 stale}
+      - {series: 'gate_accuracy_fell{agent="bot", model="m", hold="h-2"}', values: _x2 1x3010 stale}
+    alert_rule_test:
+      - {alertname: GateAwaitsAcceptance, eval_time: 1m, exp_alerts: []}
+      - {alertname: GateAccuracyFell, eval_time: 1m, exp_alerts: []}
+      - alertname: GateAwaitsAcceptance
+        eval_time: 2d
+        exp_alerts:
+          - exp_labels: {agent: bot, model: m, hold: h-1, severity: warning}
+            exp_annotations:
+              summary: "bot on m is not as good as before. Roll it back, or accept the new level by ending the hold h-1"
+              runbook: docs/runbook.md#gateawaitsacceptance
+      - {alertname: GateAwaitsAcceptance, eval_time: 3008m, exp_alerts: []}
+      - alertname: GateAccuracyFell
+        eval_time: 3008m
+        exp_alerts:
+          - exp_labels: {agent: bot, model: m, hold: h-2, severity: critical}
+            exp_annotations:
+              summary: "bot on m is right less often than it was. Roll it back, or accept the new level by ending the hold h-2"
+              runbook: docs/runbook.md#gateaccuracyfell
+      - {alertname: GateAccuracyFell, eval_time: 3018m, exp_alerts: []}
+
+  - name: a route that nobody serves is named until work comes back
+    interval: 1m
+    input_series:
+      - {series: 'gate_route_unserved{agent="bot", route="retrieve"}', values: 0x2 1x5 0x5}
+      - {series: 'gate_route_unserved{agent="bot", route="human"}', values: 0x15}
+    alert_rule_test:
+      - {alertname: GateRouteUnserved, eval_time: 1m, exp_alerts: []}
+      - alertname: GateRouteUnserved
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {agent: bot, route: retrieve, severity: warning}
+            exp_annotations:
+              summary: "Nobody serves the route retrieve for bot"
+              runbook: docs/runbook.md#gaterouteunserved
+      - {alertname: GateRouteUnserved, eval_time: 13m, exp_alerts: []}
+
   - name: a suspension fires until it is lifted
     interval: 1m
     input_series:

@@ -6,8 +6,12 @@ groups:
   - name: gate-standing
     rules:
       - alert: GateAgentWithdrawn
-        # The window keeps the alert firing while a worker restarts.
-        expr: max by (agent, model, family, cause) (max_over_time(gate_withdrawn[2m])) == 1
+        # The window keeps the alert firing while a worker restarts. Nobody planned an inherited withdrawal.
+        expr: |
+          max by (agent, model, family, cause, hold) (
+            max_over_time(gate_withdrawn{cause!="operator"}[2m])
+            or max_over_time(gate_withdrawn{inherited_from!=""}[2m])
+          ) == 1
         labels: {severity: critical}
         annotations:
           summary: >-
@@ -15,8 +19,38 @@ groups:
             model {{ or $labels.model "(all)" }}, family {{ or $labels.family "(all)" }}
           runbook: docs/runbook.md#gateagentwithdrawn
 
+      - alert: GateWithdrawnByOperator
+        expr: |
+          max by (agent, model, family, hold) (
+            max_over_time(gate_withdrawn{cause="operator", inherited_from=""}[2m])
+          ) == 1
+        labels: {severity: info}
+        annotations:
+          summary: >-
+            An operator has withdrawn {{ $labels.agent }}:
+            model {{ or $labels.model "(all)" }}, family {{ or $labels.family "(all)" }}
+          runbook: docs/runbook.md#gatewithdrawnbyoperator
+
+      - alert: GateAwaitsAcceptance
+        expr: max by (agent, model, family, hold) (max_over_time(gate_awaits_acceptance[2m])) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.agent }} on {{ $labels.model }} is not as good as before.
+            Roll it back, or accept the new level by ending the hold {{ $labels.hold }}
+          runbook: docs/runbook.md#gateawaitsacceptance
+
+      - alert: GateAccuracyFell
+        expr: max by (agent, model, family, hold) (max_over_time(gate_accuracy_fell[2m])) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.agent }} on {{ $labels.model }} is right less often than it was.
+            Roll it back, or accept the new level by ending the hold {{ $labels.hold }}
+          runbook: docs/runbook.md#gateaccuracyfell
+
       - alert: GateRouteSuspended
-        expr: max by (agent, model, family, route, cause) (max_over_time(gate_route_suspended[2m])) == 1
+        expr: max by (agent, model, family, route, cause, hold) (max_over_time(gate_route_suspended[2m])) == 1
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.route }} is suspended for {{ $labels.agent }} ({{ $labels.cause }})"
@@ -111,6 +145,13 @@ groups:
         annotations:
           summary: "A review for {{ $labels.agent }} has waited over four hours"
           runbook: docs/runbook.md#gatereviewswaiting
+
+      - alert: GateRouteUnserved
+        expr: max by (agent, route) (max_over_time(gate_route_unserved[2m])) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Nobody serves the route {{ $labels.route }} for {{ $labels.agent }}"
+          runbook: docs/runbook.md#gaterouteunserved
 
       - alert: GateCasesExpiring
         expr: |

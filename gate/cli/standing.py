@@ -41,6 +41,12 @@ def _command(name: str, description: str) -> typer.Typer:
         model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
         family: Annotated[str | None, typer.Option(help="Only this family.")] = None,
         route: Annotated[Repair | None, typer.Option(help="This repair, not the automatic answer.")] = None,
+        hold: Annotated[
+            str | None,
+            typer.Option(
+                metavar="ID", help="Only this hold, as `gate status` names it.", hidden=name != "reinstate"
+            ),
+        ] = None,
         note: Annotated[str | None, typer.Option(help="Why. It goes into the receipt.")] = None,
         operator: OperatorOption = None,
         key: KeyOption = None,
@@ -59,7 +65,9 @@ def _command(name: str, description: str) -> typer.Typer:
         destination = destination_of(context, policy, state, bootstrap, prefix, server)
         scope = {"agent": agent, "model": model, "family": family, "route": route and route.value}
         fields = {"id": f"{name}-{uuid.uuid4()}", "operator": operator_or_login(operator), "command": name}
-        message = fields | {field: it for field, it in (scope | {"note": note}).items() if it is not None}
+        message = fields | {
+            field: it for field, it in (scope | {"hold": hold, "note": note}).items() if it is not None
+        }
         if problem := problem_of(message):
             fail(problem)
         with clear_errors(), channel(destination, key, timeout) as submit:
@@ -96,8 +104,16 @@ def _confirmation(receipt: dict[str, Any]) -> str:
     if receipt.get("changes") == 0:
         was = "not" if receipt["command"] == "reinstate" else "already"
         return f"Nothing changed: {subject} was {was} {held} (receipt {receipt['id']})"
-    done = "reinstated" if receipt["command"] == "reinstate" else held
-    return f"{done.capitalize()}: {subject} (receipt {receipt['id']})"
+    ids = [f"receipt {receipt['id']}"]
+    if "hold" in receipt:
+        done, subject = "ended", f"hold {receipt['hold']} of {receipt['agent']}"
+    else:
+        done = "reinstated" if receipt["command"] == "reinstate" else held
+        ids += [f"hold {it}" for it in receipt.get("holds", ())]
+    said = f"{done.capitalize()}: {subject} ({', '.join(ids)})"
+    if receipt["command"] == "reinstate" and (others := receipt.get("other_holds")):
+        said += f". Other holds that stay in force: {others}; `gate status` lists them."
+    return said
 
 
 withdraw = _command("withdraw", "Take the automatic answer away from an agent, or suspend a repair route.")

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from gate.cli.terminal import number, print_table
-from gate.learning.status import AgentStatus, CapStatus, FamilyStatus, HoldStatus
+from gate.learning.status import AgentStatus, CapStatus, FamilyStatus, HoldStatus, every_hold
 
 Row = list[str]
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
@@ -25,10 +25,10 @@ def print_status(report: dict[str, Any]) -> None:
         (_agent_row(name, agent, now) for name, agent in agents),
     )
     print_table(
-        "Withdrawals and suspensions",
-        ("agent", "model", "family", "route", "cause", "for", "ends"),
+        "Holds",
+        ("agent", "model", "family", "route", "cause", "id", "for", "ends"),
         (),
-        ([name, *_hold_row(hold, now)] for name, agent in agents for hold in agent["learning"]["holds"]),
+        ([name, *_hold_row(hold, now)] for name, agent in agents for hold in every_hold(agent["learning"])),
     )
     families = [found for name, agent in agents for found in _families(name, agent["learning"])]
     print_table(
@@ -78,7 +78,7 @@ def _agent_row(name: str, agent: dict[str, Any], now: float) -> Row:
 
 
 def _standing(learning: AgentStatus) -> str:
-    withdrawals = [hold for hold in learning["holds"] if hold["route"] is None]
+    withdrawals = [hold for hold in learning["holds"] if hold["route"] is None and not hold["is_idle"]]
     models = learning["models"].values()
     is_whole = any(hold["model"] is None and hold["family"] is None for hold in withdrawals) or (
         bool(models) and all(model["withdrawn"] for model in models)
@@ -89,6 +89,7 @@ def _standing(learning: AgentStatus) -> str:
     notes += ["ERRORS ABOVE THE CAP"] * any(
         it["standing"] == "above" for it in learning.get("error_caps", ())
     )
+    notes += ["ACCURACY FELL"] * bool(learning["falls"])
     notes += ["outcomes stopped"] * learning["silent"]
     return ", ".join(notes) or "good"
 
@@ -96,14 +97,24 @@ def _standing(learning: AgentStatus) -> str:
 def _hold_row(hold: HoldStatus, now: float) -> Row:
     if hold["needs_operator"]:
         end = "by an operator"
+    elif hold["awaits_acceptance"]:
+        before, since = (
+            number(it and it["estimate"], ".0%") for it in (hold["accuracy_before"], hold["accuracy_since"])
+        )
+        end = f"back at {before} right (now {since}), or accepted"
     else:
         end = f"outcomes {hold['outcomes']:,}/{hold['outcomes_needed']:,}"
         if hold["recovery_needed"]:
             end += f", evidence {hold['recovery']:.1f}/{hold['recovery_needed']:.1f}"
     operator = hold["evidence"].get("operator")
     cause = f"{hold['cause']} {operator}" if operator else hold["cause"]
+    if source := hold["evidence"].get("inherited_from"):
+        cause += f", from {source}"
+    cause += ", but no such model is in use" * hold["is_idle"]
     scope = [hold["model"] or "(all)", hold["family"] or "(all)", hold["route"] or "answer"]
-    return [*scope, cause, _span(now - hold["since"]), end]
+    if hold["cause"] == "accuracy_fell":
+        scope[-1] = "-"
+    return [*scope, cause, hold["id"], _span(now - hold["since"]), end]
 
 
 def _families(agent: str, learning: AgentStatus) -> Iterator[tuple[Row, FamilyStatus, float]]:

@@ -32,9 +32,11 @@ async def change_standing(visit: Visit) -> web.Response:
         command = forms.command_of(visit.form)
     except BadForm as error:
         return await agents(visit, Notice("bad", str(error)), code=422)
-    if command.get("cause") == "drift" and visit.form.get("confirmed") != "yes":
-        status, _ = await visit.link.status()
-        return visit.page("end_early", command=command, holds=standing.ended_by(command, status))
+    if "hold" in command and visit.form.get("confirmed") != "yes":
+        status, gaps = await visit.link.status()
+        hold = standing.hold_named(command, status)
+        if hold["cause"] != "operator" if hold else gaps:
+            return visit.page("end_early", command=command, hold=hold)
     answer = await send(visit.link, person, "control", command | {"operator": person.name})
     if "error" in answer:
         return await agents(visit, trouble(answer, "command"), code=409)
@@ -58,4 +60,7 @@ def _command_notice(answer: Json) -> Notice:
         return Notice("warn", f"Nothing changed for {scope}.")
     if answer["command"] == "withdraw":
         return Notice("good", f"Withdrew {scope}.")
-    return Notice("good", f"Reinstated {scope}. Any other withdrawal stays in force.")
+    done = f"Ended the hold {answer['hold']} of {scope}." if "hold" in answer else f"Reinstated {scope}."
+    if others := answer.get("other_holds"):
+        return Notice("warn", f"{done} Other holds that stay in force: {others}.")
+    return Notice("good", done)

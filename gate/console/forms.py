@@ -79,10 +79,10 @@ def correction_of(form: Form) -> Json:
 def command_of(form: Form) -> Json:
     if form.get("command") not in ("withdraw", "reinstate") or not form.get("agent", "").strip():
         raise BadForm("Name an agent, and choose to withdraw or to reinstate it.")
-    names = ("command", "agent", "model", "family", "route", "note")
+    names = ("command", "agent", "model", "family", "route", "hold", "note")
     command = {name: form[name] for name in names if form.get(name)}
-    if command["command"] == "reinstate":  # without a cause, the gate would end all within the scope
-        command["cause"] = "drift" if form.get("cause") == "drift" else "operator"
+    if command["command"] == "reinstate" and "hold" not in command:
+        command["cause"] = "operator"  # or the gate's own holds within the scope could end unasked
     return command
 
 

@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 from gate.console.index import Index
 from gate.console.intake import Json
-from gate.console.standing import idle_holds
 from gate.console.text import words
 
 _CHANGED = {
     "miscalibration": "Its drafts have become wrong more often than the gate predicted.",
     "dead_signal": "Its signals have stopped telling right drafts from wrong ones.",
     "low_accuracy": "Its drafts are right less often than the policy's min_accuracy.",
+    "accuracy_fell": "Its drafts are right less often than they were. It still answers.",
     "repair_failing": "This repair fails, expires or has stopped fixing drafts.",
     "outcomes_silent": "Audits have gone unanswered, so the gate cannot see drift.",
 }
 _TO_DO = {
-    "miscalibration": "Look for a new model, prompt, index or kind of request then, and roll it back. "
-    "Keep answering reviews and audits: their labels end the withdrawal.",
+    "miscalibration": "Look for a new model, prompt, index or kind of request then, and roll it back.",
     "dead_signal": "Look for a constant confidence, lost log-probabilities or a broken scorer.",
-    "low_accuracy": "Mend or roll back the agent. Labels end the withdrawal once accuracy is back.",
+    "low_accuracy": "Mend or roll back the agent.",
+    "accuracy_fell": "Look for a new model, prompt or index then. Roll it back, or accept the new level.",
     "repair_failing": "Check this route's workers and what they depend on, then reinstate it.",
     "outcomes_silent": "Answer the audits, and look on dead-letter for refused outcomes.",
     "operator": "Ask them before you reinstate it.",
@@ -38,7 +38,6 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 8, 592, 8, 152
 
 class Incident(NamedTuple):
     hold: Json
-    is_idle: bool
     changed: str
     to_do: str
 
@@ -64,7 +63,7 @@ class Card(NamedTuple):
 
     @property
     def withdrawals(self) -> list[Json]:
-        return [it.hold for it in self.incidents if not (it.is_idle or it.hold["route"])]
+        return [it for it in self.agent["learning"]["holds"] if not (it["is_idle"] or it["route"])]
 
     @property
     def is_wholly_withdrawn(self) -> bool:
@@ -79,13 +78,10 @@ class Card(NamedTuple):
 def cards(status: Json, index: Index) -> list[Card]:
     found = []
     for name, agent in status.get("agents", {}).items():
-        idle = idle_holds(agent["learning"])
-        incidents = [
-            Incident(it, it in idle, _changed(it), _TO_DO.get(it["cause"], ""))
-            for it in agent["learning"]["holds"]
-        ]
+        holds = agent["learning"]["holds"] + agent["learning"]["falls"]
+        incidents = [Incident(it, _changed(it), _to_do(it)) for it in holds]
         warnings = _warnings(agent)
-        since = [it.hold["since"] for it in incidents if not it.is_idle]
+        since = [it.hold["since"] for it in incidents if not it.hold["is_idle"]]
         found.append(
             Card(
                 name,
@@ -100,11 +96,12 @@ def cards(status: Json, index: Index) -> list[Card]:
 
 def _changed(hold: Json) -> str:
     evidence = hold["evidence"]
-    if hold["cause"] == "operator":
-        return f"By {evidence.get('operator')}" + (
-            f": “{evidence['note']}”" if "note" in evidence else ", with no note."
-        )
     said = [_CHANGED.get(hold["cause"], "")]
+    if "inherited_from" in evidence:
+        said = [f"It took this over from the model {evidence['inherited_from']}, as a new name does.", *said]
+    if "operator" in evidence:
+        note = f": “{evidence['note']}”" if "note" in evidence else ", with no note."
+        said.append(f"By {evidence['operator']}{note}")
     if {"recent_error", "predicted_error"} <= evidence.keys() and hold["route"] is None:
         said.append(
             f"{evidence['recent_error']:.0%} of recent labels were wrong, "
@@ -114,9 +111,14 @@ def _changed(hold: Json) -> str:
         said.append(
             f"{evidence['accuracy']:.0%} were right, against a floor of {evidence['min_accuracy']:.0%}."
         )
-    if "inherited_from" in evidence:
-        said.append(f"It took this over from the model {evidence['inherited_from']}.")
-    return " ".join(said)
+    return " ".join(filter(None, said))
+
+
+def _to_do(hold: Json) -> str:
+    advice = _TO_DO.get(hold["cause"], "")
+    if hold["needs_operator"] or hold["route"] or hold["cause"] == "outcomes_silent":
+        return advice
+    return f"{advice} Keep labelling reviews and audits: they show when it is as good as before."
 
 
 def _warnings(agent: Json) -> list[str]:

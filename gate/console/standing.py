@@ -1,7 +1,7 @@
 """Relates what an operator names to what the gate knows."""
 
 from gate.console.intake import Json
-from gate.learning.standing import OTHER_MODELS
+from gate.learning.status import HoldStatus, every_hold
 
 
 def known_names(status: Json) -> dict[str, list[str]]:
@@ -14,22 +14,7 @@ def known_names(status: Json) -> dict[str, list[str]]:
     }
 
 
-def idle_holds(learning: Json) -> list[Json]:
-    """Those that cover none of the models that the agent has named."""
-    models = learning["models"]
-    return (
-        []
-        if OTHER_MODELS in models
-        else [it for it in learning["holds"] if it["model"] not in (None, *models)]
-    )
-
-
-def ended_by(command: Json, status: Json) -> list[Json]:
-    """The gate's own withdrawals with exactly the command's scope."""
-    holds = status.get("agents", {}).get(command["agent"], {}).get("learning", {}).get("holds", [])
-    return [
-        hold
-        for hold in holds
-        if hold["cause"] != "operator"
-        and all(hold[it] == command.get(it) for it in ("model", "family", "route"))
-    ]
+def hold_named(command: Json, status: Json) -> HoldStatus | None:
+    agent = status.get("agents", {}).get(command["agent"])
+    holds = every_hold(agent["learning"]) if agent else []
+    return next((it for it in holds if it["id"] == command["hold"]), None)

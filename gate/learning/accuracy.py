@@ -1,47 +1,31 @@
-"""How often drafts are right, over all of them, and whether that has fallen below `min_accuracy`."""
-
-from math import sqrt
+"""Whether accuracy has fallen below `min_accuracy`, and whether a held model is as good as it was."""
 
 import msgspec
 
 from gate.learning import shiryaev_roberts
+from gate.learning.alarms import Alarm
+from gate.learning.estimates import label_chance
 from gate.learning.features import logit, sigmoid
+from gate.learning.levels import Levels, Share
 from gate.learning.shiryaev_roberts import Detector
 from gate.learning.standing import Hold, Holds
 from gate.learning.status import Evidence
 from gate.learning.trace import Scope, Trace
 from gate.policy.model import Policy
-from gate.state import Kind, State
+from gate.state import Kind, State, parts_of
 
 _SHIFTS = (0.2, 0.5, 1.0)
-_USUAL_LABELS, _RECENT_LABELS, _RECENT_CHANCES = 2_000, 200, 20
+_KEPT_PER_AUDIT, _RECENT_CHANCES = 1 - 1 / 200, 20
 _MOST_WEIGHT = 2.0
 _LEAST_FACTOR = 0.05
 
 
-class _Mean(msgspec.Struct, array_like=True):
-    right: float = 0.0
-    weight: float = 0.0
-
-    def add(self, is_right: bool, weight: float, memory: int) -> None:
-        kept = 1 - 1 / memory
-        self.right, self.weight = kept * self.right + weight * is_right, kept * self.weight + weight
-
-    @property
-    def value(self) -> float:
-        return self.right / self.weight if self.weight else 0.0
-
-    @property
-    def variance(self) -> float:
-        return 0.25 / self.weight if self.weight < 10 else self.value * (1 - self.value) / self.weight
-
-
 class _Accuracy(msgspec.Struct, array_like=True):
-    usual: _Mean = msgspec.field(default_factory=_Mean)
-    """While the agent is in good standing and under no warning."""
-    recent: _Mean = msgspec.field(default_factory=_Mean)
+    usual: Share = msgspec.field(default_factory=Share)
+    """Format 2 kept the earlier level here, in units of `usual_weight`."""
+    recent: Share = msgspec.field(default_factory=Share)
     since: float = 0.0
-    """The start of the withdrawal that `recent` describes."""
+    """Only format 2 used it."""
     usual_weight: float = 0.0
     fall: Detector = msgspec.field(default_factory=Detector)
 
@@ -51,64 +35,78 @@ _ACCURACY = Kind("learn.accuracy", _Accuracy, by_model=True)
 
 class AccuracyWatch:
     def __init__(self, policy: Policy, state: State, holds: Holds) -> None:
-        self._policy, self._state, self._holds = policy, state, holds
+        self._policy, self._state, self._holds, self._levels = policy, state, holds, Levels(state)
         self.threshold = float(policy.withdrawal.outcomes_per_false_alarm)
 
     def add(self, trace: Trace, wrong: bool, now: float, *, is_calm: bool) -> tuple[float, float]:
-        """Returns the greatest evidence of a fall, before and after.
-
-        Reviews that were chosen for their risk show too many errors, so only logged draws count.
-        """
-        chance = 1.0 if trace.review == "withdrawn" else trace.audit_probability * trace.audited
+        """Returns the greatest evidence of a fall, before and after."""
         scope, before, after = trace.scope, 0.0, 0.0
-        holds = self._holds.covering(scope)
-        for family in (None, scope.family) if chance else ():
-            key = _ACCURACY.key(scope.agent, scope.model, family or "")
-            it, floor = self._state.get(key, _Accuracy) or _Accuracy(), self._floor(scope.agent, family)
-            weight = min(1 / chance / it.usual_weight, _MOST_WEIGHT) if it.usual_weight else 1.0
-            it.usual_weight += (1 / chance - it.usual_weight) / (_RECENT_CHANCES if it.usual_weight else 1)
-            if holds and (since := max(hold.since for hold in holds)) > it.since:
-                it.recent, it.since = _Mean(), since
-            it.recent.add(not wrong, weight, _RECENT_LABELS)
-            if is_calm and not holds:
-                it.usual.add(not wrong, weight, _USUAL_LABELS)
+        self._adopt_stored_levels(scope)
+        holds = [it for it in self._holds.over(scope) if it.route is None]
+        for hold in holds:
+            if hold.is_about_quality and hold.model == scope.model:
+                self._compare(hold, trace, wrong, now)
+        if not trace.audited:  # reviewers choose whether to label
+            return before, after
+        if not any(it.is_about_quality for it in holds):
+            self._levels.update(
+                trace, not wrong, 1 / trace.audit_probability, is_suspect=bool(holds) or not is_calm
+            )
+        for family in (None, scope.family):
             # A hold on a family follows its proposals when a policy moves them to another.
-            own = [h for h in holds if h.cause == "low_accuracy" and h.model == scope.model]
-            own = [h for h in own if (h.family is None) == (family is None)]
-            if floor and not own:
-                before = max(before, it.fall.evidence)
-                it.fall.add(_bets(wrong, 1 - floor, weight))
-                after = max(after, it.fall.evidence)
-            if floor and (statistic := it.fall.evidence) >= self.threshold:
-                it.fall = Detector()
+            is_held = any(
+                (it.cause, it.model, it.family is None) == ("low_accuracy", scope.model, family is None)
+                for it in holds
+            )
+            if is_held or not (floor := self._floor(scope.agent, family)):
+                continue
+            key = _ACCURACY.key(scope.agent, scope.model, family or "")
+            it, weight = self._state.get(key, _Accuracy) or _Accuracy(), 1 / trace.audit_probability
+            share = min(weight / it.usual_weight, _MOST_WEIGHT) if it.usual_weight else 1.0
+            it.usual_weight += (weight - it.usual_weight) / (_RECENT_CHANCES if it.usual_weight else 1)
+            it.recent = it.recent.with_label(not wrong, weight, _KEPT_PER_AUDIT)
+            before = max(before, it.fall.evidence)
+            it.fall.add(_bets(wrong, 1 - floor, share))
+            after = max(after, statistic := it.fall.evidence)
+            self._state.put(key, it)
+            if statistic >= self.threshold:
+                self._state.delete(key)
                 evidence: Evidence = {"min_accuracy": floor, "accuracy": round(it.recent.value, 4)}
                 evidence |= {"statistic": round(statistic, 1), "threshold": self.threshold}
-                self._holds.place(scope.agent, Hold(scope.model, family, None, "low_accuracy", now, evidence))
-            self._state.put(key, it)
-            for hold in own:
-                recovery = _recovery(wrong, floor, weight)
-                self._holds.credit(scope.agent, hold, recovery, now, self.review(scope, hold))
+                self._holds.on_alarm(scope.agent, scope.model, Alarm("low_accuracy", family, evidence), now)
         return before, after
 
-    def review(self, scope: Scope, hold: Hold) -> Evidence | None:
-        """How the agent now compares with what it was. None while it is below a `min_accuracy`."""
-        own = hold.family and scope.family
-        for family in {own, None}:
-            it, floor = self._of(scope, family), self._floor(scope.agent, family)
-            if floor and it.recent.value < floor:
-                return None
-        it = self._of(scope, own)
-        if not (it.usual.weight and it.recent.weight):
-            return {"quality": "predictable, with too few labels to compare"}
-        is_worse = it.usual.value - it.recent.value > 2 * sqrt(it.usual.variance + it.recent.variance)
-        return {
-            "quality": "predictable, but worse than before" if is_worse else "as good as before",
-            "accuracy_before": round(it.usual.value, 4),
-            "accuracy": round(it.recent.value, 4),
-        }
+    def _compare(self, hold: Hold, trace: Trace, wrong: bool, now: float) -> None:
+        """A withdrawal sends every draft to a person, so then reviews are as fair a sample as audits."""
+        agent, is_reviewed = trace.scope.agent, trace.review == "withdrawn"
+        chance = label_chance(
+            is_reviewed=is_reviewed, is_audited=trace.audited, audit_chance=trace.audit_probability
+        )
+        if not chance:
+            return
+        floor, share = self._floor(agent, hold.family), 1.0
+        if compared := self._holds.comparison(agent, hold):
+            floors = ((compared.before.value, floor), (compared.model_before, self._floor(agent, None)))
+            room = min([level - least for level, least in floors if least and hold.withdraws], default=1.0)
+            share = compared.update(trace, not wrong, 1 / chance, room)
+        if hold.cause == "low_accuracy":
+            self._holds.credit(agent, hold, share * _recovery(wrong, floor), now)
+        elif hold.cause == "accuracy_fell":
+            self._holds.credit(agent, hold, 0.0, now)
+        else:
+            self._holds.save(agent)
 
-    def _of(self, scope: Scope, family: str | None) -> _Accuracy:
-        return _ACCURACY.get(self._state, scope.agent, scope.model, family or "") or _Accuracy()
+    def _adopt_stored_levels(self, scope: Scope) -> None:
+        whole = _ACCURACY.get(self._state, scope.agent, scope.model, "")
+        if not (whole and whole.usual.weight):
+            return
+        for key in self._state.keys(_ACCURACY, scope.agent, scope.model):
+            it, family = self._state.get(key, _Accuracy) or _Accuracy(), parts_of(key)[3]
+            usual, unit = it.usual, it.usual_weight
+            if family and usual.weight:
+                level = Share(usual.right * unit, usual.weight * unit, usual.weight * unit**2)
+                self._levels.adopt(Scope(scope.agent, scope.model, family), level)
+            self._state.put(key, _Accuracy(usual_weight=unit, fall=it.fall))
 
     def _floor(self, agent: str, family: str | None) -> float | None:
         entry = self._policy.agents.get(agent) if family is None else self._policy.family_of(family)[1]
@@ -120,9 +118,7 @@ def _bets(wrong: bool, tolerated: float, weight: float) -> list[float]:
     return [max(1 + weight * (it - 1), _LEAST_FACTOR) for it in factors]
 
 
-def _recovery(wrong: bool, floor: float | None, weight: float) -> float:
+def _recovery(wrong: bool, floor: float | None) -> float:
     if not floor:  # the policy has dropped it
         return 1.0
-    return min(weight, 1.0) * shiryaev_roberts.log_likelihood_ratio(
-        wrong, sigmoid(logit(1 - floor) - 0.3), 1 - floor
-    )
+    return shiryaev_roberts.log_likelihood_ratio(wrong, sigmoid(logit(1 - floor) - 0.3), 1 - floor)

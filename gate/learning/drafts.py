@@ -1,6 +1,6 @@
 """The first look at a claim, and the watch on whether such predictions still hold."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from math import log, log1p, prod, sqrt
 from statistics import fmean
 
@@ -11,7 +11,7 @@ from gate.learning.calibrator import UNTAUGHT, Calibrator, Example, Posterior
 from gate.learning.drift import DriftWatch
 from gate.learning.features import CONFIDENCE, Encoder, logit, readable, sigmoid
 from gate.learning.standing import Hold, Holds
-from gate.learning.status import ActionStatus, Cause, Evidence
+from gate.learning.status import ActionStatus, Cause
 from gate.learning.trace import Labels, Prediction, Scope, Trace
 from gate.learning.verdicts import Labelling, Trial, claim_labels, claim_weight, mean_factors, whole_verdict
 from gate.policy.model import Policy
@@ -79,7 +79,6 @@ class Drafts:
         encoder: Encoder,
         drift: DriftWatch,
         holds: Holds,
-        review: Callable[[Scope, Hold], Evidence | None],
     ) -> None:
         self._state = state
         self._encoder = encoder
@@ -93,7 +92,6 @@ class Drafts:
         self._of_actions = Calibrator(state, priors)
         self._drift = drift
         self._holds = holds
-        self._review = review
 
     def looks(self, scope: Scope, action: str | None, claims: list[dict[str, float]]) -> list[Prediction]:
         posterior, epoch = self._posterior(scope, action), self._epochs(scope).current
@@ -326,7 +324,7 @@ class Drafts:
             recovery = fmean(
                 shiryaev_roberts.recovery(it.wrong, it.error, _FEARED_SHIFT, _FEARED_SHARE) for it in trials
             )
-        self._holds.credit(scope.agent, hold, recovery, now, self._review(scope, hold))
+        self._holds.credit(scope.agent, hold, recovery, now)
 
     def _epochs(self, scope: Scope) -> _Epochs:
         return _EPOCHS.get(self._state, scope.agent, scope.model) or _Epochs()

@@ -6,6 +6,7 @@ from typing import Literal
 
 from gate.learning import complaints
 from gate.learning.accuracy import AccuracyWatch
+from gate.learning.alarms import Alarm
 from gate.learning.confirming import Confirming
 from gate.learning.drafts import Drafts
 from gate.learning.drift import DETECTORS_PER_OUTCOME, DriftWatch
@@ -43,7 +44,7 @@ class Learner:
         self._state, self._alert = state, alert
         self._accuracy = AccuracyWatch(policy, state, self._holds)
         drift = DriftWatch(state, threshold, DRAFT_STAKES)
-        self._drafts = Drafts(state, policy, encoder, drift, self._holds, self._accuracy.review)
+        self._drafts = Drafts(state, policy, encoder, drift, self._holds)
         self._judges, self._confirming = Judges(state), Confirming(state)
         self.caps = ErrorCaps(policy, state, alert)
         self._repairs = Repairs(state, encoder)
@@ -88,6 +89,9 @@ class Learner:
 
     def standing(self, scope: Scope) -> Standing:
         return self._holds.standing(scope)
+
+    def holds(self, agent: str) -> list[Hold]:
+        return self._holds.all(agent)
 
     def audit_rate(self, scope: Scope, sd: float = 0.0) -> float:
         """`sd` is that of the vaguest claim's log-odds."""
@@ -197,14 +201,15 @@ class Learner:
         operator: str,
         now: float,
         note: str | None = None,
-    ) -> None:
+    ) -> str:
+        """Returns the hold's id."""
         self._check(agent, family)
         if sum(hold.cause == "operator" for hold in self._holds.all(agent)) >= _MOST_OPERATOR_HOLDS:
             raise Refused(f"{agent!r} has {_MOST_OPERATOR_HOLDS} withdrawals by operators: lift some first")
         evidence: Evidence = (
             {"operator": operator, "note": note[:_NOTE_CHARACTERS]} if note else {"operator": operator}
         )
-        self._holds.place(agent, Hold(model, family, route, "operator", now, evidence))
+        return self._holds.place(agent, Hold(model, family, route, "operator", now, evidence)).id
 
     def reinstate(
         self,
@@ -215,31 +220,20 @@ class Learner:
         operator: str,
         now: float,
         cause: Literal["operator", "drift"] | None = None,
-    ) -> None:
-        """Lifts every hold within the named scope. Where there is none, it does nothing.
-
-        With a `cause`, it lifts only the one with exactly that scope: an operator's, or the gate's own.
-        """
-        held = [hold for hold in self._holds.all(agent) if hold.route == route]
-        if cause is None:
-            within = [hold for hold in held if hold.lies_within(model, family)]
-        else:
-            held = [hold for hold in held if (hold.cause == "operator") == (cause == "operator")]
-            within = [hold for hold in held if (hold.model, hold.family) == (model, family)]
-        if not within:
+        hold_id: str | None = None,
+    ) -> list[str]:
+        """Returns the ids of the holds that it ended."""
+        if hold_id is not None:
+            ended = [self._holds.named(agent, hold_id)]
+        elif not (ended := self._holds.meant(agent, model, family, route, operator, cause)):
             self._check(agent, family)
-            if other := next((hold for hold in held if hold.overlaps(model, family)), None):
-                remedy = "withdraw what should stay withdrawn after lifting all of it"
-                raise Refused(
-                    f"the withdrawal covers model {other.model or '(all)'} and family "
-                    f"{other.family or '(all)'}: {'name exactly that scope' if cause else remedy}"
-                )
-        for hold in within:
+        for hold in ended:
             self._holds.lift(agent, hold, now, operator)
             if hold.cause == "outcomes_silent":
                 self._silence.excuse(agent)
             elif hold.cause == "repair_failing" and hold.model and hold.route:
                 self._routes.start_again(agent, hold.model, hold.route, hold.family)
+        return [hold.id for hold in ended]
 
     def status(self, agent: str) -> AgentStatus:
         parts = (
@@ -315,6 +309,9 @@ class Learner:
         if self._confirming.number(trace.scope):
             self._warning.prolong(trace.scope)
         return Hold(trace.scope.model, None, None, "miscalibration", now, evidence) if evidence else None
+
+    def _on_alarm(self, scope: Scope, alarm: Alarm, now: float) -> None:
+        self._holds.on_alarm(scope.agent, scope.model, alarm, now)
 
     def _withdraw_for_drift(self, scope: Scope, hold: Hold) -> None:
         self._confirming.close(scope)

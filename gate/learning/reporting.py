@@ -32,9 +32,13 @@ class Reporter:
 
     def agent(self, agent: str) -> AgentStatus:
         models = {model: self._model(agent, model) for model in self.holds.models(agent)}
-        quiet = self.silence.read(agent)
+        quiet, holds = (
+            self.silence.read(agent),
+            [self.holds.status(agent, it) for it in self.holds.all(agent)],
+        )
         return {
-            "holds": self.holds.status(agent),
+            "holds": [it for it in holds if it["cause"] != "accuracy_fell"],
+            "falls": [it for it in holds if it["cause"] == "accuracy_fell"],
             "drift_threshold": self.threshold,
             "audit_rate": max((it["audit_rate"] for it in models.values()), default=self.policy.audit_rate),
             "audit_reserve": self.warning.reserve(agent),
@@ -94,6 +98,4 @@ class Reporter:
 
     def _withdrawn(self, agent: str, model: str, family: str | None) -> Cause | None:
         holds = self.holds.all(agent)
-        return next(
-            (it.cause for it in holds if it.route is None and self.holds.covers(it, model, family)), None
-        )
+        return next((it.cause for it in holds if it.withdraws and self.holds.covers(it, model, family)), None)

@@ -1,16 +1,23 @@
-"""An agent's standing: its model names, and the withdrawals and suspensions that are in force.
+"""An agent's standing: its model names, and the holds that are in force.
 
-A hold is latched. Only an operator, or evidence gathered after it began, ends it.
+A hold withdraws the automatic answer, suspends a repair route or, for `accuracy_fell`, only keeps an alert
+firing. Each has an id, and ends alone: no hold takes another in, however their scopes overlap. Time never
+ends one. An operator can, and so can evidence that was gathered after it began. Where the hold is about the
+quality of drafts, that evidence must also show the model to be as good as before. If it is not, the hold
+stays until an operator ends it, which accepts the new level.
 """
 
 from collections.abc import Callable, Collection
-from math import log
-from typing import Any
+from hashlib import blake2b
+from typing import Any, Literal
 
 import msgspec
 
+from gate.learning.alarms import Alarm
+from gate.learning.levels import ODDS, Comparison, Levels
 from gate.learning.status import Cause, Evidence, HoldStatus
 from gate.learning.trace import Scope, Standing
+from gate.messages.decode import Refused
 from gate.policy.learning import Withdrawal
 from gate.policy.model import DEFAULT_FAMILY
 from gate.state import Kind, State, parts_of
@@ -19,11 +26,11 @@ Alert = Callable[[dict[str, Any]], None]
 
 OTHER_MODELS = "(other)"
 
-_RECOVERY_NEEDED = log(100)
+_ABOUT_QUALITY = ("miscalibration", "dead_signal", "low_accuracy", "accuracy_fell")
 _MOST_DOUBLINGS = 6
 _RELAPSE_SECONDS = 30 * 86_400.0
 _ROUTE_OUTCOMES = 10
-_NO_REVIEW: Evidence = {}
+_MOST_NAMED = 10
 _GOOD_STANDING = Standing(None, frozenset())
 
 
@@ -42,6 +49,17 @@ class Hold(msgspec.Struct, array_like=True):
     on_trial: bool = False
     listed: list[str] = []
     """For a hold on the default family: the families that were not part of it at the time."""
+    id: str = ""
+    comparison: Comparison | None = None
+    awaits_acceptance: bool = False
+
+    @property
+    def withdraws(self) -> bool:
+        return self.route is None and self.cause != "accuracy_fell"
+
+    @property
+    def is_about_quality(self) -> bool:
+        return self.cause in _ABOUT_QUALITY
 
     def overlaps(self, model: str | None, family: str | None) -> bool:
         pairs = ((model, self.model), (family, self.family))
@@ -50,12 +68,16 @@ class Hold(msgspec.Struct, array_like=True):
     def lies_within(self, model: str | None, family: str | None) -> bool:
         return model in (None, self.model) and family in (None, self.family)
 
+    def __str__(self) -> str:
+        return f"{self.id} ({self.cause}, model {self.model or '(all)'}, family {self.family or '(all)'})"
+
 
 class _Record(msgspec.Struct, array_like=True):
     models: list[str] = []
     holds: list[Hold] = []
     ended: list[Hold] = []
     """The latest hold of each scope that has ended, with `since` as its end: a relapse waits longer."""
+    placed: int = 0
 
 
 _STANDING = Kind("learn.standing", _Record)
@@ -67,6 +89,7 @@ class Holds:
         self._state = state
         self._settings = settings
         self._alert = alert
+        self._levels = Levels(state)
         state.on_timer(_STANDING, self._start_trials)
 
     def models(self, agent: str) -> list[str]:
@@ -86,29 +109,42 @@ class Holds:
             return family is not None and family not in hold.listed
         return family == DEFAULT_FAMILY and hold.family not in self._families
 
+    def over(self, scope: Scope) -> list[Hold]:
+        """Of every kind."""
+        return [it for it in self.all(scope.agent) if self.covers(it, scope.model, scope.family)]
+
     def covering(self, scope: Scope, route: str | None = None) -> list[Hold]:
-        return [
-            it
-            for it in self.all(scope.agent)
-            if it.route == route and self.covers(it, scope.model, scope.family)
-        ]
+        """The withdrawals, or the suspensions of `route`."""
+        return [it for it in self.over(scope) if (it.route == route if route else it.withdraws)]
+
+    def falls(self, scope: Scope) -> list[Hold]:
+        return [it for it in self.over(scope) if it.cause == "accuracy_fell" and it.model == scope.model]
 
     def standing(self, scope: Scope) -> Standing:
-        holds = self.all(scope.agent)
-        if not holds:
+        if not self.all(scope.agent):
             return _GOOD_STANDING
-        holds = [hold for hold in holds if self.covers(hold, scope.model, scope.family)]
+        holds = self.over(scope)
         suspended = frozenset(hold.route for hold in holds if hold.route)
         resting = {hold.route for hold in holds if not hold.on_trial}
-        cause = next((hold.cause for hold in holds if hold.route is None), None)
-        return Standing(cause, suspended, suspended - resting)
+        cause = next((hold.cause for hold in holds if hold.withdraws), None)
+        ids = tuple(hold.id for hold in holds if hold.withdraws or hold.route)
+        return Standing(cause, suspended, suspended - resting, ids[:_MOST_NAMED])
 
     def add_model(self, agent: str, model: str, now: float) -> None:
+        """It takes on the withdrawals of the models in use, so that a change of name escapes none."""
         record = self._record(agent)
+        sources = [it for it in record.holds if it.withdraws and it.model in record.models]
         record.models.append(model)
         self._save(agent, record)
-        if model != OTHER_MODELS:
-            self._inherit(agent, model, now)
+        for it in sources if model != OTHER_MODELS else ():
+            origin = {"inherited_from": it.model, "inherited_hold": it.id} | {
+                name: it.evidence[name]
+                for name in ("inherited_from", "inherited_hold", "operator", "note")
+                if name in it.evidence
+            }
+            heir = Hold(model, it.family, None, it.cause, now, origin, listed=it.listed)
+            heir.comparison = it.comparison and it.comparison.afresh()
+            self.place(agent, heir)
 
     def remove_model(self, agent: str, model: str) -> None:
         record = self._record(agent)
@@ -116,22 +152,15 @@ class Holds:
         record.ended = [hold for hold in record.ended if hold.model != model]
         self._save(agent, record)
 
-    def _inherit(self, agent: str, model: str, now: float) -> None:
-        """Put the other models' withdrawals on this one, so that a change of name escapes none."""
-        for hold in sorted(self.all(agent), key=lambda it: it.family is not None):
-            if hold.route is None and hold.model not in (None, model):
-                origin: Evidence = {"inherited_from": hold.evidence.get("inherited_from", hold.model)}
-                self.place(agent, Hold(model, hold.family, None, hold.cause, now, origin, listed=hold.listed))
+    def on_alarm(self, agent: str, model: str | None, alarm: Alarm, now: float) -> Hold:
+        return self.place(agent, Hold(model, alarm.family, alarm.route, alarm.cause, now, alarm.evidence))
 
-    def place(self, agent: str, hold: Hold) -> None:
-        """Does nothing where a hold of the same kind already covers as much."""
+    def place(self, agent: str, hold: Hold) -> Hold:
+        """Returns the hold in force: an earlier one, if that has the same scope, kind and operator."""
         record = self._record(agent)
-        peers = [it for it in record.holds if it.route == hold.route and _kind(it) == _kind(hold)]
-        if any(hold.lies_within(it.model, it.family) for it in peers):
-            return
+        if twin := next((it for it in record.holds if _identity(it) == _identity(hold)), None):
+            return twin
         if hold.cause != "operator":
-            narrower = [it for it in peers if it.lies_within(hold.model, hold.family)]
-            record.holds = [it for it in record.holds if it not in narrower]
             record.ended = [it for it in record.ended if hold.since - it.since < _RELAPSE_SECONDS]
             earlier = [it.relapses + 1 for it in record.ended if _is_relapse(hold, it)]
             hold.relapses = min(max(earlier, default=0), _MOST_DOUBLINGS)
@@ -139,99 +168,181 @@ class Holds:
                 hold.trial_at = hold.since + self._settings.retry_route_after * 2**hold.relapses
         if hold.family == DEFAULT_FAMILY and not hold.listed:
             hold.listed = list(self._families)
+        if hold.is_about_quality:
+            self.comparison(agent, hold)
         record.holds.append(hold)
+        record.placed += 1
+        hold.id = _id(agent, hold, record.placed)
         self._save(agent, record)
-        self._announce("withdrawn" if hold.route is None else "suspended", agent, hold, hold.evidence)
+        event = "withdrawn" if hold.withdraws else "suspended" if hold.route else "warning"
+        self._announce(event, agent, hold, hold.cause, hold.evidence)
+        return hold
 
-    def lift(
-        self, agent: str, hold: Hold, now: float, operator: str | None = None, review: Evidence | None = None
-    ) -> None:
+    def comparison(self, agent: str, hold: Hold) -> Comparison | None:
+        if hold.comparison is None and hold.model:
+            hold.comparison = self._levels.freeze(agent, hold.model, hold.family)
+        return hold.comparison
+
+    def meant(
+        self,
+        agent: str,
+        model: str | None,
+        family: str | None,
+        route: str | None,
+        operator: str,
+        cause: Literal["operator", "drift"] | None,
+    ) -> list[Hold]:
+        """What a reinstatement without an id ends.
+
+        It undoes the withdrawal with the same words, the operator's own first. Failing that, it ends all that
+        lie within its scope. With a `cause` it means one hold with exactly that scope.
+        """
+        held = [it for it in self.all(agent) if it.route == route]
+        if cause:
+            held = [it for it in held if (it.cause == "operator") == (cause == "operator")]
+        exact = [it for it in held if (it.model, it.family) == (model, family)]
+        ordered = [it for it in exact if it.cause == "operator"]
+        own = [it for it in ordered if it.evidence.get("operator") == operator]
+        found = own or (exact if cause else ordered or [it for it in held if it.lies_within(model, family)])
+        if cause and len(found) > 1:
+            raise Refused(f"that could mean {_listed(found)}: name one as the hold")
+        if not found and (wider := [it for it in held if it.overlaps(model, family)]):
+            raise Refused(
+                f"no hold has that scope, and a part of one cannot be ended. It meets {_listed(wider)}: "
+                "first withdraw what should stay withdrawn, then name the hold to end"
+            )
+        return found
+
+    def named(self, agent: str, hold_id: str) -> Hold:
+        if hold := next((it for it in self.all(agent) if it.id == hold_id), None):
+            return hold
+        in_force = _listed(self.all(agent)) or "none"
+        raise Refused(f"hold: {agent!r} has no hold {hold_id!r}, which may have ended. In force: {in_force}")
+
+    def lift(self, agent: str, hold: Hold, now: float, operator: str | None = None) -> None:
         record = self._record(agent)
         record.holds.remove(hold)
         if hold.cause != "operator":
-            place = (hold.model, hold.family, hold.route)
-            record.ended = [it for it in record.ended if (it.model, it.family, it.route) != place]
-            record.ended.append(msgspec.structs.replace(hold, since=now, evidence={}))
+            record.ended = [it for it in record.ended if _identity(it) != _identity(hold)]
+            record.ended.append(msgspec.structs.replace(hold, since=now, evidence={}, comparison=None))
         self._save(agent, record)
         evidence: Evidence = {"withdrawn_for": hold.cause, "withdrawn_at": hold.since}
         if operator is None:
-            evidence |= {"outcomes": hold.outcomes, "recovery": round(hold.recovery, 2), **(review or {})}
+            evidence |= {"outcomes": hold.outcomes, "recovery": round(hold.recovery, 2)}
+            evidence |= _quality(hold, has_recovered=True) if hold.comparison else {}
         else:
             evidence["operator"] = operator
-        self._announce("reinstated", agent, hold, evidence, "recovered" if operator is None else "operator")
+            if hold.model and is_accepted_by_ending(hold):
+                evidence |= _quality(hold) | {"quality": "accepted as the new level"}
+                self._levels.forget(agent, hold.model, hold.family)
+        event = "resolved" if hold.cause == "accuracy_fell" else "reinstated"
+        self._announce(event, agent, hold, "recovered" if operator is None else "operator", evidence)
 
-    def credit(
-        self, agent: str, hold: Hold, recovery: float, now: float, review: Evidence | None = _NO_REVIEW
-    ) -> bool:
-        """Count one outcome towards the end of `hold`. Returns whether it has ended.
-
-        `review` is added to the alert. With None the hold stays, whatever the evidence.
-        """
+    def credit(self, agent: str, hold: Hold, recovery: float, now: float) -> bool:
+        """Count one outcome towards the end of `hold`. Returns whether it has ended."""
         hold.outcomes += 1
         # The floor keeps a long bad spell from outweighing a real recovery for ever.
-        hold.recovery = max(hold.recovery + recovery, -_RECOVERY_NEEDED)
+        hold.recovery = max(hold.recovery + recovery, -ODDS)
         outcomes_needed, recovery_needed = self._needs(hold)
-        if (
-            hold.outcomes < outcomes_needed
-            or hold.recovery < recovery_needed
-            or self._needs_operator(hold)
-            or review is None
-        ):
-            self._save(agent, self._record(agent))
-            return False
-        self.lift(agent, hold, now, review=review)
-        return True
+        is_due = hold.outcomes >= outcomes_needed
+        if is_due and hold.is_about_quality:
+            as_before = hold.comparison.evidence if hold.comparison else -ODDS
+            if as_before <= -ODDS and hold.withdraws and not hold.awaits_acceptance:
+                hold.awaits_acceptance = True
+                self._announce("warning", agent, hold, "awaits_acceptance", _quality(hold))
+            is_due = as_before >= ODDS
+        if is_due and hold.recovery >= recovery_needed and not self._needs_operator(hold):
+            self.lift(agent, hold, now)
+            return True
+        self.save(agent)
+        return False
+
+    def save(self, agent: str) -> None:
+        """After a change to one of the agent's holds."""
+        self._save(agent, self._record(agent))
 
     def _start_trials(self, key: str, now: float) -> None:
         agent = parts_of(key)[1]
-        record = self._record(agent)
-        for hold in record.holds:
+        for hold in self.all(agent):
             if hold.trial_at is not None and hold.trial_at <= now:
                 hold.trial_at, hold.on_trial = None, True
-        self._save(agent, record)
+        self.save(agent)
 
-    def status(self, agent: str) -> list[HoldStatus]:
-        return [
-            {
-                "model": hold.model,
-                "family": hold.family,
-                "route": hold.route,
-                "cause": hold.cause,
-                "since": hold.since,
-                "evidence": dict(hold.evidence),
-                "needs_operator": self._needs_operator(hold),
-                "outcomes": hold.outcomes,
-                "outcomes_needed": self._needs(hold)[0],
-                "recovery": hold.recovery,
-                "recovery_needed": self._needs(hold)[1],
-            }
-            for hold in self.all(agent)
-        ]
+    def status(self, agent: str, hold: Hold) -> HoldStatus:
+        (outcomes_needed, recovery_needed), compared = self._needs(hold), hold.comparison
+        return {
+            "id": hold.id,
+            "model": hold.model,
+            "family": hold.family,
+            "route": hold.route,
+            "cause": hold.cause,
+            "since": hold.since,
+            "evidence": dict(hold.evidence),
+            "is_idle": hold.model is not None and not {hold.model, OTHER_MODELS} & {*self.models(agent)},
+            "needs_operator": self._needs_operator(hold),
+            "outcomes": hold.outcomes,
+            "outcomes_needed": outcomes_needed,
+            "recovery": hold.recovery,
+            "recovery_needed": recovery_needed,
+            "awaits_acceptance": is_accepted_by_ending(hold),
+            "accuracy_before": compared.before.estimate() if compared else None,
+            "accuracy_since": compared.recent.estimate() if compared else None,
+        }
 
     def _needs(self, hold: Hold) -> tuple[int, float]:
-        if hold.cause == "operator":
+        if hold.cause in ("operator", "accuracy_fell"):
             return 0, 0.0
         if hold.cause == "outcomes_silent":
             return self._settings.silence.audits, 0.0
         outcomes = self._settings.min_outcomes if hold.route is None else _ROUTE_OUTCOMES
-        return outcomes << hold.relapses, _RECOVERY_NEEDED
+        return outcomes << hold.relapses, ODDS
 
     def _needs_operator(self, hold: Hold) -> bool:
-        return hold.cause == "operator" or self._settings.reinstatement == "manual"
+        is_manual = self._settings.reinstatement == "manual" and hold.cause != "accuracy_fell"
+        return is_manual or hold.cause == "operator" or (hold.awaits_acceptance and not hold.comparison)
 
-    def _announce(self, event: str, agent: str, hold: Hold, evidence: Evidence, cause: str = "") -> None:
+    def _announce(self, event: str, agent: str, hold: Hold, cause: str, evidence: Evidence) -> None:
         scope = {"agent": agent, "model": hold.model, "family": hold.family}
         route = {} if hold.route is None else {"route": hold.route}
         self._alert(
-            {"event": event, **scope, "cause": cause or hold.cause, **route, "evidence": {**evidence}}
+            {"event": event, **scope, "cause": cause, **route, "hold": hold.id, "evidence": {**evidence}}
         )
 
     def _record(self, agent: str) -> _Record:
-        return _STANDING.get(self._state, agent) or _Record()
+        record = _STANDING.get(self._state, agent) or _Record()
+        if record.holds and not record.placed:  # formats 1 and 2 have no ids
+            for hold in record.holds:
+                record.placed += 1
+                hold.id = _id(agent, hold, record.placed)
+        return record
 
     def _save(self, agent: str, record: _Record) -> None:
         due = min((hold.trial_at for hold in record.holds if hold.trial_at is not None), default=None)
         self._state.put(_STANDING.key(agent), record, due)
+
+
+def is_accepted_by_ending(hold: Hold) -> bool:
+    return hold.awaits_acceptance or hold.cause == "accuracy_fell"
+
+
+def _id(agent: str, hold: Hold, number: int) -> str:
+    """Unlike a plain number, it names no other agent's hold, and a slip in typing names none."""
+    return "h-" + blake2b(f"{agent} {number} {float(hold.since)}".encode(), digest_size=4).hexdigest()
+
+
+def _listed(holds: list[Hold]) -> str:
+    return ", ".join(map(str, holds[:_MOST_NAMED])) + ", and more" * (len(holds) > _MOST_NAMED)
+
+
+def _quality(hold: Hold, *, has_recovered: bool = False) -> Evidence:
+    if (compared := hold.comparison) is None:
+        return {"quality": "unknown, as no audit shows how good it was before"}
+    now = compared.streak if has_recovered else compared.recent
+    return {
+        "quality": "as good as before" if has_recovered else "worse than before, or below min_accuracy",
+        "accuracy_before": round(compared.before.value, 4),
+        "accuracy": round(now.value, 4) if now.weight else None,
+    }
 
 
 def _kind(hold: Hold) -> str:
@@ -239,8 +350,10 @@ def _kind(hold: Hold) -> str:
     return "miscalibration" if hold.cause == "dead_signal" else hold.cause
 
 
+def _identity(hold: Hold) -> tuple[object, ...]:
+    return hold.model, hold.family, hold.route, _kind(hold), hold.evidence.get("operator")
+
+
 def _is_relapse(hold: Hold, ended: Hold) -> bool:
-    return ended.overlaps(hold.model, hold.family) and (hold.route, _kind(hold)) == (
-        ended.route,
-        _kind(ended),
-    )
+    is_alike = (hold.route, _kind(hold)) == (ended.route, _kind(ended))
+    return is_alike and ended.overlaps(hold.model, hold.family)

@@ -3,20 +3,37 @@
 from typing import Literal, TypedDict
 
 Cause = Literal[
-    "miscalibration", "dead_signal", "low_accuracy", "repair_failing", "outcomes_silent", "operator"
+    "miscalibration",
+    "dead_signal",
+    "low_accuracy",
+    "repair_failing",
+    "outcomes_silent",
+    "operator",
+    "accuracy_fell",
 ]
 Evidence = dict[str, float | int | str | None]
 
 
-class HoldStatus(TypedDict):
-    """A withdrawal or, with a `route`, a suspension. A `model` or `family` of None means all."""
+class Interval(TypedDict):
+    """An estimate with its 95% interval."""
 
+    estimate: float
+    low: float
+    high: float
+
+
+class HoldStatus(TypedDict):
+    """With a `route` it is a suspension. A `model` or `family` of None means all."""
+
+    id: str
     model: str | None
     family: str | None
     route: str | None
     cause: Cause
     since: float
     evidence: Evidence
+    is_idle: bool
+    """It names a model that the agent has not used, so it stops nothing yet."""
     needs_operator: bool
     outcomes: int
     """Those that have counted towards its end."""
@@ -24,6 +41,11 @@ class HoldStatus(TypedDict):
     recovery: float
     """The log-likelihood ratio in favour of ending it."""
     recovery_needed: float
+    awaits_acceptance: bool
+    """Labels have not shown the earlier level, so an operator who ends the hold accepts a new one."""
+    accuracy_before: Interval | None
+    accuracy_since: Interval | None
+    """Over about the last 200 labels since the hold began. Both are None while labels are too few."""
 
 
 class RouteStatus(TypedDict):
@@ -113,6 +135,9 @@ class ModelStatus(Quality):
 
 class AgentStatus(TypedDict):
     holds: list[HoldStatus]
+    """The withdrawals and suspensions."""
+    falls: list[HoldStatus]
+    """The `accuracy_fell` warnings that still stand. They stop nothing."""
     drift_threshold: float
     audit_rate: float
     """The highest among its models."""
@@ -126,3 +151,7 @@ class AgentStatus(TypedDict):
     last_outcome_at: float | None
     models: dict[str, ModelStatus]
     error_caps: list[CapStatus]
+
+
+def every_hold(learning: AgentStatus) -> list[HoldStatus]:
+    return [*learning["holds"], *learning["falls"]]

@@ -97,3 +97,5 @@ class Standing(NamedTuple):
     """Repair routes that are not on offer."""
     on_trial: frozenset[str] = frozenset()
     """The suspended routes that exploration may still try, so that they can earn their way back."""
+    holds: tuple[str, ...] = ()
+    """The ids of the first ten of these withdrawals and suspensions."""

@@ -208,6 +208,8 @@ class Control(Sent):
     """Suspend or reinstate this repair route, not the automatic answer."""
     cause: Literal["operator", "drift"] | None = None
     """For `reinstate`: end only the withdrawal of exactly this scope that an operator, or the gate, made."""
+    hold: Name | None = None
+    """For `reinstate`, in place of a scope: the id of the one hold to end."""
     note: Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)] | None = None
     policy: dict[str, Any] | None = None
     """For `set_policy`: the whole policy, with a higher revision than the one in force."""
@@ -229,6 +231,10 @@ class Control(Sent):
             raise ValueError("revision goes with rollback_to")
         if self.cause is not None and self.command != "reinstate":
             raise ValueError("cause goes with the command reinstate")
+        if self.hold is not None and (self.command != "reinstate" or self.agent is None):
+            raise ValueError("hold goes with the command reinstate, and needs an agent")
+        if self.hold is not None and (self.model or self.family or self.route or self.cause):
+            raise ValueError("hold names what to end, so it takes no model, family, route or cause")
         if self.command == "set_policy" and self.agent is not None:
             raise ValueError("set_policy holds for every agent, so it takes no agent")
         if (self.command == "calibrate") != (self.examples is not None):

@@ -143,6 +143,8 @@ class Alert(Output):
     cause: str
     time: float
     route: str | None = None
+    hold: str | None = None
+    """The id of the hold that it is about."""
     evidence: dict[str, Any] = {}
 
 

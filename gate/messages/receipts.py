@@ -151,6 +151,7 @@ class DecisionReceipt(AboutProposal, tag="decision", kw_only=True):
     skipped_monitors: list[str] = []
     exploration: dict[Route, Chance] = {}
     approved_by: list[str] = []
+    holds: tuple[str, ...] = ()
     shadow: bool = False
     wording: Wording | None = None
     self_assessment: SelfRouting | None = None
@@ -221,6 +222,7 @@ class ControlReceipt(_Receipt, tag="control", kw_only=True):
 
     `changes` is how many alerts a command for one agent caused; for `cancel`, 0 if the proposal had ended.
     `unknown_model` says that the command names a model that the agent has never used. `subject` is a digest.
+    `holds` has the ids of those that it placed or ended, and `other_holds` counts the agent's others.
     """
 
     id: str | int
@@ -237,6 +239,9 @@ class ControlReceipt(_Receipt, tag="control", kw_only=True):
     examples: int | None = None
     changes: int | None = None
     unknown_model: bool | None = None
+    hold: str | None = None
+    holds: list[str] = []
+    other_holds: int | None = None
     subject: str | None = None
 
 

@@ -52,7 +52,7 @@ class Withdrawal(Input):
     outcomes_per_false_alarm: Annotated[int, Field(ge=100, le=10**12)] = 25_000
     """The false-alarm budget of one agent, over all its models, families and routes."""
     reinstatement: Literal["automatic", "manual"] = "automatic"
-    """Whether evidence lifts a withdrawal, or only an operator does."""
+    """Whether evidence that the model is as good as before ends a withdrawal, or only an operator does."""
     min_outcomes: Annotated[int, Field(ge=1, le=10**9)] = 200
     """The fewest outcomes between a withdrawal for drift and its automatic end. A relapse doubles it."""
     retry_route_after: Seconds = HOUR

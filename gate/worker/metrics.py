@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric as Family
 
-from gate.learning.status import AgentStatus, FamilyStatus
+from gate.learning.status import AgentStatus, FamilyStatus, HoldStatus, Interval, every_hold
 from gate.messages.inputs import MODELS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -35,6 +35,7 @@ _ALERT_CAUSES = {
     "withdrawn": ("miscalibration", "dead_signal", "low_accuracy", "outcomes_silent", "operator"),
     "suspended": ("repair_failing", "operator"),
     "reinstated": ("recovered", "operator"),
+    "resolved": ("recovered", "operator"),
     "warning": (
         "signal_shift",
         "repairs_disagree",
@@ -47,6 +48,9 @@ _ALERT_CAUSES = {
         "outcomes_silent",
         "effect_unknown",
         "effect_unresolved",
+        "awaits_acceptance",
+        "accuracy_fell",
+        "route_unserved",
     ),
 }
 _ZERO_FOR_EACH_TOPIC = (
@@ -111,12 +115,25 @@ CATALOG = {
     "gate_route_finished_total": _counter("agent family route status", "Work that came back, or failed to."),
     "gate_route_duration_seconds": _gauge("agent family route", "Recent mean time until work came back."),
     "gate_route_extra_cost": _gauge("agent family route", "Recent mean of reported less listed cost."),
+    "gate_route_unserved": _gauge(
+        "agent route", "1 while work on a route times out with nothing coming back."
+    ),
     # Standing.
     "gate_withdrawals": _gauge("agent", "Withdrawals in force; 0 for an agent in good standing."),
     "gate_withdrawn": _gauge(
-        "agent model family cause", "1 for each withdrawal. No model or family means all."
+        "agent model family cause hold inherited_from", "1 for each withdrawal. No model or family means all."
     ),
-    "gate_route_suspended": _gauge("agent model family route cause", "1 for each suspension of a repair."),
+    "gate_awaits_acceptance": _gauge(
+        "agent model family hold",
+        "1 for each withdrawal that stays because the model is not as good as before.",
+    ),
+    "gate_accuracy_fell": _gauge("agent model family hold", "1 until accuracy is back, or is accepted."),
+    "gate_hold_accuracy_ratio": _gauge(
+        "agent hold period bound", "Accuracy before a hold, and since: estimate, low or high."
+    ),
+    "gate_route_suspended": _gauge(
+        "agent model family route cause hold", "1 for each suspension of a repair."
+    ),
     "gate_drift_evidence": _gauge("agent model", "The greatest evidence of drift among a model's detectors."),
     "gate_family_drift_evidence": _gauge("agent model family", "Evidence of drift in one family."),
     "gate_drift_threshold": _gauge("agent", "The evidence at which the gate withdraws or suspends."),
@@ -298,6 +315,9 @@ def _work(agent: str, report: dict[str, Any]) -> Iterator[Sample]:
     yield "gate_review_queue_depth", (agent,), reviews["depth"]
     yield "gate_review_queue_capacity", (agent,), reviews["capacity"]
     yield "gate_review_oldest_timestamp_seconds", (agent,), reviews["oldest_at"]
+    for name in dict.fromkeys(it["route"] for it in report["routes"]):
+        is_unserved = any(it.get("unserved") for it in report["routes"] if it["route"] == name)
+        yield "gate_route_unserved", (agent, name), is_unserved
     for route in report["routes"]:
         labels = (agent, route["family"], route["route"])
         yield "gate_route_in_flight", labels, route["in_flight"]
@@ -309,12 +329,8 @@ def _work(agent: str, report: dict[str, Any]) -> Iterator[Sample]:
 
 def _standing(agent: str, learning: AgentStatus) -> Iterator[Sample]:
     yield "gate_withdrawals", (agent,), sum(hold["route"] is None for hold in learning["holds"])
-    for hold in learning["holds"]:
-        scope = (agent, hold["model"] or "", hold["family"] or "")
-        if hold["route"] is None:
-            yield "gate_withdrawn", (*scope, hold["cause"]), 1
-        else:
-            yield "gate_route_suspended", (*scope, hold["route"], hold["cause"]), 1
+    for hold in every_hold(learning):
+        yield from _of_hold(agent, hold)
     yield "gate_drift_threshold", (agent,), learning["drift_threshold"]
     yield "gate_warnings_total", (agent,), learning["warnings"]
     yield "gate_audit_reserve", (agent,), learning["audit_reserve"]
@@ -336,6 +352,27 @@ def _standing(agent: str, learning: AgentStatus) -> Iterator[Sample]:
         yield "gate_audit_ratio", (agent, name), model["audit_rate"]
         for family, report in model["families"].items():
             yield from _of_family((agent, name, family), report)
+
+
+def _of_hold(agent: str, hold: HoldStatus) -> Iterator[Sample]:
+    scope, name = (agent, hold["model"] or "", hold["family"] or ""), hold["id"]
+    if hold["cause"] == "accuracy_fell":
+        yield "gate_accuracy_fell", (*scope, name), 1
+    elif hold["route"]:
+        yield "gate_route_suspended", (*scope, hold["route"], hold["cause"], name), 1
+    else:
+        source = str(hold["evidence"].get("inherited_from", ""))
+        yield "gate_withdrawn", (*scope, hold["cause"], name, source), 1
+        yield "gate_awaits_acceptance", (*scope, name), hold["awaits_acceptance"] or None
+    yield from _bounds("gate_hold_accuracy_ratio", (agent, name, "before"), hold["accuracy_before"])
+    yield from _bounds("gate_hold_accuracy_ratio", (agent, name, "since"), hold["accuracy_since"])
+
+
+def _bounds(name: str, labels: tuple[str, ...], interval: Interval | None) -> Iterator[Sample]:
+    if interval:
+        yield name, (*labels, "estimate"), interval["estimate"]
+        yield name, (*labels, "low"), interval["low"]
+        yield name, (*labels, "high"), interval["high"]
 
 
 def _of_family(scope: tuple[str, ...], family: FamilyStatus) -> Iterator[Sample]:

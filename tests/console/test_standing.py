@@ -49,6 +49,26 @@ def test_reinstate_ends_its_own_row_and_asks_first_about_drift(new_office, brows
 
 
 @pytest.mark.browser
+def test_of_two_holds_with_one_scope_a_row_accepts_only_its_own(new_office, browser):
+    families = {"chat": {"consequence": "low", "min_accuracy": 0.8}}
+    office = new_office(audit_rate=1, families=families, withdrawal={"min_outcomes": 20})
+    desk = office.desk
+    for number in range(200):
+        desk.propose(id=number, model="shop-model", confidence=0.999)
+        desk.outcome(number, number < 100)
+    first, second = desk.status()["learning"]["holds"]
+    assert (first["model"], first["family"]) == (second["model"], second["family"])
+    browser.sign_in(office.open(), "on-call")
+    browser.driver.get(office.url + "/agents")
+    browser.shows("or an operator accepts the new level")
+    browser.click(".hold .quiet", 1)
+    browser.shows(f"This ends the hold {second['id']}")
+    browser.click("[name=confirmed]")
+    browser.shows("Other holds that stay in force: 1.")
+    assert [it["id"] for it in desk.status()["learning"]["holds"]] == [first["id"]]
+
+
+@pytest.mark.browser
 def test_a_name_is_understood_or_refused(office, browser):
     desk = office.desk
     desk.propose(model="shop-model")

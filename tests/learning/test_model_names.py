@@ -29,8 +29,11 @@ def test_a_new_name_starts_withdrawn_and_earns_its_own_way_back(open_traffic):
     traffic.run(150, model="old")
     traffic.run_until("withdrawn", 150, broken, model="old")
     assert traffic.route(model="new") == traffic.route() == "human"
-    assert traffic.events("withdrawn")[1]["evidence"] == {"inherited_from": "old"}
-    traffic.run_until("reinstated", 900, lambda rng: (0.6, 0.6), model="new")
+    source, heir, _ = traffic.events("withdrawn")
+    assert heir["evidence"] == {"inherited_from": "old", "inherited_hold": source["hold"]}
+    traffic.run(400, lambda rng: (0.6, 0.6), model="new")
+    assert not traffic.events("reinstated")
+    traffic.run_until("reinstated", 900, model="new")
     assert (traffic.route(model="new"), traffic.route(model="old")) == ("answer", "human")
 
 

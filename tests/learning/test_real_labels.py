@@ -45,8 +45,8 @@ def test_a_judge_finds_a_drop_and_a_rollback_restores_trust(open_helpdesk, judge
     assert desk.events("judge_shift")[0]["at"] < withdrawal["at"]
     assert "withdrawal of 'bot' is in force" in gate("evaluate", desk.receipts).stdout
     desk.run(500, 0.55, judge)
-    assert desk.events("reinstated")[0]["evidence"]["quality"] == "predictable, but worse than before"
-    desk.run(150, 0.88, judge)
+    assert desk.events("awaits_acceptance") and not desk.events("reinstated")
+    desk.run(900, 0.88, judge)
     assert desk.events("calibration_restored") and desk.run(100, 0.88, judge) == 1
 
 

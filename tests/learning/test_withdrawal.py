@@ -80,11 +80,9 @@ def test_many_calm_families_stay_within_one_agents_budget(open_traffic):
 
 def test_it_earns_its_way_back_and_a_relapse_doubles_the_wait(open_traffic):
     traffic = drifted(open_traffic(withdrawal=QUICK_RETURN))
-    assert traffic.run_until("reinstated", 900, broken) >= 60
+    assert traffic.run_until("reinstated", 900) >= 60
     assert traffic.events("reinstated")[0]["cause"] == "recovered"
-    modest = traffic.propose()
-    assert modest["route"] == "answer"
-    assert modest["p_correct"] == pytest.approx(0.4, abs=0.15)
+    assert traffic.route() == "answer"
     traffic.run_until("withdrawn", 300, lambda rng: (0.9, 0.05))
     assert traffic.status()["holds"][0]["outcomes_needed"] == 120
 
@@ -100,7 +98,7 @@ def test_time_alone_does_not_reinstate(traffic):
 
 def test_manual_reinstatement_waits_for_an_operator(open_traffic):
     traffic = drifted(open_traffic(withdrawal={**QUICK_RETURN, "reinstatement": "manual"}))
-    traffic.run(500, broken)
+    traffic.run(500)
     [hold] = traffic.status()["holds"]
     assert hold["needs_operator"] and hold["recovery"] >= hold["recovery_needed"]
     traffic.control("reinstate")
@@ -122,7 +120,7 @@ def test_only_an_operator_lifts_an_operators_withdrawal(open_traffic):
     traffic.run(400, lambda rng: (0.6, 0.6))
     assert traffic.route() == "human"
     assert (
-        "covers"
+        "a part of one cannot be ended"
         in traffic.attempt("control", command="reinstate", operator="ana", family="faq")["dead-letter"][
             "error"
         ]

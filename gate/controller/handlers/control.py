@@ -26,6 +26,7 @@ _NAMED_IN_RECEIPT = (
     "family",
     "route",
     "cause",
+    "hold",
     "note",
     "rollback_to",
 )
@@ -80,7 +81,7 @@ def earlier_revisions(state: State) -> list[int]:
 
 
 def _change_standing(ctx: Context, control: Control) -> dict[str, Any]:
-    """Returns what tells an operator that the command missed: that it changed nothing, or a new name."""
+    """Returns what it did, and what tells an operator that it missed: no change, or a new name."""
     family, families = control.family, ctx.policy.families
     # A family that has left the policy may still have a withdrawal to lift.
     if control.command == "withdraw" and family not in (None, ctx.policy.family_of(family)[0]):
@@ -97,19 +98,22 @@ def _change_standing(ctx: Context, control: Control) -> dict[str, Any]:
 
 def _change_standing_of(ctx: Context, agent: str, control: Control) -> dict[str, Any]:
     known, model = ctx.learner.known_models(agent), control.model
-    held = (
-        [it["model"] for it in ctx.learner.status(agent)["holds"]] if control.command == "reinstate" else []
-    )
+    held = [it.model for it in ctx.learner.holds(agent)] if control.command == "reinstate" else []
     if model is not None and model not in (*known, *held):
         model = _model_meant(model, known)
         if control.command == "withdraw" and model not in known:
             _refuse_word_for_all(model)
     emitted, scope = len(ctx.out.records), (agent, model, control.family, control.route)
     if control.command == "withdraw":
-        ctx.learner.withdraw(*scope, control.operator, ctx.now, control.note)
+        holds = [ctx.learner.withdraw(*scope, control.operator, ctx.now, control.note)]
     else:
-        ctx.learner.reinstate(*scope, control.operator, ctx.now, control.cause)
-    report = {"changes": len(ctx.out.records) - emitted, "unknown_model": model not in (None, *known)}
+        holds = ctx.learner.reinstate(*scope, control.operator, ctx.now, control.cause, control.hold)
+    report = {
+        "changes": len(ctx.out.records) - emitted,
+        "unknown_model": model not in (None, *known),
+        "holds": holds,
+        "other_holds": sum(it.id not in holds for it in ctx.learner.holds(agent)),
+    }
     return report if model is None else report | {"model": model}
 
 
