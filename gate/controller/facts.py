@@ -9,7 +9,7 @@ from gate.messages.jsontext import canonical, read_trusted
 from gate.messages.outputs import timestamp
 from gate.policy.slow import FACT
 
-_MOST_ROUNDS = 3  # behind a backlog every reply may be stale by the time that it is read
+_MOST_ROUNDS = 100  # behind a backlog replies are stale when they are read, and each round takes max_age
 
 
 def lacking(ctx: Context, case: Case, proposal: Proposal) -> list[str]:
@@ -55,3 +55,9 @@ def take(case: Case, reply: MonitorReply) -> str | None:
         return f"the fact has more than {limits.FACT_BYTES:,} bytes"
     case.facts[reply.monitor.removeprefix(FACT)].value = value
     return None
+
+
+def start_ageing(ctx: Context, case: Case, name: str) -> None:
+    """A lookup takes at most its time-out. Before that, the request only waited its turn."""
+    if settings := ctx.policy.facts.get(name):
+        case.facts[name].at = max(case.facts[name].at, ctx.now - settings.timeout)

@@ -16,7 +16,7 @@ from gate.scorers.request import Lookup, ScorerError
 Functions = Mapping[str, Callable[[dict[str, Any]], Any]]
 """By the fact's name. Each takes what would be posted, and returns a dict."""
 
-_MOST_THREADS = 32
+_MOST_THREADS = 32  # for each fact; more than its queue lets through, so only calls that hang fill them
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class Finder(Caller):
     def __init__(self, functions: Functions) -> None:
         super().__init__()
         self._functions = functions
-        self._threads = threading.Semaphore(_MOST_THREADS)
+        self._threads = {name: threading.Semaphore(_MOST_THREADS) for name in functions}
 
     async def find(self, request: Lookup) -> dict[str, Any]:
         name = request.monitor.removeprefix(FACT)
@@ -43,8 +43,8 @@ class Finder(Caller):
 
     async def _call(self, name: str, lookup: dict[str, Any]) -> Any:
         """In a daemon thread, as a function that hangs cannot be stopped and must not keep the process."""
-        if not self._threads.acquire(blocking=False):
-            raise ScorerError(f"{_MOST_THREADS} calls for facts have not returned")
+        if not self._threads[name].acquire(blocking=False):
+            raise ScorerError(f"{_MOST_THREADS} calls of its function have not returned")
         result: Future[Any] = Future()
         result.set_running_or_notify_cancel()
 
@@ -59,7 +59,7 @@ class Finder(Caller):
                 _log.exception("the function for the fact %r failed", name)
                 result.set_exception(ScorerError(f"its function failed with {type(error).__name__}"))
             finally:
-                self._threads.release()
+                self._threads[name].release()
 
         threading.Thread(target=run, name="gate-fact", daemon=True).start()
         return await asyncio.wrap_future(result)

@@ -1,6 +1,7 @@
 """Runs the slow monitors for the embedded gate."""
 
 import asyncio
+import atexit
 import logging
 import threading
 from collections.abc import Coroutine, Iterable, Sequence
@@ -41,7 +42,8 @@ class LocalMonitors:
     def close(self) -> None:
         """Another thread that waits in `answer` gets no replies."""
         with self._lock:
-            if self._running is None:
+            atexit.unregister(self.close)
+            if self._running is None or not self._running[1].is_alive():  # a fork leaves the thread behind
                 return
             (loop, thread), self._running = self._running, None
             asyncio.run_coroutine_threadsafe(self._stop(), loop).result()
@@ -74,6 +76,7 @@ class LocalMonitors:
                 thread = threading.Thread(target=loop.run_forever, name="gate-monitors", daemon=True)
                 thread.start()
                 self._running = loop, thread
+                atexit.register(self.close)
             future = asyncio.run_coroutine_threadsafe(work, self._running[0])
         try:
             return future.result()

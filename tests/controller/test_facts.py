@@ -1,12 +1,21 @@
+import asyncio
 import json
+import subprocess
+import sys
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
 from gate import Gate
 from gate.cli.main import app
+from gate.client import AsyncClient
 from gate.policy.load import PolicyError
+from gate.policy.slow import FACT
+from gate.scorers.facts import Finder
+from gate.scorers.responder import CONCURRENCY
 from tests.evaluation.world import save
 from tests.scorers.service import Service
 from tests.support.desk import POLICY
@@ -157,3 +166,58 @@ def test_a_receipt_has_only_the_tested_part_of_a_nested_fact(open_desk, service)
         **rules(service.url) | {"grants": [{"id": "g", "agent": "bot", "action": "cancel", "when": when}]}
     )
     assert desk.propose(action=cancel()).receipt["facts"] == {"booking": {"customer": {"tier": "gold"}}}
+
+
+def burst_policy(url):
+    """The last of 400 lookups waits for longer than the time-out, and than a fact stays fresh."""
+    policy = POLICY | rules(url, denials=[FLOWN], routes={"human": {"cost": 2}})
+    policy["facts"]["booking"] |= {"timeout": "4s", "max_age": "8s"}
+    return policy
+
+
+async def test_our_own_queue_denies_nothing(service, tmp_path):
+    service.respond = lambda handler, _: time.sleep(0.5) or handler.send(FINE)
+    (tmp_path / "policy.json").write_text(json.dumps(burst_policy(service.url)))
+    with Gate.open(tmp_path / "policy.json") as gate:
+        async with AsyncClient.embedded(gate, name="bot") as client:
+            burst = (client.decide(family="chat", action=cancel(), confidence=0.99) for _ in range(400))
+            assert {it.route for it in await asyncio.gather(*burst)} == {"answer"}
+    assert len(service.calls) == 400
+
+
+def test_nor_does_it_on_kafka(kafka, service):
+    def send(name):
+        proposal = {"id": name, "agent": "bot", "family": "chat", "action": cancel(), "confidence": 0.99}
+        kafka.send("proposals", proposal)
+        return name
+
+    def route(name):
+        return kafka.wait_for(["answer", "human", "declined"], proposal_id=name)[0]["route"]
+
+    kafka.create_topics(1).worker(burst_policy(service.url), slow_monitors=True)
+    assert "answer" in (route(send(f"first-{it}")) for it in range(40))  # until the monitors have joined
+    service.respond = lambda handler, _: time.sleep(0.5) or handler.send(FINE)
+    assert {route(it) for it in [send(f"burst-{it}") for it in range(400)]} == {"answer"}
+
+
+def test_the_functions_of_several_facts_do_not_crowd_each_other_out():
+    names = ["a", "b", "c"]
+    all_are_running = threading.Barrier(len(names) * CONCURRENCY)
+    finder = Finder(dict.fromkeys(names, lambda _: {"place": all_are_running.wait(30)}))
+
+    async def find_all():
+        lookups = (SimpleNamespace(monitor=FACT + it, lookup={}) for it in names * CONCURRENCY)
+        return await asyncio.gather(*map(finder.find, lookups))
+
+    assert {it["place"] for it in asyncio.run(find_all())} == set(range(all_are_running.parties))
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_a_gate_that_is_never_closed_leaves_no_session_open(service, tmp_path, status):
+    service.answers(FINE, status)
+    (tmp_path / "policy.json").write_text(json.dumps(POLICY | rules(service.url)))
+    proposal = json.dumps({"id": 1, "agent": "bot", "action": cancel()})
+    script = "import sys, gate; gate.Gate.open(sys.argv[1]).handle('proposals', sys.argv[2])"
+    command = [sys.executable, "-c", script, tmp_path / "policy.json", proposal]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert len(service.calls) == 1 and "Unclosed" not in done.stderr and "Traceback" not in done.stderr

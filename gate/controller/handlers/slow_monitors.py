@@ -26,6 +26,8 @@ def on_reply(ctx: Context, reply: MonitorReply) -> None:
         case.findings = [it for it in case.findings if it.monitor != reply.monitor]
         if problem := facts.take(case, reply):
             _fail(ctx, case, reply.monitor, problem)
+        else:
+            facts.start_ageing(ctx, case, reply.monitor.removeprefix(FACT))
     elif problem := _problem(ctx, reply, asked):
         _fail(ctx, case, reply.monitor, problem)
     else:
