@@ -23,12 +23,15 @@ class _Call(msgspec.Struct, array_like=True):
     loose: bytes
     """Each is a run of digests, one for each argument with its value."""
     is_whole: bool
+    has_failed: bool = False
+    """It then counts only for denials."""
 
 
 class _Thread(msgspec.Struct, array_like=True):
     calls: list[_Call] = []
     forgotten: list[str] = []
     """Actions with older calls whose arguments are gone. Past its bound it ends in "", for any."""
+    forgotten_failures: list[str] = []
 
 
 _RELEASED = Kind("released", _Thread)
@@ -38,19 +41,16 @@ class Releases:
     def __init__(self, state: State, retention: float) -> None:
         self._state, self._retention = state, retention
 
-    def add(self, request: Request, action: str, now: float) -> None:
+    def add(self, request: Request, action: str, now: float, *, has_failed: bool = False) -> None:
         agent, thread = request.agent, str(request.thread)
         known = _RELEASED.get(self._state, agent, thread) or _Thread()
         values = list(_values(request.arguments, request.resource).items())
         kept = values[:_MOST_ARGUMENTS]
         exact, loose = (b"".join(digest(*it) for it in kept) for digest in (_exact, _loose))
-        call = _Call(action, exact, loose, len(kept) == len(values))
-        known.calls = [*(it for it in known.calls if it != call), call]
-        if len(known.calls) > _MOST_CALLS and (name := known.calls.pop(0).action) not in known.forgotten:
-            known.forgotten = [
-                *known.forgotten[:_MOST_NAMES],
-                name if len(known.forgotten) < _MOST_NAMES else "",
-            ]
+        call = _Call(action, exact, loose, len(kept) == len(values), has_failed)
+        known.calls = [*(it for it in known.calls if (it.action, it.exact) != (action, exact)), call]
+        if len(known.calls) > _MOST_CALLS:
+            _forget(known, known.calls.pop(0))
         self._state.put(_RELEASED.key(agent, thread), known, now + self._retention)
 
     def has(
@@ -61,8 +61,9 @@ class Releases:
         if request.thread is None:
             return None
         known = _RELEASED.get(self._state, request.agent, request.thread) or _Thread()
-        calls = [it for it in known.calls if is_named(it.action)]
-        forgotten = [it for it in known.forgotten if not it or is_named(it)]
+        calls = [it for it in known.calls if is_named(it.action) and (widely or not it.has_failed)]
+        names = known.forgotten + (known.forgotten_failures if widely else [])
+        forgotten = [it for it in names if not it or is_named(it)]
         if not (calls or forgotten):
             return False
         if not same:
@@ -74,6 +75,12 @@ class Releases:
             return True
         is_near = widely and any(loose <= _each(it.loose) for it in calls)
         return None if forgotten or is_near or not all(it.is_whole for it in calls) else False
+
+
+def _forget(known: _Thread, call: _Call) -> None:
+    names = known.forgotten_failures if call.has_failed else known.forgotten
+    if call.action not in names:
+        names[_MOST_NAMES:] = [call.action if len(names) < _MOST_NAMES else ""]
 
 
 def _values(arguments: dict[str, Any], resource: str | None) -> dict[str, Any]:

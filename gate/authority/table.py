@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -128,6 +129,13 @@ class Authority:
             self._budgets.charge(grant, proposal.agent, request, now)
         if proposal.thread is not None:
             self._releases.add(request, proposal.action.name, now)
+
+    def note_failure(self, proposal: Proposal, now: float) -> None:
+        """This released action had no effect, so no grant's `after` may rest on it."""
+        if proposal.action is not None and proposal.thread is not None:
+            with suppress(Unreadable):  # under a later policy
+                _, request = self._read(proposal, proposal.action, {})
+                self._releases.add(request, proposal.action.name, now, has_failed=True)
 
     def _read(self, proposal: Proposal, action: Action, facts: Facts) -> tuple[_Row, Request]:
         if action.name not in self._policy.actions:

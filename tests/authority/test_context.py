@@ -50,6 +50,14 @@ def test_a_denial_holds_after_a_release_even_one_from_before_the_rule(office):
     ] * 2
 
 
+def test_an_action_that_failed_counts_for_a_denial_but_for_no_grant(office):
+    desk = office({"after": SAME_BOOKING}, [{"id": "quiet", "action": "mail", "after": SAME_BOOKING}])
+    desk.result(desk.call("look_up", booking="K7"), "failed")
+    assert [desk.call(it, booking="K7")["reason"] for it in ("cancel", "mail")] == ["no_grant", "denied"]
+    desk.result(desk.call("look_up", booking="K7"), "done")
+    assert desk.call("cancel", booking="K7")["route"] == "answer"
+
+
 def test_a_flood_of_calls_does_not_wash_out_a_denial(office, monkeypatch):
     monkeypatch.setattr("gate.authority.releases._MOST_CALLS", 3)
     desk = office(denials=[{"id": "quiet", "action": "mail", "after": SAME_BOOKING}])

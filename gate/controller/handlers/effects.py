@@ -72,6 +72,8 @@ def _settle(ctx: Context, case: Case, status: str, by: str) -> None:
         breaker.count_success(ctx, case)
     else:
         breaker.count_failure(ctx, case)
+    if status == "failed" and case.proposal:
+        ctx.authority.note_failure(current_version(case), ctx.now)
     forget_content(case)
     case.due = ctx.now + ctx.policy.retention
     ctx.save(case)
