@@ -63,13 +63,15 @@ class Signatures:
 
     def check_age(self, sent_at: float | None, is_signed: bool, now: float) -> None:
         """For a message whose id is new, as that of an old copy is once it has been forgotten."""
-        most = self._policy.max_message_age
         if sent_at is None:
-            if is_signed and most is not None:
-                raise Refused("sent_at: is required in a signed message, as the policy has max_message_age")
+            if is_signed:
+                raise Refused(
+                    "sent_at: is required in a signed message, or an old copy would pass for a new one; "
+                    "add the time of sending, and sign it again"
+                )
             return
         # Half, as a copy that is dated ahead stays fresh for twice as long.
-        most = most or self._policy.retention / 2
+        most = self._policy.max_message_age or self._policy.retention / 2
         if abs(now - sent_at) >= most:
             side = "before" if sent_at < now else "after"
             raise Refused(

@@ -36,8 +36,8 @@ def open_gate(folder, state=None, **changes):
     return Gate.open(path, state=state)
 
 
-def message(name, action=REFUND):
-    return json.dumps({"id": name, "agent": "bot", "confidence": 0.99, "action": action}).encode()
+def message(name, action=REFUND, **fields):
+    return json.dumps({"id": name, "agent": "bot", "confidence": 0.99, "action": action, **fields}).encode()
 
 
 def end_of(records):

@@ -73,7 +73,7 @@ def test_the_signed_bytes_are_as_documented():
 
 
 def test_forgeries_are_dead_letters_that_leave_the_id_free(tmp_path):
-    value = message("p-1")
+    value = message("p-1", sent_at=NOW)
     good = sign(KEY, "proposals", value)
     forgeries = [
         (value, []),
@@ -95,7 +95,7 @@ def test_forgeries_are_dead_letters_that_leave_the_id_free(tmp_path):
 def test_a_forged_approval_releases_nothing_and_the_real_one_still_does(tmp_path):
     with open_gate(tmp_path, reviewers={"r": KEYED}) as gate:
         asked = end_of(gate.handle("proposals", message(1, REFUND | {"amount": 900}), NOW))
-        fields = {"id": 1, "agent": "bot", "reviewer": "r", "verdict": "approve"}
+        fields = {"id": 1, "agent": "bot", "reviewer": "r", "verdict": "approve", "sent_at": NOW}
         review = json.dumps(fields | {name: asked[name] for name in ("decision_id", "digest")}).encode()
         routes = [
             end_of(gate.handle("reviews", review, NOW, [sign(key, "reviews", review)]))["route"]
@@ -113,7 +113,7 @@ def test_keys_rotate_with_an_overlap(tmp_path):
     with open_gate(tmp_path, agents={"bot": {"keys": keys}}) as gate:
         for now in (NOW, NOW + 10, NOW + 20):
             for key in (KEY, OTHER):
-                value = message(len(accepted))
+                value = message(len(accepted), sent_at=now)
                 end = end_of(gate.handle("proposals", value, now, [sign(key, "proposals", value)]))
                 accepted.append(end["route"] == "answer")
                 assert accepted[-1] or "expired or is not yet in force" in end["error"]

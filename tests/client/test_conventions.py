@@ -77,11 +77,12 @@ def test_no_unsigned_header_can_make_a_signed_message_new(open_desk):
     def send(value, headers):
         return desk.raw("proposals", value, [*headers, sign(key, "proposals", value)])
 
-    assert "a signature covers no header" in send(*binary()).error
-    assert send(*binary(DATA | {"id": 1})).decision["proposal_id"] == 1
-    assert send(*binary(DATA | {"id": 1}, id="e-2")) == []
-    assert send(*structured()).decision["proposal_id"] == "e-1"
-    replay = structured(id="e-3")[0], [sign(key, "proposals", structured()[0])]
+    data = DATA | {"sent_at": desk.now}
+    assert "a signature covers no header" in send(*binary(data)).error
+    assert send(*binary(data | {"id": 1})).decision["proposal_id"] == 1
+    assert send(*binary(data | {"id": 1}, id="e-2")) == []
+    assert send(*structured(data)).decision["proposal_id"] == "e-1"
+    replay = structured(data, id="e-3")[0], [sign(key, "proposals", structured(data)[0])]
     assert "signature" in desk.raw("proposals", *replay).error
 
 

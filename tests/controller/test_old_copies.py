@@ -31,9 +31,12 @@ def test_a_dated_proposal_and_its_approvals_release_nothing_after_the_retention(
     assert len(desk.log.on("answer")) == 1
 
 
-def test_a_policy_can_require_the_date(open_desk):
+def test_a_signed_message_needs_its_date(open_desk):
+    assert "sent_at: is required" in signed(open_desk(**ROSTERS), "proposals", PROPOSAL).error
+
+
+def test_a_policy_can_shorten_the_age(open_desk):
     desk = open_desk(**ROSTERS, max_message_age="5m")
-    assert "sent_at: is required" in signed(desk, "proposals", PROPOSAL).error
     for off in (-301, 301):
         assert "the limit is 300 s" in signed(desk, "proposals", PROPOSAL | {"sent_at": desk.now + off}).error
     assert signed(desk, "proposals", PROPOSAL | {"sent_at": desk.now - 299}).one("human")

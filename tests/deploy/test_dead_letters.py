@@ -1,6 +1,7 @@
 """`gate dead-letters` against a real worker."""
 
 import json
+import time
 
 import pytest
 from aiokafka import TopicPartition
@@ -44,7 +45,7 @@ def refused(kafka, value, key=None):
 
 def test_the_original_is_sent_with_its_signature_once_the_policy_has_the_key(kafka):
     new_key = create_key(kafka.folder / "new.key")
-    letter = refused(kafka, harmless("rotated", SIGNER), new_key)
+    letter = refused(kafka, harmless("rotated", SIGNER, sent_at=time.time()), new_key)
     assert "signature" in letter["error"]
     agents = {SIGNER: {"keys": [public_key_of(key) for key in (kafka.key, new_key)]}, PLAIN: {}}
     edition = kafka.policy | {"agents": agents, "revision": 1}

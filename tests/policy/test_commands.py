@@ -3,6 +3,7 @@ import os
 import stat
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import jsonschema
@@ -128,11 +129,12 @@ def test_a_key_is_private_and_never_overwritten():
 
 def test_the_gate_accepts_what_keys_sign_prints():
     write("p.json", agents={"bot": {"keys": gate("keys new a.key").strip()}})
-    name, signature = gate("keys sign - --key a.key", input=message(1) + b"\n").strip().split(":")
+    value = message(1, sent_at=NOW)
+    name, signature = gate("keys sign - --key a.key", input=value + b"\n").strip().split(":")
     with Gate.open("p.json") as embedded:
-        records = embedded.handle("proposals", message(1), NOW, [(name, signature.encode())])
+        records = embedded.handle("proposals", value, NOW, [(name, signature.encode())])
     assert end_of(records)["route"] == "answer"
-    line = gate("keys sign - --key a.key --line", input=message(2))
+    line = gate("keys sign - --key a.key --line", input=message(2, sent_at=time.time()))
     command = [sys.executable, "-m", "gate", "run", "-", "--policy", "p.json"]
     output = subprocess.run(command, input=line, capture_output=True, text=True, check=True).stdout
     assert "answer" in [json.loads(record)["topic"] for record in output.splitlines()]
