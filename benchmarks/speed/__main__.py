@@ -25,6 +25,7 @@ from benchmarks.speed.versions import ROOT
 
 EMBEDDED = {
     "handle": handle.run,
+    "thread": handle.run_long_thread,
     "state": state.run,
     "growth": growth.run,
     "limits": limits.run,
@@ -33,6 +34,7 @@ EMBEDDED = {
 ON_KAFKA = {
     "bytes": written.run,
     "throughput": throughput.run,
+    "templated": throughput.run_templated,
     "latency": latency.run,
     "restore": restore.run,
     "workers": workers.run,

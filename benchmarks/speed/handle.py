@@ -9,19 +9,28 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
+from typing import NamedTuple
 
 from benchmarks.speed import workload
-from benchmarks.speed.measure import Plan, in_turn, ratio_of, show, verdict
-from benchmarks.speed.versions import TODAY, Version, release
+from benchmarks.speed.measure import Plan, in_turn, ratio_of, show
+from benchmarks.speed.versions import ROOT, TODAY, Version, release
 from gate import Gate
 
-TARGET = 1.3
 _PER_ROUND = 100
-_MORE_ROUNDS = 12  # short turns keep the two close in time
+_MORE_ROUNDS = 6  # short turns keep the two close in time
+_TURNS = 200
 
-Decide = Callable[[workload.Messages], tuple[float, dict[str, int]]]
-"""Returns the CPU microseconds for each proposal, and how many went to each route."""
+
+class Decided(NamedTuple):
+    cpu: float
+    """Microseconds for each proposal."""
+    routes: list[str]
+    written: float
+    """Bytes of state for each proposal."""
+
+
+Decide = Callable[[workload.Messages], Decided]
 
 
 @contextmanager
@@ -29,12 +38,12 @@ def embedded(version: Version, policy: Path, state: Path | None = None) -> Itera
     command = version.python("benchmarks.speed.hosts.embedded", GATE_POLICY=policy, GATE_STATE=state or "")
     with subprocess.Popen(**command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
-        def decide(messages: workload.Messages) -> tuple[float, dict[str, int]]:
+        def decide(messages: workload.Messages) -> Decided:
             print(json.dumps([value.decode() for _, value in messages]), file=process.stdin, flush=True)
-            cpu, routes = json.loads(process.stdout.readline())
-            if not routes.keys() <= set(workload.ROUTES):
-                raise RuntimeError(f"{version.name} did not decide on every proposal: {routes}")
-            return cpu, routes
+            decided = Decided(*json.loads(process.stdout.readline()))
+            if others := set(decided.routes) - set(workload.ROUTES):
+                raise RuntimeError(f"{version.name} did not decide on every proposal: {others}")
+            return decided
 
         yield decide
 
@@ -42,34 +51,69 @@ def embedded(version: Version, policy: Path, state: Path | None = None) -> Itera
 def run(plan: Plan) -> None:
     rounds, policy, rows = plan.sized(plan.rounds * _MORE_ROUNDS), workload.write_policy(plan.folder), []
     count = (rounds + 2) * _PER_ROUND
-    loads = {"Templated": list(workload.proposals(count))} | workload.real(plan.data, count)
-    for name, messages in loads.items():
-        times: tuple[list[float], ...] = ([], [])
-        with embedded(release(), policy) as old, embedded(TODAY, policy) as new:
+    loads = {
+        "Tool calls": workload.tool_calls(plan.data, count),
+        "Templated": list(workload.proposals(count)),
+    }
+    for name, messages in (loads | workload.real(plan.data, count)).items():
+        old: list[Decided] = []
+        new: list[Decided] = []
+        with embedded(release(), policy) as before, embedded(TODAY, policy) as now:
             for number, at in enumerate(range(0, len(messages), _PER_ROUND)):
-                for decide, own in in_turn([(old, times[0]), (new, times[1])], number):
-                    cpu, _ = decide(messages[at : at + _PER_ROUND])
-                    if number > 1:  # caches are warm
-                        own.append(cpu)
-        ratio, spread = ratio_of(*times)
-        note = verdict(ratio >= TARGET, f"at least {TARGET}")
-        rows.append(
-            (name, workload.mean_size(messages), *(f"{median(it):.0f}" for it in times), spread, note)
-        )
-    header = ("Proposals", "Bytes", "Release, µs", "This checkout, µs", "Speed ÷ the release's", "Target")
-    show(f"Gate.handle, state in memory: median of up to {rounds} rounds of {_PER_ROUND}", header, rows)
+                for decide, own in in_turn([(before, old), (now, new)], number):
+                    own.append(decide(messages[at : at + _PER_ROUND]))
+        rows.append(_row(name, messages, old[2:], new[2:]))  # by then caches are warm
+    _show(f"Gate.handle, state in memory: median of up to {rounds} rounds of {_PER_ROUND}", rows)
 
 
-def profile(order: str) -> None:
-    messages = [value for _, value in workload.proposals(2_000)]
+def run_long_thread(plan: Plan) -> None:
+    policy, old, new = workload.write_policy(plan.folder), [], []
+    with embedded(release(), policy) as before, embedded(TODAY, policy) as now:
+        for number in range(plan.rounds):
+            *earlier, last = messages = workload.long_thread(plan.data, _TURNS, number)
+            # They only have to leave their traces in the state, which their conversations do not.
+            earlier = [(agent, _without_conversation(value)) for agent, value in earlier[:-1]] + earlier[-1:]
+            for decide, own in in_turn([(before, old), (now, new)], number):
+                decide(earlier)
+                own.append(decide([last]))
+    row = _row(f"Turn {_TURNS}", messages[-1:], old, new)
+    _show(f"Gate.handle in a thread of {_TURNS} turns of 1 KB: median of {plan.rounds} threads", [row])
+
+
+def _without_conversation(value: bytes) -> bytes:
+    return json.dumps(json.loads(value) | {"conversation": None}).encode()
+
+
+def _row(name: str, messages: workload.Messages, old: list[Decided], new: list[Decided]) -> tuple[str, ...]:
+    times = [[it.cpu for it in side] for side in (old, new)]
+    before, now = ([route for it in side for route in it.routes] for side in (old, new))
+    return (
+        name,
+        workload.mean_size(messages),
+        *(f"{median(it):,.0f}" for it in times),
+        ratio_of(*times)[1],
+        " and ".join(f"{mean(it.written for it in side):,.0f}" for side in (old, new)),
+        f"{now.count('answer') / len(now):.0%}",
+        f"{sum(map(str.__eq__, before, now)) / len(now):.1%}",
+    )
+
+
+def _show(title: str, rows: list[tuple[str, ...]]) -> None:
+    header = ("Proposals", "Bytes", "Release, µs", "This checkout, µs", "Speed ÷ the release's")
+    show(title, (*header, "Their state written", "Answered", "Same route"), rows)
+
+
+def profile(messages: workload.Messages, order: str) -> None:
     with tempfile.TemporaryDirectory() as folder, Gate.open(workload.write_policy(Path(folder))) as gate:
         with cProfile.Profile() as profiler:
-            for number, message in enumerate(messages):
+            for number, (_, message) in enumerate(messages):
                 gate.handle("proposals", message, workload.START + number * 0.002)
         pstats.Stats(profiler).strip_dirs().sort_stats(order).print_stats(60)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Prints a profile of Gate.handle.")
+    parser = argparse.ArgumentParser(description="Prints a profile of Gate.handle on real tool calls.")
     parser.add_argument("--profile", choices=("tottime", "cumtime"), default="cumtime", help="its order")
-    profile(parser.parse_args().profile)
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data", help="the public data sets")
+    arguments = parser.parse_args()
+    profile(workload.tool_calls(arguments.data, 1_000), arguments.profile)

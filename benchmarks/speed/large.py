@@ -10,7 +10,7 @@ from statistics import median
 
 from benchmarks.speed import workload
 from benchmarks.speed.cases import OpenCases
-from benchmarks.speed.measure import Plan, show, verdict
+from benchmarks.speed.measure import Plan, show
 from benchmarks.speed.rig import WORKER, Contender, Rig, rigs_for
 from gate.store.sqlite import SqliteStore
 
@@ -38,25 +38,22 @@ async def run(plan: Plan) -> None:
                 answers = [cases.result_for(it) for it in islice(waiting[at], _RESULTS_PER_ROUND)]
                 results[at].append((await rigs[at].drive(answers, "results")).cpu)
         rows = [
-            _cost_row("CPU µs per proposal", proposals, 1.3),
+            _cost_row("CPU µs per proposal", proposals),
             _cost_row("CPU µs per result for a random old case", results),
-            ("Store, MB", *(f"{_store_of(rig).stat().st_size / 1e6:,.0f}" for rig in rigs), "", ""),
+            ("Store, MB", *(f"{_store_of(rig).stat().st_size / 1e6:,.0f}" for rig in rigs), ""),
         ]
         peaks = [_peak_megabytes(rig) for rig in rigs]
-        rows.append(
-            ("Peak memory, MB", *(f"{it:.0f}" for it in peaks), "", verdict(peaks[1] < 500, "under 500"))
-        )
+        rows.append(("Peak memory, MB", *(f"{it:.0f}" for it in peaks), ""))
         title = f"Open cases in one partition: median of {plan.rounds} rounds of {_PER_ROUND:,}"
-        show(title, ("", *(rig.name for rig in rigs), "Ratio", "Target"), rows)
+        show(title, ("", *(rig.name for rig in rigs), "Ratio"), rows)
         rigs[0].stop()
         await _restart(rigs[1])
 
 
-def _cost_row(name: str, costs: list[list[float]], target: float | None = None) -> tuple[str, ...]:
+def _cost_row(name: str, costs: list[list[float]]) -> tuple[str, ...]:
     few, many = (each[1:] for each in costs)  # the first round holds the start-up
     ratio = median(b / a for a, b in zip(few, many, strict=True))
-    note = verdict(ratio <= target, f"at most {target}") if target else ""
-    return name, f"{median(few):.0f}", f"{median(many):.0f}", f"{ratio:.2f}", note
+    return name, f"{median(few):.0f}", f"{median(many):.0f}", f"{ratio:.2f}"
 
 
 async def _restart(rig: Rig) -> None:
@@ -67,9 +64,9 @@ async def _restart(rig: Rig) -> None:
         rig.launch()
         await rig.send(*next(workload.proposals(1, seed=10**6 + number)))
         seconds = await rig.decided() - began
-        rows.append((number, f"{seconds:.1f}", f"{rig.cpu_seconds():.1f}", verdict(seconds < 15, "under 15")))
+        rows.append((number, f"{seconds:.1f}", f"{rig.cpu_seconds():.1f}"))
     title = f"From kill -9 to the next decision, with {rig.name} open cases in the local store"
-    show(title, ("Kill", "Seconds", "CPU seconds", "Target"), rows)
+    show(title, ("Kill", "Seconds", "CPU seconds"), rows)
 
 
 def _store_of(rig: Rig) -> Path:

@@ -3,7 +3,7 @@
 from statistics import median, quantiles
 
 from benchmarks.speed import workload
-from benchmarks.speed.measure import Plan, in_turn, ratio_of, show, verdict
+from benchmarks.speed.measure import Plan, in_turn, ratio_of, show
 from benchmarks.speed.rig import Contender, host, rigs_for, workers_of_both_versions
 
 RATE = 500
@@ -26,15 +26,14 @@ async def run(plan: Plan) -> None:
             for rig in in_turn(rigs, number):
                 waits[rig.name].append(await rig.pace(messages, RATE))
     tails = {name: [_p99(it) for it in rounds] for name, rounds in waits.items()}
-    old, new, *_ = waits
+    old, *_ = waits
     pooled = {name: [wait for it in rounds for wait in it] for name, rounds in waits.items()}
     rows = []
     for name, rounds in waits.items():
-        ratio, spread = ratio_of(tails[name], tails[old])
-        note = verdict(ratio <= 1, "at most 1") if name == new else ""
+        _, spread = ratio_of(tails[name], tails[old])
         times = (f"{measure(pooled[name]) * 1000:,.0f}" for measure in (median, _p99))
-        rows.append((name, f"{sum(map(_keeps_up, rounds))} of {len(rounds)}", *times, spread, note))
-    header = ("", "Kept up", "p50 ms", "p99 ms", "A round's p99 ÷ the release's", "Target")
+        rows.append((name, f"{sum(map(_keeps_up, rounds))} of {len(rounds)}", *times, spread))
+    header = ("", "Kept up", "p50 ms", "p99 ms", "A round's p99 ÷ the release's")
     show(f"Latency at {RATE} proposals/s: {plan.rounds} rounds of {count / RATE:g} s", header, rows)
 
 

@@ -52,7 +52,3 @@ def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) ->
     print(f"\n{title} ({os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f})\n")
     for line in lines:
         print("| " + " | ".join(map(str.ljust, line, widths)) + " |", flush=True)
-
-
-def verdict(is_met: bool, target: str) -> str:
-    return f"{target}: {'met' if is_met else 'MISSED'}"

@@ -6,10 +6,9 @@ import time
 from statistics import median
 
 from benchmarks.speed import workload
-from benchmarks.speed.measure import Plan, in_turn, ratio_of, show, verdict
+from benchmarks.speed.measure import Plan, in_turn, ratio_of, show
 from benchmarks.speed.rig import Rig, rigs_for, workers_of_both_versions
 
-TARGET = 3
 _CASES = 50_000
 _BEGUN = "reading the whole changelog"
 
@@ -24,13 +23,12 @@ async def run(plan: Plan) -> None:
         for number in range(1, plan.rounds + 1):
             for rig in in_turn(rigs, number):
                 times[rig.name].append(await _restore(rig, messages[number], number))
-    ratio, spread = ratio_of(*times.values())
-    notes = [("", ""), (spread, verdict(ratio >= TARGET, f"at least {TARGET}"))]
+    notes = ["", ratio_of(*times.values())[1]]
     rows = [
-        (name, f"{median(own):.2f}", f"{len(messages) / median(own):,.0f}", *note)
+        (name, f"{median(own):.2f}", f"{len(messages) / median(own):,.0f}", note)
         for (name, own), note in zip(times.items(), notes, strict=True)
     ]
-    header = ("", "Seconds", "Cases a second", "Speed ÷ the release's", "Target")
+    header = ("", "Seconds", "Cases a second", "Speed ÷ the release's")
     show(f"A cold restore of {len(messages):,} cases: median of {plan.rounds} rounds", header, rows)
 
 

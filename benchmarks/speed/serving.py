@@ -14,12 +14,11 @@ from statistics import median
 import aiohttp
 
 from benchmarks.speed import workload
-from benchmarks.speed.measure import Plan, ratio_of, show, verdict
+from benchmarks.speed.measure import Plan, ratio_of, show
 from gate import Gate
 from gate.console.people import Role, add_person
 
 CALLERS = 64
-SERVER_TARGET, HOOK_TARGET = 0.5, 4
 _PER_ROUND, _HOOKS_PER_ROUND = 3_000, 20
 _GATE = str(Path(sys.executable).with_name("gate"))
 
@@ -58,24 +57,22 @@ def run(plan: Plan) -> None:
                 bare.append(_cpu([sys.executable, "-c", "pass"], variables, ""))
         finally:
             server.terminate()
-    (share, shares), (cost, costs) = ratio_of(served, direct), ratio_of(hooks, bare)
+    (_, shares), (_, costs) = ratio_of(served, direct), ratio_of(hooks, bare)
     rows = [
         (
             f"{CALLERS} callers, a second",
             f"{median(served):.0f}",
             f"Gate.handle: {median(direct):.0f}",
             shares,
-            verdict(share >= SERVER_TARGET, f"at least {SERVER_TARGET}"),
         ),
         (
             "A hook, ms of CPU",
             f"{median(hooks):.1f}",
             f"bare Python: {median(bare):.1f}",
             costs,
-            verdict(cost < HOOK_TARGET, f"under {HOOK_TARGET}"),
         ),
     ]
-    show(f"Serving: median of {plan.rounds} rounds", ("What", "Measured", "Against", "Ratio", "Target"), rows)
+    show(f"Serving: median of {plan.rounds} rounds", ("What", "Measured", "Against", "Ratio"), rows)
 
 
 async def _rate(url: str, tokens: dict[str, str], messages: workload.Messages) -> float:

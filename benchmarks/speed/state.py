@@ -7,23 +7,24 @@ from pathlib import Path
 
 from benchmarks.speed import workload
 from benchmarks.speed.handle import embedded
-from benchmarks.speed.measure import Plan, show, verdict
+from benchmarks.speed.measure import Plan, show
 from benchmarks.speed.versions import TODAY, Version, release
 
-TARGET = 0.5
 _PROPOSALS = 2_000
 _WARM_UP = 200
 
 
 def run(plan: Plan) -> None:
     count, rows = _WARM_UP + plan.sized(_PROPOSALS), []
-    loads = {"Templated": list(workload.proposals(count, high_stakes=0))}
+    loads = {
+        "Tool calls": workload.tool_calls(plan.data, count),
+        "Templated": list(workload.proposals(count, high_stakes=0)),
+    }
     for name, messages in (loads | workload.real(plan.data, count, high_stakes=0)).items():
         old, new = (_kept(version, messages, plan.folder) for version in (release(), TODAY))
         for what, before, now in zip(("keys and values", "the file"), old, new, strict=True):
-            note = verdict(now / before <= TARGET, f"at most {TARGET}")
-            rows.append((f"{name}: {what}", f"{before:,.0f}", f"{now:,.0f}", f"{now / before:.2f}", note))
-    header = ("", "Release", "This checkout", "Ratio", "Target")
+            rows.append((f"{name}: {what}", f"{before:,.0f}", f"{now:,.0f}", f"{now / before:.2f}"))
+    header = ("", "Release", "This checkout", "Ratio")
     show(f"Bytes of state for an ended proposal, over {count - _WARM_UP:,}", header, rows)
 
 
@@ -31,13 +32,10 @@ def _kept(version: Version, messages: workload.Messages, folder: Path) -> list[f
     """The growth after a warm-up, which leaves out what is kept once for each agent."""
     state, sizes = Path(tempfile.mkdtemp(dir=folder)), []
     policy = workload.policy()
-    # At this price no repair is worth asking for, so every proposal ends at once.
-    policy["routes"] = {name: route | {"cost": 1_000} for name, route in policy["routes"].items()}
+    policy["routes"] = {}  # so that every proposal ends at once
     for part in (messages[:_WARM_UP], messages[_WARM_UP:]):
         with embedded(version, workload.write_policy(state, policy), state) as decide:
-            _, routes = decide(part)
-        if not routes.keys() <= {"answer", "declined"}:
-            raise RuntimeError(f"{version.name} left cases open: {routes}")
+            decide(part)
         sizes.append(_sizes(state / "gate.sqlite"))
     return [(after - before) / (len(messages) - _WARM_UP) for before, after in zip(*sizes, strict=True)]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).parents[2]
-RELEASE = "955c3c3"
+RELEASE = "5dd8326"
 
 
 class Version(NamedTuple):

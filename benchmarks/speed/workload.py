@@ -5,10 +5,14 @@ import json
 import random
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
+
+from gate.client.conversation import turns_of
+from gate.messages.jsontext import encode
 
 START = 1_800_000_000.0
 AGENTS = tuple(f"assistant-{number}" for number in range(8))
@@ -18,19 +22,34 @@ Messages = Sequence[tuple[str, bytes]]
 
 _GOODS = ("kettle", "toaster", "blender", "heater", "printer", "monitor", "lamp", "drill", "scanner", "fan")
 _TOWNS = ("Leeds", "Ghent", "Porto", "Turin", "Malmo", "Graz", "Lyon", "Brno", "Cork", "Basel", "Split")
+_READS = (
+    *("get_reservation_details", "get_user_details", "get_flight_status", "list_all_airports", "calculate"),
+    *("search_direct_flight", "search_onestop_flight", "transfer_to_human_agents"),
+)
+_WRITES = (
+    *("book_reservation", "cancel_reservation", "send_certificate"),
+    *("update_reservation_flights", "update_reservation_baggages", "update_reservation_passengers"),
+)
 
 
 def policy(agents: Sequence[str] = AGENTS) -> dict[str, Any]:
     """Every monitor is at its default. The waits outlast any run, so that no case expires in one."""
     return {
         "version": 1,
-        "consequences": {"low": 1, "medium": 6, "high": 25},
+        "consequences": {"slight": 0.1, "low": 1, "medium": 6, "high": 25},
         "routes": {
             "retrieve": {"cost": 0.4, "timeout": "8h"},
             "verify": {"cost": 0.8, "timeout": "8h"},
             "human": {"cost": 3, "timeout": "8h"},
         },
-        "families": {"delivery": {"consequence": "low"}, "warranty": {"consequence": "medium"}},
+        "families": {
+            "delivery": {"consequence": "low"},
+            "warranty": {"consequence": "medium"},
+            "tools": {"consequence": "slight"},
+        },
+        "actions": {name: {"consequence": "slight"} for name in _READS}
+        | {name: {"consequence": "medium"} for name in _WRITES},
+        "grants": [{"id": "tools", "agent": list(agents), "action": [*_READS, *_WRITES]}],
         "agents": {agent: {} for agent in agents},
         "limits": {"open_cases": 10_000_000},
         "audit_rate": 0.05,
@@ -81,6 +100,66 @@ def proposals(
         yield agent, json.dumps(proposal(draw, agent, family)).encode()
 
 
+def tool_calls(data: Path, count: int, seed: int = 0) -> Messages:
+    """Real calls, each with the system prompt and the conversation so far. Episodes are shuffled."""
+    folder = data / "tau2-strong-agents"
+    if not (folder / "episodes.jsonl.gz").is_file():
+        raise SystemExit(f"The real tool calls are missing from {folder}; see --data.")
+    draw, episodes, messages = random.Random(seed), _episodes(folder), []
+    while len(messages) < count:
+        for number, calls in enumerate(draw.sample(episodes, len(episodes))):
+            agent, thread = AGENTS[number % len(AGENTS)], f"{draw.getrandbits(64):016x}"
+            for call in calls[: count - len(messages)]:
+                fields = {"id": f"{draw.getrandbits(64):016x}", "agent": agent, "thread": thread} | call
+                messages.append((agent, encode(fields)))
+    return messages
+
+
+@cache
+def _episodes(folder: Path) -> list[list[dict[str, Any]]]:
+    """A call that an episode repeats counts once, or one model's endless loops would be half of the load."""
+    prompt = {"role": "system", "content": (folder / "policy-airline.md").read_text(encoding="utf-8")}
+    episodes = []
+    for episode in _rows(folder / "episodes.jsonl.gz"):
+        turns, calls = turns_of([prompt, *episode["messages"]]), {}
+        for at, turn in enumerate(turns):
+            for call in turn.get("tool_calls", ()):
+                fields = {
+                    "model": episode["run"],
+                    "family": "tools",
+                    "action": call,
+                    "conversation": turns[:at],
+                }
+                calls.setdefault(encode(call), fields)
+        episodes.append(list(calls.values()))
+    return episodes
+
+
+def long_thread(data: Path, turns: int, seed: int = 0) -> Messages:
+    """A call after each turn of 1 KB. The user's words and the tools' results are real."""
+    draw, conversation, messages = random.Random(seed), [], []
+    said = [
+        it for episode in _rows(data / "tau2-strong-agents/episodes.jsonl.gz") for it in episode["messages"]
+    ]
+    words = " ".join(it["content"] for it in said if it["role"] == "user" and it["content"])
+    results = [
+        it["content"] for it in said if it["role"] == "tool" and 900 < len(it["content"] or "") < 1_100
+    ]
+    results = [it for it in dict.fromkeys(results) if "reservation_id" in json.loads(it)]
+    for number, result in enumerate(draw.choices(results, k=turns)):
+        booking = f"Z{draw.randrange(10**5):05}"
+        if number % 2:
+            record = json.loads(result) | {"reservation_id": booking}
+            conversation.append({"role": "tool", "name": _READS[0], "content": json.dumps(record)})
+        else:
+            start = draw.randrange(len(words) - 1_000)
+            conversation.append({"role": "user", "content": f"{words[start : start + 980]} It is {booking}."})
+        fields = {"id": f"{seed}-{number}", "agent": AGENTS[0], "family": "tools", "thread": f"long-{seed}"}
+        action = {"name": _READS[0], "arguments": {"reservation_id": booking}}
+        messages.append((AGENTS[0], encode(fields | {"action": action, "conversation": conversation})))
+    return messages
+
+
 def real(data: Path, count: int, high_stakes: float = 0.2) -> dict[str, Messages]:
     """Up to `count` of each kind, in which no text comes twice: repeats would flatter compression."""
     answers, episodes = (
@@ -126,6 +205,7 @@ def _three_claims(draw: random.Random, row: dict[str, Any]) -> dict[str, Any]:
     return {"text": " ".join(sentences[:3]), "claims": claims}
 
 
+@cache
 def _rows(path: Path) -> list[dict[str, Any]]:
     with gzip.open(path, "rt", encoding="utf-8") as file:
         return [json.loads(line) for line in file]

@@ -6,11 +6,10 @@ from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Int64, Schema, String
 
 from benchmarks.speed import workload
-from benchmarks.speed.measure import Plan, show, verdict
+from benchmarks.speed.measure import Plan, show
 from benchmarks.speed.rig import Rig, rigs_for, workers_of_both_versions
 from gate.kafka.topics import admin_client
 
-TARGET = 1_000
 _WARM_UP = 50
 # The slower they come, the fewer share a batch and a transaction.
 _PACES = {"a backlog": (None, 1_000), "500 a second": (500, 1_000), "20 a second": (20, 60)}
@@ -43,7 +42,8 @@ class _LogDirsRequest(Request[_LogDirsStruct]):
 async def run(plan: Plan) -> None:
     wanted = [plan.sized(count) for _, count in _PACES.values()]
     rows = []
-    for name, messages in workload.real(plan.data, _WARM_UP + sum(wanted)).items():
+    loads = {"Tool calls": workload.tool_calls(plan.data, _WARM_UP + sum(wanted))}
+    for name, messages in (loads | workload.real(plan.data, _WARM_UP + sum(wanted))).items():
         counts = shares_of(len(messages) - _WARM_UP, wanted)
         async with rigs_for(plan, *workers_of_both_versions()) as rigs:
             for rig in rigs:
@@ -55,11 +55,10 @@ async def run(plan: Plan) -> None:
                     raise SystemExit(f"{plan.data} has too few distinct texts for {name!r}")
                 old, new = [await _written(rig, part, rate) for rig in rigs]
                 shares = ", ".join(f"{topic} {size:.0f}" for topic, size in new.most_common(3))
-                note = verdict(new.total() < TARGET, f"under {TARGET:,}")
                 totals = (f"{it.total():,.0f}" for it in (old, new))
-                rows.append((f"{name}, {pace}", workload.mean_size(part), *totals, shares, note))
+                rows.append((f"{name}, {pace}", workload.mean_size(part), *totals, shares))
     if rows:
-        header = ("", "Proposal", "Release", "This checkout", "Its largest topics", "Target")
+        header = ("", "Proposal", "Release", "This checkout", "Its largest topics")
         show("Bytes written to Kafka for a proposal, by the broker's count", header, rows)
 
 

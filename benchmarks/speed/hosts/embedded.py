@@ -1,23 +1,29 @@
-"""An embedded gate, through public calls alone, so that every version can run it.
+"""An embedded gate, opened in a way that every version can run.
 
-Each line of input is a JSON list of proposals. Its reply is their CPU time and their topics.
+Each line of input is a JSON list of proposals. Its reply is their CPU time, topics and bytes of state.
 """
 
 import json
 import os
 import sys
-from collections import Counter
 from itertools import count
 from pathlib import Path
 
 import gate
 from benchmarks.speed import workload
 from benchmarks.speed.measure import cpu_per_item
+from gate.store.sqlite import SqliteStore
 
 
 def main() -> None:
     assert Path(gate.__file__).is_relative_to(Path.cwd()), f"the wrong version: {gate.__file__}"
-    clock, topics = count(workload.START, 0.002), []
+    clock, topics, written, write = count(workload.START, 0.002), [], [], SqliteStore.write
+
+    def noted(store: SqliteStore, changes: list, *others: object, **named: object) -> None:
+        written.extend(changes)
+        write(store, changes, *others, **named)
+
+    SqliteStore.write = noted
     with gate.Gate.open(os.environ["GATE_POLICY"], os.environ["GATE_STATE"] or None) as embedded:
 
         def handle(message: bytes) -> None:
@@ -25,8 +31,10 @@ def main() -> None:
 
         for line in sys.stdin:
             cpu = cpu_per_item(handle, [text.encode() for text in json.loads(line)])
-            print(json.dumps([cpu, Counter(topics)]), flush=True)
+            size = sum(len(it.key) + len(it.value or b"") for it in written) / len(topics)
+            print(json.dumps([cpu, topics, size]), flush=True)
             topics.clear()
+            written.clear()
 
 
 if __name__ == "__main__":
