@@ -5,6 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from gate.evaluation.receipts import Outcome
+from gate.messages.inputs import superseded
 
 
 class Label(NamedTuple):
@@ -50,8 +51,8 @@ def settle(labels: Iterable[Label], claims: Collection[str], last_revised_at: fl
         by_id.setdefault(label.id, label)
     standing = [it for it in by_id.values() if not it.is_complaint]
     complaints = len(by_id) - len(standing)
-    superseded = {it.supersedes for it in standing if it.supersedes != it.id}
-    standing = [it for it in standing if it.id not in superseded]
+    replaced = superseded((it.id, it.supersedes) for it in standing)
+    standing = [it for it in standing if it.id not in replaced]
     verdicts = [it.correct for it in standing if it.correct is not None]
     finals = [
         it.final_correct for it in standing if it.final_correct is not None and it.time >= last_revised_at
