@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.desk import Desk
 
-pytest_plugins = ["tests.support.kafka", "tests.console.browser"]
+pytest_plugins = ["tests.support.kafka", "tests.support.browser"]
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

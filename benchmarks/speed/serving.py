@@ -16,7 +16,7 @@ import aiohttp
 from benchmarks.speed import workload
 from benchmarks.speed.measure import Plan, ratio_of, show
 from gate import Gate
-from gate.console.people import Role, add_person
+from gate.server.callers import Role, add_person
 
 CALLERS = 64
 _PER_ROUND, _HOOKS_PER_ROUND = 3_000, 20

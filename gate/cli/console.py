@@ -17,12 +17,12 @@ from gate.cli.run import print_records
 from gate.cli.status import ask_workers
 from gate.cli.terminal import printable
 from gate.console import ConsoleError, Site, serve
-from gate.console.app import listening, until_stopped
-from gate.console.index import Index, Keeping
-from gate.console.link import Status
-from gate.console.people import People, add_person
 from gate.messages.record import Record
 from gate.policy.fields import DAY
+from gate.server.app import listening, until_stopped
+from gate.server.backend import Status
+from gate.server.callers import People, add_person
+from gate.view.index import Index, Keeping
 
 if TYPE_CHECKING:
     from gate.kafka.settings import Settings
@@ -119,14 +119,14 @@ async def _serve_kafka(
     keeping: Keeping,
     workers: list[str] | None,
 ) -> None:
-    from gate.console.kafka import linked
+    from gate.server.kafka import linked
 
     stopped = asyncio.create_task(until_stopped())
     with closing(Index(path)) as index:
         index.keeping = keeping
         async with (
-            linked(settings, index, lambda: status_of(workers)) as link,
-            listening(link, people, site) as url,
+            linked(settings, index, lambda: status_of(workers)) as backend,
+            listening(backend, people, site) as url,
         ):
             _announce(url)
             await stopped

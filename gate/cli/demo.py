@@ -34,7 +34,7 @@ def demo(
     """Watch the gate learn, catch a model swap, withdraw itself and earn its way back."""
     with clear_errors():
         if serve:
-            from gate.console.demo import serve_demo
+            from gate.server.demo import serve_demo
 
             serve_demo(port, seed)
         else:

@@ -14,8 +14,8 @@ from gate.cli.common import StateOption, command, fail
 from gate.cli.console import console_errors
 from gate.cli.standing import problem_of
 from gate.cli.terminal import printable
-from gate.console.index import INDEX_FILE, Index
 from gate.evaluation.wording import moment
+from gate.view.index import INDEX_FILE, Index
 
 app = command()
 

@@ -13,8 +13,8 @@ from gate.cli.channel import BrokersOption, OptionalPolicy, PrefixOption, is_typ
 from gate.cli.common import ContentDaysOption, StateOption, command, fail
 from gate.cli.terminal import printable
 from gate.console import Site
-from gate.console.people import People, Role, add_person
-from gate.server.admission import Bounds
+from gate.server.api.admission import Bounds
+from gate.server.callers import People, Role, add_person
 from gate.server.hosts import Front, serve_embedded, serve_on_kafka
 
 app = command()

@@ -10,9 +10,9 @@ from typing import Any
 
 from gate.client.exchange import Exchange, Outgoing, first_of
 from gate.client.messages import Decision
+from gate.messages.inputs import AWAITED_UNTIL
 from gate.messages.jsontext import fields_of
 from gate.messages.record import Record
-from gate.transport.base import AWAITED_UNTIL
 from gate.transport.errors import ClientError, Refused, Unconfirmed, Undecided
 
 DECIDE_SECONDS = 600.0

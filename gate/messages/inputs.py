@@ -11,6 +11,8 @@ from gate.messages.fields import Id, Input, Instant, Name, Probability, Quantity
 
 GUARDED = "gate.guarded"
 """In a proposal's metadata: whoever proposed the action runs it too, so no executor may."""
+AWAITED_UNTIL = "gate-awaited-until"
+"""A header of a guarded proposal on Kafka: unless it comes again by this time, its caller has gone."""
 
 
 class Sent(Input):

@@ -1,1 +1,1 @@
-"""`gate serve`: the HTTP API, beside the console and the metrics."""
+"""`gate serve` and `gate console`. Messages go to the gate by a transport, and queries to the view."""

@@ -1,14 +1,9 @@
-"""How the API refuses."""
+"""How the console fails."""
 
 
-class ApiError(Exception):
-    """503 says that the request was not taken, and 504 that this is unknown."""
-
-    def __init__(self, status: int, error: str) -> None:
-        super().__init__(error)
-        self.status, self.error = status, error
+class ConsoleError(RuntimeError):
+    """The people file, the index or a setting cannot be used. The message says why."""
 
 
-def refusal(error: str) -> ApiError:
-    """For the text of a dead letter."""
-    return ApiError(409 if error.startswith("id: was used before") else 422, error)
+class BadForm(ValueError):
+    """What a person entered cannot be sent. The message is shown above their form."""

@@ -8,19 +8,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from gate.console.access import Site
-from gate.console.app import listening, until_stopped
-from gate.console.embedded import OUTBOX, linked
-from gate.console.errors import ConsoleError
-from gate.console.index import INDEX_FILE, TOPICS, Index, Keeping
-from gate.console.link import Link, Status
-from gate.console.people import People
 from gate.embedded import Gate, Tap
-from gate.server.admission import Admission, Bounds
-from gate.server.api import Api
-from gate.server.routes import routes
+from gate.server.api.admission import Admission, Bounds
+from gate.server.api.handlers import Api
+from gate.server.api.routes import routes
+from gate.server.app import listening, until_stopped
+from gate.server.backend import Backend, Status
+from gate.server.callers import People
+from gate.server.errors import ConsoleError
+from gate.server.in_process import OUTBOX, linked
+from gate.server.pages.access import Site
 from gate.store.sqlite import StoreError
 from gate.transport.embedded import EmbeddedTransport
+from gate.view.index import INDEX_FILE, TOPICS, Index, Keeping
 from gate.worker.metrics import Metrics
 
 if TYPE_CHECKING:
@@ -38,13 +38,13 @@ class Front(NamedTuple):
     bounds: Bounds
     on_ready: Callable[[str], None]
 
-    async def serve(self, link: Link, api: Api, metrics: Callable[[], bytes]) -> None:
+    async def serve(self, backend: Backend, api: Api, metrics: Callable[[], bytes]) -> None:
         """Until SIGINT or SIGTERM."""
         stopped = asyncio.create_task(until_stopped())
         try:
             bounds = self.bounds.fitted()
-            handlers = routes(link, api, Admission(self.people, bounds), metrics)
-            async with listening(link, self.people, self.site, handlers, bounds.connections) as url:
+            handlers = routes(backend, api, Admission(self.people, bounds), metrics)
+            async with listening(backend, self.people, self.site, handlers, bounds.connections) as url:
                 self.on_ready(url)
                 await stopped
         finally:
@@ -56,13 +56,15 @@ async def serve_embedded(policy: Path, state: Path, front: Front) -> None:
     with (
         Gate.open(policy, state, receipts=state / RECEIPTS_FILE, outbox=True) as gate,
         closing(Index(state / INDEX_FILE)) as index,
-        linked(gate, index, transport := EmbeddedTransport(gate), keeps_all=True) as link,
+        linked(gate, index, transport := EmbeddedTransport(gate), keeps_all=True) as backend,
     ):
         tap = Tap(gate)
         await transport.listen((), lambda record: None)  # which starts the timers
         tasks = [
-            asyncio.create_task(front.serve(link, Api(link, front.people, tap.is_open), _metrics_of(gate))),
-            asyncio.create_task(_settle(tap, link)),
+            asyncio.create_task(
+                front.serve(backend, Api(backend, front.people, tap.is_open), _metrics_of(gate))
+            ),
+            asyncio.create_task(_settle(tap, backend)),
         ]
         try:
             (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0].pop().result()
@@ -77,23 +79,23 @@ async def serve_embedded(policy: Path, state: Path, front: Front) -> None:
 async def serve_on_kafka(
     settings: "Settings", state: Path | None, keeping: Keeping, ask_status: Callable[[], Status], front: Front
 ) -> None:
-    from gate.console import kafka  # slow to import
+    from gate.server import kafka  # slow to import
 
     needed = ("answer", "declined", "retrieve", "verify", "leases", *TOPICS)
     with closing(Index(state and state / INDEX_FILE)) as index:
         index.keeping = keeping._replace(most_cases=None)
-        async with kafka.linked(settings, index, ask_status, needed) as link:
-            await front.serve(link, Api(link, front.people), lambda: b"")
+        async with kafka.linked(settings, index, ask_status, needed) as backend:
+            await front.serve(backend, Api(backend, front.people), lambda: b"")
 
 
-async def _settle(tap: Tap, link: Link) -> None:
+async def _settle(tap: Tap, backend: Backend) -> None:
     """Ends only by raising: a restart fills the index again from the outbox."""
     dropped = 0
-    while not link.problem:
+    while not backend.problem:
         await asyncio.sleep(_SETTLE_SECONDS)
         try:
             if dropped != tap.last_number:
-                dropped = await asyncio.to_thread(_drop_what_is_indexed, tap, link.index)
+                dropped = await asyncio.to_thread(_drop_what_is_indexed, tap, backend.index)
         except StoreError as error:
             _log.error("%s", error)
     raise ConsoleError("stopped, as the index cannot be written; the state is whole, so start again")

@@ -18,8 +18,6 @@ Listener = Callable[[Record], None]
 Handler = Callable[[Record], Awaitable[None]]
 Start = Literal["earliest", "latest"] | datetime
 
-AWAITED_UNTIL = "gate-awaited-until"
-"""A header of a guarded proposal on Kafka: unless it comes again by this time, its caller has gone."""
 GROUP = "gate.group"
 """In an executor's result: its group, which tells a group that Kafka has forgotten from a new one."""
 

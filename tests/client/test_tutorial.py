@@ -5,8 +5,8 @@ import re
 import subprocess
 import sys
 
-from tests.console.office import Visitor
 from tests.support.kafka import ROOT, free_port, wait_until
+from tests.support.office import Visitor
 
 
 def blocks(language):

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 from gate.cli.main import app
 from gate.controller.handlers import erasure
 from gate.messages.jsontext import subject_digest
-from tests.console.office import Office
+from tests.support.office import Office
 
 NAME = "zyxwv"
 BUDGETED = [

@@ -10,10 +10,10 @@ import urllib.request
 
 import pytest
 
-from gate.console.people import add_person
-from tests.console.office import Visitor
+from gate.server.callers import add_person
 from tests.ops.monitoring import RULES, program
 from tests.support.kafka import DEADLINE_SECONDS, ROOT, free_port, wait_until
+from tests.support.office import Visitor
 
 pytestmark = pytest.mark.prometheus
 

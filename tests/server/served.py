@@ -8,10 +8,10 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-from gate.console.people import Role, add_person
-from tests.console.office import Visitor
+from gate.server.callers import Role, add_person
 from tests.support.desk import POLICY
 from tests.support.kafka import ROOT, free_port, wait_until
+from tests.support.office import Visitor
 
 RULES = POLICY | {"learning": {"exploration": {"rate": 0}}}
 ROLES = {

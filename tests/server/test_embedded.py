@@ -11,7 +11,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from gate.console import ConsoleError
-from gate.console.people import Role, add_person
+from gate.server.callers import Role, add_person
 from tests.server.kills import kill_under_load
 from tests.server.served import RULES, Served, credit
 from tests.support.kafka import wait_until

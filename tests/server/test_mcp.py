@@ -12,10 +12,10 @@ import mcp
 import pytest
 
 from gate.policy.load import parse_policy
-from tests.console.office import path_of
 from tests.server.served import RULES, Served
 from tests.support.kafka import ROOT, free_port, wait_until
 from tests.support.needs import fetched
+from tests.support.office import path_of
 
 SHOP = [sys.executable, str(Path(__file__).with_name("shop_server.py"))]
 FILESYSTEM = "@modelcontextprotocol/server-filesystem"

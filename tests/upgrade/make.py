@@ -12,7 +12,6 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from gate.console.index import Index
 from gate.controller.core import Core
 from gate.embedded import STATE_FILE
 from gate.kafka.changelog import Checkpoint, checkpoint_change, encode_change
@@ -22,6 +21,7 @@ from gate.policy.load import policy_from
 from gate.state import FORMAT
 from gate.store.outbox import Outbox
 from gate.store.sqlite import SqliteStore
+from gate.view.index import Index
 from tests.support.desk import Desk, Emitted
 from tests.upgrade.layout import STRUCTS, layout_of
 

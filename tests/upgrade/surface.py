@@ -15,7 +15,7 @@ from gate.cli.main import app
 from gate.kafka.manifest import TOPICS
 from gate.messages import inputs, outputs
 from gate.policy.schema import policy_schema
-from gate.server.endpoints import ENDPOINTS
+from gate.server.api.endpoints import ENDPOINTS
 from gate.worker.metrics import CATALOG
 
 ROOT = Path(__file__).parents[2]

@@ -12,12 +12,12 @@ import msgspec
 import pytest
 
 from gate import Gate
-from gate.console.index import Index
-from gate.console.queue import Queue
 from gate.controller.lifecycle import Phase
 from gate.kafka.changelog import decode_change
 from gate.kafka.manifest import CHANGELOG
 from gate.state import parts_of
+from gate.view.index import Index
+from gate.view.queue import Queue
 from tests.support.desk import ROUTES, Emitted
 from tests.upgrade.layout import STRUCTS, breaks, layout_of
 

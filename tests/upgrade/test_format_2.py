@@ -7,8 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from gate import Gate
-from gate.console.index import Index
 from gate.kafka.changelog import decode_change
+from gate.view.index import Index
 from tests.upgrade import test_format_1 as first
 from tests.upgrade.layout import STRUCTS, breaks, layout_of
 

@@ -8,9 +8,9 @@ from gate.client import Decision
 from gate.controller import phrasing
 from gate.messages.record import Record
 from gate.policy.load import policy_from
-from tests.console.office import Office
 from tests.evaluation.world import save
 from tests.support.desk import POLICY
+from tests.support.office import Office
 from tests.support.rulebook import digest_of
 
 BOLD, FAIR = "The fee is definitely 12 euros.", "The fee is probably 12 euros."

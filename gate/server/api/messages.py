@@ -1,0 +1,92 @@
+"""From a request's body to a message that is sent under the caller's name, and under no other."""
+
+import base64
+import uuid
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gate.authority.signatures import HEADER as SIGNATURE
+from gate.messages.decode import decode
+from gate.messages.inputs import Message
+from gate.messages.jsontext import digest_of, fields_of, read_json
+from gate.messages.record import Record
+from gate.server.api.errors import ApiError
+from gate.server.callers import Person
+from gate.transport.base import record_of
+
+SENDERS = {
+    "proposals": "agent",
+    "results": "worker",
+    "reviews": "reviewer",
+    "outcomes": "reporter",
+    "control": "operator",
+}
+"""The field that names the sender."""
+_PASSED_ON = ("traceparent", SIGNATURE)
+_HEADER_CHARACTERS = 200
+
+
+class Sent(NamedTuple):
+    record: Record
+    message: Message
+    digest: str
+
+    def refusal_among(self, records: list[Record]) -> str | None:
+        """Another message may have the same id, so the letter's bytes decide."""
+        for letter in (fields_of(it.value) for it in records if it.topic == "dead-letter"):
+            if letter.get("topic") == self.record.topic and str(letter.get("id")) == str(self.message.id):
+                value = base64.b64encode(self.record.value).decode()
+                if letter.get("value_base64", value) == value:
+                    return str(letter["error"])
+        return None
+
+    def receipt_among(self, records: list[Record]) -> bytes | None:
+        receipts = (it.value for it in records if it.topic == "receipts")
+        kinds = {"reviews": "review", "outcomes": "outcome", "control": "control"}
+        wanted = kinds.get(self.record.topic), self.message.id, self.message.agent
+        return next(
+            (it for it in receipts if tuple(map(fields_of(it).get, ("kind", "id", "agent"))) == wanted), None
+        )
+
+
+def read_fields(body: bytes) -> dict[str, object]:
+    try:
+        fields = read_json(body)[0]
+    except ValueError as error:
+        raise ApiError(400, f"the body cannot be read as JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise ApiError(400, "the body must be a JSON object")
+    return fields
+
+
+def message_of(
+    topic: str,
+    caller: Person,
+    body: bytes,
+    fields: dict[str, object],
+    headers: Mapping[str, str],
+    **defaults: object,
+) -> Sent:
+    """A message that its sender has signed goes on byte for byte."""
+    sender = SENDERS[topic]
+    passed = [
+        (it, headers[it][:_HEADER_CHARACTERS].encode(errors="replace")) for it in _PASSED_ON if it in headers
+    ]
+    if SIGNATURE not in headers:
+        filled = {"id": uuid.uuid4().hex, sender: caller.name, **defaults}
+        fields = fields | {name: it for name, it in filled.items() if fields.get(name) is None}
+        if not isinstance(fields.get("agent", ""), str):
+            raise ApiError(422, "agent: must be text")
+        record = record_of(topic, fields, caller.key)
+        body, passed = record.value, [*passed, *record.headers]
+    inbound = decode(topic, body, passed)
+    # Of the message as the gate reads it, which in a CloudEvent is not the outer object.
+    named = (inbound.fields or fields).get(sender)
+    if isinstance(named, str) and named != caller.name:
+        raise ApiError(403, f"{sender}: this token speaks only for {caller.name!r}")
+    if inbound.message is None:
+        raise ApiError(422, str(inbound.error))
+    if named is None:
+        raise ApiError(422, f"{sender}: is required in a signed message or a CloudEvent")
+    key = (inbound.agent or "").encode()
+    return Sent(Record(topic, key, body, passed), inbound.message, digest_of(inbound.canonical))

@@ -1,0 +1,137 @@
+"""The API's routes, with the checks that stand before each, and those for probes and Prometheus."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import cache
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CollectorRegistry, Counter, Gauge, generate_latest
+
+from gate.messages import limits
+from gate.messages.jsontext import encode
+from gate.server.api.admission import Admission
+from gate.server.api.endpoints import ENDPOINTS, Endpoint
+from gate.server.api.errors import ApiError
+from gate.server.api.handlers import Api, Call, Reply
+from gate.server.api.openapi import openapi_document
+from gate.server.backend import Backend
+from gate.server.errors import ConsoleError
+from gate.transport.errors import ClientError
+from gate.worker.metrics import CONTENT_TYPE
+
+_BODY_SECONDS = 10.0
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+
+_log = logging.getLogger(__name__)
+
+
+def routes(
+    backend: Backend, api: Api, admission: Admission, gate_metrics: Callable[[], bytes]
+) -> list[web.RouteDef]:
+    registry = CollectorRegistry()
+    requests = Counter("gate_http_requests", "Requests answered.", ("operation", "status"), registry=registry)
+    Gauge("gate_http_open_requests", "Requests under way.", registry=registry).set_function(
+        lambda: admission.open_requests
+    )
+    document = cache(lambda: encode(openapi_document()))
+
+    def guarded(endpoint: Endpoint) -> Handler:
+        async def handler(request: web.Request) -> web.Response:
+            try:
+                reply = await _answer(request, endpoint, api, admission)
+            except ApiError as error:
+                reply = _error(error.status, error.error)
+            except ClientError as error:  # over a lease, before anything else was sent
+                reply = _error(503, str(error))
+            except ConsoleError as error:
+                _log.error("%s", error)
+                reply = _error(503, "the file of callers cannot be used; the server's log says why")
+            except Exception:
+                _log.exception("failed on a request")
+                reply = _error(504, "the server failed; its log says why")
+            requests.labels(endpoint.handler.__name__, reply[0]).inc()
+            return _json(reply)
+
+        return handler
+
+    async def unknown(request: web.Request) -> web.Response:
+        paths = (
+            request.path,
+            request.path.rpartition("/")[0] + "/{id}",
+            request.path.rpartition("/")[0] + "/{route}",
+        )
+        if methods := ", ".join(it.method for it in ENDPOINTS if it.path in paths):
+            response = _json(_error(405, f"this path takes {methods}"))
+            response.headers["Allow"] = methods
+            return response
+        return _json(_error(404, "there is no such endpoint; see /openapi.json"))
+
+    async def openapi(request: web.Request) -> web.Response:
+        return _json((200, document()))
+
+    async def health(request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readiness(request: web.Request) -> web.Response:
+        return web.Response(status=503 if backend.problem else 200, text=f"{backend.problem or 'ready'}\n")
+
+    async def metrics(request: web.Request) -> web.Response:
+        body = await asyncio.to_thread(gate_metrics) + generate_latest(registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+
+    return [
+        *(
+            web.RouteDef(
+                it.method,
+                it.path.replace("{id}", "{id:[^/]+}"),
+                guarded(it),
+                {"allow_head": False} if it.method == "GET" else {},
+            )
+            for it in ENDPOINTS
+        ),
+        web.route("*", r"/v1/{anything:[\s\S]*}", unknown),
+        web.get("/openapi.json", openapi),
+        web.get("/healthz", health),
+        web.get("/readyz", readiness),
+        web.get("/metrics", metrics),
+    ]
+
+
+async def _answer(request: web.Request, endpoint: Endpoint, api: Api, admission: Admission) -> Reply:
+    caller = admission.caller(request.headers.get("Authorization", ""))
+    with admission.place(caller.name, waits="wait" in request.query):
+        if caller.roles.isdisjoint(endpoint.roles):
+            raise ApiError(403, f"this needs the role {' or '.join(endpoint.roles)}")
+        return await endpoint.handler(
+            api, Call(request, caller, await _body(request) if endpoint.body else b"")
+        )
+
+
+async def _body(request: web.Request) -> bytes:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            while len(body) <= limits.MESSAGE_BYTES and (
+                part := await request.content.read(limits.MESSAGE_BYTES)
+            ):
+                body += part
+    except TimeoutError:
+        raise ApiError(408, f"the body took more than {_BODY_SECONDS:g} s") from None
+    except (web.RequestPayloadError, ConnectionError):
+        raise ApiError(400, "the body cannot be read") from None
+    if len(body) > limits.MESSAGE_BYTES:
+        raise ApiError(413, f"the body has more than {limits.MESSAGE_BYTES:,} bytes")
+    return bytes(body)
+
+
+def _error(status: int, text: str) -> Reply:
+    return status, encode({"error": text.encode(errors="backslashreplace").decode()})
+
+
+def _json(reply: Reply) -> web.Response:
+    status, body = reply
+    return web.Response(
+        status=status, body=body, content_type="application/json", headers=_HEADERS.get(status)
+    )

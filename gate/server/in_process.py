@@ -1,0 +1,120 @@
+"""The console of an embedded gate, served from a thread of the process that holds it."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from os import PathLike
+from pathlib import Path
+
+from gate.embedded import Gate, Tap
+from gate.messages.record import Record
+from gate.server.app import listening
+from gate.server.backend import Backend
+from gate.server.callers import People
+from gate.server.errors import ConsoleError
+from gate.server.pages.access import Site
+from gate.store.outbox import number_of
+from gate.store.sqlite import StoreError
+from gate.transport.embedded import EmbeddedTransport
+from gate.view.index import INDEX_FILE, Index, Keeping
+
+OUTBOX = ("outbox", 0)
+"""Stands for a topic and a partition among the index's positions."""
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def linked(
+    gate: Gate, index: Index, transport: EmbeddedTransport, *, keeps_all: bool = False
+) -> Iterator[Backend]:
+    """The index follows the gate until the block ends. It first takes what it has missed of an outbox."""
+    tap, backend = Tap(gate), Backend(transport, index, lambda: (gate.status(), []))
+    has_failed = False
+
+    def note(records: list[Record]) -> None:
+        nonlocal has_failed
+        try:
+            if records and not has_failed:
+                number = max(number_of(it) or 0 for it in records)
+                index.add(records, (*OUTBOX, number) if number else None)
+                for listener in backend.listeners:
+                    listener(records)
+            policy = tap.policy_while_watching
+            index.keeping = Keeping(
+                policy.content_seconds, policy.retention, None if keeps_all else Keeping().most_cases
+            )
+            index.tidy()
+        except Exception:  # the gate has committed, so its caller must get the records whatever happens here
+            has_failed = tap.has_outbox  # its position must not pass what it lacks
+            _log.exception("cannot write the console's index")
+            backend.problem = (
+                "The console could not record a decision, so the queue is incomplete. Restart it."
+            )
+
+    if (position := index.positions().get(OUTBOX, 0)) > tap.last_number:  # the state was started afresh
+        index.clear()
+        position = 0
+    tap.watch(note, index.reconcile, position)
+    try:
+        yield backend
+    finally:
+        tap.unwatch(note)
+
+
+@contextmanager
+def serve(
+    gate: Gate,
+    people: str | PathLike[str],
+    on_records: Callable[[list[Record]], object],
+    *,
+    site: Site | None = None,
+    index: str | PathLike[str] | None = None,
+) -> Iterator[str]:
+    """Serve until the block ends, and give the address. Raises `ConsoleError`, or OSError for the port.
+
+    `on_records` gets what `Gate.handle` returned for each message that the console sends, released work
+    included. It is called from another thread, one call at a time.
+    """
+
+    def deliver(records: list[Record]) -> None:
+        try:
+            on_records(records)
+        except Exception:
+            _log.exception("on_records failed, and the gate will not emit these records again")
+            backend.problem = "The application failed to take a verdict's records: released work may be lost."
+
+    roster, tap = People(Path(people)), Tap(gate)
+    with ExitStack() as stack:
+        try:
+            known = stack.enter_context(
+                closing(Index(Path(index) if index else tap.folder and tap.folder / INDEX_FILE))
+            )
+        except StoreError as error:
+            raise ConsoleError(str(error)) from None
+        backend = stack.enter_context(linked(gate, known, EmbeddedTransport(gate, deliver=deliver)))
+        backend.callers_since = tap.opened_at
+        loop = stack.enter_context(_background_loop())
+        server = listening(backend, roster, site or Site())
+        url = asyncio.run_coroutine_threadsafe(server.__aenter__(), loop).result()
+        try:
+            yield url
+        finally:
+            asyncio.run_coroutine_threadsafe(server.__aexit__(None, None, None), loop).result()
+
+
+@contextmanager
+def _background_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name="gate-console", daemon=True)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        # A verdict that is under way must still reach `on_records`.
+        asyncio.run_coroutine_threadsafe(loop.shutdown_default_executor(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()

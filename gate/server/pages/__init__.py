@@ -1,0 +1,1 @@
+"""The console: the pages for reviewers and operators."""

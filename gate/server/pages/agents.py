@@ -1,0 +1,66 @@
+"""The page of the person on call: what is wrong first, and the commands."""
+
+from aiohttp import web
+
+from gate.server.backend import send
+from gate.server.errors import BadForm
+from gate.server.pages import forms, incidents, standing
+from gate.server.pages.request import Notice, PageRequest, trouble
+from gate.view.intake import Json
+
+
+async def agents(request: PageRequest, *notices: Notice, code: int = 200) -> web.Response:
+    status, gaps = await request.backend.status()
+    return request.page(
+        "agents",
+        *notices,
+        *(Notice("warn", f"The standing below is incomplete: {gap}") for gap in gaps),
+        code=code,
+        status=status,
+        cards=incidents.cards(status, request.backend.index),
+        is_incomplete=bool(gaps) or not status,
+        names=standing.known_names(status),
+        alerts=request.backend.index.alerts(),
+    )
+
+
+async def change_standing(request: PageRequest) -> web.Response:
+    person = request.signed_in
+    if not person.is_operator:
+        return request.refuse(403, "Only an operator may withdraw or reinstate an agent.")
+    try:
+        command = forms.command_of(request.form)
+    except BadForm as error:
+        return await agents(request, Notice("bad", str(error)), code=422)
+    if "hold" in command and request.form.get("confirmed") != "yes":
+        status, gaps = await request.backend.status()
+        hold = standing.hold_named(command, status)
+        if hold["cause"] != "operator" if hold else gaps:
+            return request.page("end_early", command=command, hold=hold)
+    answer = await send(request.backend, person, "control", command | {"operator": person.name})
+    if "error" in answer:
+        return await agents(request, trouble(answer, "command"), code=409)
+    return request.redirect("/agents", _command_notice(answer))
+
+
+ROUTES = (("GET", "/agents", agents), ("POST", "/agents", change_standing))
+
+
+def _command_notice(answer: Json) -> Notice:
+    if answer.get("kind") != "control":
+        return trouble(answer, "command")
+    scope = ", ".join(answer[it] for it in ("agent", "model", "family", "route") if it in answer)
+    if answer.get("unknown_model") and answer["command"] == "withdraw":
+        return Notice(
+            "bad",
+            f"The models in use still answer: {answer['agent']} has never named {answer['model']!a}. "
+            "Check the spelling, and reinstate this name if it is wrong.",
+        )
+    if answer.get("changes") == 0:
+        return Notice("warn", f"Nothing changed for {scope}.")
+    if answer["command"] == "withdraw":
+        return Notice("good", f"Withdrew {scope}.")
+    done = f"Ended the hold {answer['hold']} of {scope}." if "hold" in answer else f"Reinstated {scope}."
+    if others := answer.get("other_holds"):
+        return Notice("warn", f"{done} Other holds that stay in force: {others}.")
+    return Notice("good", done)

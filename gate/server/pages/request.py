@@ -1,0 +1,116 @@
+"""One request by one browser: who it is, what it sent, and how it is answered."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jinja2
+from aiohttp import web
+
+from gate.server.backend import Backend
+from gate.server.callers import Person
+from gate.server.pages import text
+from gate.server.pages.access import Access
+from gate.view.intake import Json
+from gate.view.queue import Queue
+
+_MOST_NOTICES = 1_000
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("gate.server.pages"),
+    autoescape=True,
+    finalize=text.plain,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(text.FILTERS)
+
+
+class Notice(NamedTuple):
+    tone: str
+    """good, warn or bad."""
+    text: str
+
+
+def trouble(answer: Json, what: str) -> Notice:
+    """For a message that the gate has not accepted."""
+    if answer.get("kind") == "unanswered":
+        return Notice(
+            "warn",
+            f"Your {what} was sent, but the gate has not answered yet. It counts once a worker accepts it: "
+            f"look up {answer['id']} under Receipts.",
+        )
+    if answer.get("kind") == "unsent":
+        return Notice("bad", f"Your {what} may not have been sent: {answer['error']}")
+    return Notice("bad", f"The gate refused your {what}: {answer['error']}")
+
+
+@dataclass
+class Console:
+    backend: Backend
+    access: Access
+    notices: dict[str, list[Notice]] = field(default_factory=dict)
+    """What each browser is yet to be told. It is kept here, so that no link can fake one."""
+
+
+@dataclass
+class PageRequest:
+    console: Console
+    http: web.Request
+    browser: str
+    """Its cookie."""
+    person: Person | None = None
+    form: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def backend(self) -> Backend:
+        return self.console.backend
+
+    @property
+    def signed_in(self) -> Person:
+        assert self.person is not None, "only the sign-in page is reached without signing in"
+        return self.person
+
+    @property
+    def form_token(self) -> str:
+        return self.console.access.form_token(self.browser, self.person)
+
+    @property
+    def is_refresh(self) -> bool:
+        """The page's script has asked, and nobody will read a notice."""
+        return "X-Refresh" in self.http.headers
+
+    @property
+    def page_number(self) -> int:
+        text = self.http.query.get("page", "")
+        return int(text) if text.isascii() and text.isdigit() and len(text) < 9 else 0
+
+    def page(self, name: str, *notices: Notice, code: int = 200, **values: Any) -> web.Response:
+        now = time.time()
+        if self.person:
+            values |= {
+                "depth": Queue(self.backend.index, now, self.person.name).count(),
+                "audit_count": self.backend.index.audit_count(),
+                "problem": self.backend.problem,
+                "can_sign_out": self.console.access.is_session(self.browser),
+            }
+        html = _templates.get_template(f"{name}.html").render(
+            notices=[] if self.is_refresh else [*self.console.notices.pop(self.browser, []), *notices],
+            person=self.person,
+            form=self.form,
+            form_token=self.form_token,
+            now=now,
+            **values,
+        )
+        return web.Response(text=html, status=code, content_type="text/html")
+
+    def refuse(self, code: int, why: str) -> web.Response:
+        return self.page("refused", Notice("bad", why), code=code)
+
+    def redirect(self, path: str, *notices: Notice) -> web.Response:
+        if notices:
+            waiting = self.console.notices
+            waiting[self.browser] = list(notices)
+            if len(waiting) > _MOST_NOTICES:
+                del waiting[next(iter(waiting))]
+        return web.Response(status=303, headers={"Location": path})

@@ -1,0 +1,149 @@
+import json
+import random
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from gate.messages.record import Record
+from gate.store.sqlite import StoreError
+from gate.view import index
+from gate.view.index import Index
+from gate.view.queue import Queue
+
+
+def records_of(log):
+    return [Record(topic, b"", json.dumps(value).encode()) for topic, value in log]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_order_in_which_topics_are_read_changes_nothing(open_desk, seed):
+    desk, rng = open_desk(audit_rate=1), random.Random(seed)
+    desk.now = time.time()
+    approved, edited, waiting, rejected = (desk.credit(500).decision for _ in range(4))
+    desk.review(approved)
+    desk.outcome(approved["proposal_id"], True)
+    audit = desk.review(rejected, "reject").one("audit")
+    again = desk.review(edited, "edit", text="Reworded.").decision
+    records = records_of(desk.log)
+    logs = {topic: [it for it in records if it.topic == topic] for topic in index.TOPICS}
+    with closing(Index(None)) as known:
+        while topics := [topic for topic, log in logs.items() if log]:
+            log, count = logs[rng.choice(topics)], rng.randint(1, 12)
+            known.add(log[:count])
+            del log[:count]
+        queued = {it.receipt["decision_id"] for it in Queue(known, desk.now).page()}
+        assert queued == {waiting["decision_id"], again["decision_id"]}
+        assert [row[2] for row in known.audits()] == [audit["decision_id"]]
+
+
+def test_old_receipts_are_dropped_but_no_open_case_is(desk, monkeypatch):
+    monkeypatch.setitem(index.MOST_ROWS, "receipts", 3)
+    monkeypatch.setattr(index, "_PRUNE_SECONDS", -1)
+    waiting = desk.credit(500).decision
+    for _ in range(5):
+        desk.propose()
+    with closing(Index(None)) as known:
+        known.add(records_of(desk.log))
+        known.tidy()
+        assert len(known.latest_receipts()) == 3
+        assert Queue(known, desk.now).case(waiting["decision_id"]).decision == waiting
+
+
+def test_records_that_are_not_the_gate_s_are_skipped(desk):
+    desk.credit(500)
+    junk = [Record(topic, b"", value) for topic in index.TOPICS for value in (b"", b"[]", b"{}", b"\xff")]
+    with closing(Index(None)) as known:
+        known.add(junk + records_of(desk.log))
+        assert len(Queue(known, desk.now).page()) == 1
+
+
+def test_a_file_in_use_or_of_another_kind_is_refused(tmp_path):
+    with closing(Index(tmp_path / "index")), pytest.raises(StoreError, match="has it open"):
+        Index(tmp_path / "index")
+    with closing(sqlite3.connect(tmp_path / "other")) as other:
+        other.execute("CREATE TABLE orders (id)")
+    with pytest.raises(StoreError, match="some other database"):
+        Index(tmp_path / "other")
+
+
+def test_an_index_that_outlived_its_state_takes_the_new_state_s_cases(open_desk):
+    old, new = open_desk(), open_desk()
+    new.now += 86_400
+    assert old.credit(500).decision["decision_id"] == new.credit(500).decision["decision_id"]
+    with closing(Index(None)) as known:
+        known.add(records_of(old.log))
+        known.reconcile(records_of(new.log))
+        [queued] = Queue(known, new.now).page()
+        assert queued.receipt["time"] == new.now
+
+
+def test_a_page_costs_about_as_many_steps_with_10_000_open_cases_as_with_100(desk):
+    desk.credit(500)
+    pattern, steps = records_of(desk.log), {}
+    ref = desk.log.decision["decision_id"][:32].encode()
+    with closing(Index(None)) as known:
+        for start, size in ((0, 100), (100, 10_000)):
+            for number in range(start, size):
+                known.add(
+                    it._replace(
+                        value=it.value.replace(ref, b"%032d" % number).replace(b'"m1"', b"%d" % number)
+                    )
+                    for it in pattern
+                )
+            steps[size] = ticks = []
+            known._db.set_progress_handler(lambda ticks=ticks: ticks.append(1), 100)
+            queue = Queue(known, desk.now, "first")
+            assert (len(queue.page()), queue.count(), queue.facets()["agent"]) == (50, size, {"bot": size})
+            assert len(queue.after(queue.place_of(queue.page()[7].receipt["decision_id"]))) == 27
+            known._db.set_progress_handler(None, 0)
+    assert len(steps[10_000]) < 1.2 * len(steps[100])
+
+
+def test_content_goes_at_its_retention_but_not_an_open_cases(desk):
+    desk.now = time.time() - 600
+    waiting, ended = desk.credit(500).decision, desk.propose().decision
+    with closing(Index(None)) as known:
+        known.keeping = index.Keeping(content_seconds=60)
+        known.add(records_of(desk.log))
+        known.tidy()
+        known.add(records_of(desk.log[-2:-1]))  # a copy that comes late
+        assert [len(known.versions("bot", it["proposal_id"])) for it in (waiting, ended)] == [1, 0]
+
+
+def test_no_record_on_proposals_stops_the_index():
+    values = [
+        b'{"id":"x","agent":99999999999999999999}',
+        b'{"id":"x","agent":"\\ud800"}',
+        b"[]",
+        b"{}",
+        b"\xff",
+    ]
+    with closing(Index(None)) as it:
+        it.add([Record("proposals", b"", value) for value in values], ("proposals", 0, 5))
+        assert it.rows("SELECT * FROM submitted") == [] and len(it.rows("SELECT * FROM positions")) == 1
+
+
+def test_a_server_keeps_an_untaken_action_past_the_retention_of_content(desk):
+    desk.now = time.time() - 100
+    untaken, taken = desk.credit(1).decision, desk.credit(1).decision
+    desk.result(taken)
+    desk.propose()
+    for seconds, kept in ((1_000, [untaken["decision_id"]]), (50, [])):
+        with closing(Index(None)) as it:
+            it.keeping = index.Keeping(10, seconds, None)
+            it.add(records_of(desk.log))
+            it.tidy()
+            assert [row[0] for row in it.rows("SELECT decision FROM versions")] == kept
+
+
+def test_expired_releases_leave_the_queue(desk):
+    desk.now = time.time() - 100
+    desk.credit(1, deadline=desk.now + 5)
+    desk.propose(deadline=desk.now + 5)
+    due = desk.credit(1, deadline=desk.now + 1_000).decision
+    with closing(Index(None)) as it:
+        it.add(records_of(desk.log))
+        it.tidy()
+        assert it.rows("SELECT decision FROM work") == [(due["decision_id"],)]
