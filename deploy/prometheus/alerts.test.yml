@@ -94,6 +94,20 @@ tests:
               runbook: docs/runbook.md#gaterouteunserved
       - {alertname: GateRouteUnserved, eval_time: 13m, exp_alerts: []}
 
+  - name: one release with an unknown effect fires
+    interval: 1m
+    input_series:
+      - {series: 'gate_alerts_total{agent="bot", event="warning", cause="effect_unknown"}', values: 0x4 1x30}
+    alert_rule_test:
+      - {alertname: GateEffectUnknown, eval_time: 3m, exp_alerts: []}
+      - alertname: GateEffectUnknown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {agent: bot, severity: warning}
+            exp_annotations:
+              summary: "Nobody knows whether a released action of bot ran"
+              runbook: docs/runbook.md#gateeffectunknown
+
   - name: a suspension fires until it is lifted
     interval: 1m
     input_series:

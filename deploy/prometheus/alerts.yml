@@ -163,6 +163,13 @@ groups:
           summary: "Over 5% of the proposals of {{ $labels.agent }} end in a time-out"
           runbook: docs/runbook.md#gatecasesexpiring
 
+      - alert: GateEffectUnknown
+        expr: sum by (agent) (increase(gate_alerts_total{cause=~"effect_unknown|effect_unresolved"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Nobody knows whether a released action of {{ $labels.agent }} ran"
+          runbook: docs/runbook.md#gateeffectunknown
+
       - alert: GateMonitorFailing
         expr: |
           sum by (monitor) (

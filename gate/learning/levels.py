@@ -60,19 +60,27 @@ class Comparison(msgspec.Struct, array_like=True):
 
     before: Share
     model_before: float
-    by_work: dict[str, float]
-    """The earlier accuracy of each family and action."""
+    by_work: dict[str, tuple[float, float]]
+    """The earlier accuracy of each family and action, and the labels behind it."""
+    mix: dict[str, float] = {}
+    """How many labels each has had since."""
     evidence: float = 0.0
     recent: Share = msgspec.field(default_factory=Share)
     streak: Share = msgspec.field(default_factory=Share)
     """The labels since the evidence was last at its floor."""
 
-    def margin(self, usual: float) -> float:
-        """At the accuracy `usual`, a smaller loss cannot be told from chance, so it counts as none."""
-        labels = self.before.labels
-        spread = (smoothed := (usual * labels + 1) / (labels + 2)) * (1 - smoothed)
-        noise = sqrt(spread / max(labels, 1))
-        return min(max(_LEAST_MARGIN, _MARGIN_IN_LOG_ODDS * spread, 2 * noise), _MOST_MARGIN)
+    def _usual_and_margin(self, work: str) -> tuple[float, float]:
+        """A loss within the margin cannot be told from chance, so it counts as none."""
+        usual, labels = self.by_work.get(work, (self.before.value, 0.0))
+        known = max(sum(it for _, it in self.by_work.values()), 1.0)
+        share = (self.mix.get(work, 0.0) + _PRIOR_LABELS * labels / known) / (
+            sum(self.mix.values()) + _PRIOR_LABELS
+        )
+        # Work that was rare then and is common now brings the noise of its few labels with it.
+        worth = min(self.before.labels, (labels + _PRIOR_LABELS) / max(share, 1e-9))
+        spread = (smoothed := (usual * worth + 1) / (worth + 2)) * (1 - smoothed)
+        noise = sqrt(spread / max(worth, 1))
+        return usual, min(max(_LEAST_MARGIN, _MARGIN_IN_LOG_ODDS * spread, 2 * noise), _MOST_MARGIN)
 
     def update(self, trace: Trace, is_right: bool, weight: float, room: float = 1.0) -> float:
         """`room` is how far a `min_accuracy` lets it fall. Returns what the label counted for, about 1."""
@@ -80,8 +88,8 @@ class Comparison(msgspec.Struct, array_like=True):
         self.recent = self.recent.with_label(is_right, weight, kept)
         self.streak = self.streak.with_label(is_right, weight, kept)
         share = weight * self.streak.weight / self.streak.squares
-        usual = self.by_work.get(_work(trace), self.before.value)
-        margin = self.margin(usual)
+        usual, margin = self._usual_and_margin(work := _work(trace))
+        self.mix[work] = self.mix.get(work, 0.0) + share
         edge = max(usual - margin, 0.5)
         stake = min(2 * margin / (edge * (1 - edge)), 1.0)
         # The bounds keep a long spell, bad or good, from outweighing a later change.
@@ -139,7 +147,7 @@ class Levels:
         for key, it in held.items():
             self._state.put(key, _Usual(it))
             right = it.value * it.labels + before.value * _PRIOR_LABELS
-            by_work[" ".join(parts_of(key)[3:])] = right / (it.labels + _PRIOR_LABELS)
+            by_work[" ".join(parts_of(key)[3:])] = right / (it.labels + _PRIOR_LABELS), it.labels
         return Comparison(before, whole.value, by_work)
 
     def forget(self, agent: str, model: str, family: str | None) -> None:

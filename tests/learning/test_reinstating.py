@@ -2,8 +2,10 @@
 
 import json
 
+import msgspec
 import pytest
 
+from gate.state import KINDS, key_of
 from tests.learning.traffic import broken, honest
 
 BOTH = ("faq", "billing")
@@ -178,3 +180,19 @@ def test_without_an_audit_from_before_only_an_operator_can_end_it(open_traffic):
     traffic.run(600, steady(0.9, 0.9))
     [hold] = held(traffic).values()
     assert hold["needs_operator"] and "no audit" in json.dumps(traffic.alerts[-1])
+
+
+def test_the_level_that_format_2_stored_is_the_one_to_come_back_to(traffic):
+    traffic.propose()
+    state = traffic.gate._core._state
+    stored = {
+        ("learn.accuracy", "bot", "default", it): [[480, 500], [9, 20], 0, 1, [[]]] for it in ("", "faq")
+    }
+    stored["learn.standing", "bot"] = [["default"], [["default", "faq", None, "miscalibration", 1.0, {}]], []]
+    for key, entry in stored.items():
+        state.put(key_of(*key), msgspec.convert(entry, KINDS[key[0]].struct))
+    [name] = held(traffic)
+    traffic.run(400, steady(0.46))
+    assert held(traffic)[name]["accuracy_before"]["estimate"] == pytest.approx(0.96)
+    traffic.run_until("reinstated", 900, steady(0.96))
+    assert traffic.events("reinstated")[0]["hold"] == name
