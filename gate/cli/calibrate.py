@@ -1,16 +1,9 @@
 """`gate calibrate`: warm a new deployment from labelled history."""
 
-import re
-import uuid
-from collections import Counter, defaultdict
-from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from gate.cli.channel import (
     BrokersOption,
@@ -18,27 +11,25 @@ from gate.cli.channel import (
     OperatorOption,
     OptionalPolicy,
     PrefixOption,
-    Submit,
     TimeoutOption,
     answers_by_id,
     channel,
     destination_of,
     operator_or_login,
 )
-from gate.cli.common import StateOption, clear_errors, command, fail, renames_of
+from gate.cli.common import StateOption, clear_errors, command, fail, note, renames_of
+from gate.cli.receipt_input import progress_bar
 from gate.cli.terminal import number, print_table, printable
 from gate.files import read_policy
-from gate.messages.confidence import read_confidence
 from gate.messages.problems import some_of
-from gate.policy.model import Policy
-from gate.tables.batches import Batch, batches_of
-from gate.tables.fit import fit_to, scale_of
-from gate.tables.history import PastCase, read_history
+from gate.tables.batches import batches_of, send
+from gate.tables.fit import fit_to, summaries
+from gate.tables.history import read_history
 from gate.tables.text import TableError
 
 app = command()
 
-_ROUND_CASES = 500  # small enough that live proposals are not kept waiting behind them
+_FIGURES = ("cases", "right", "with confidence", "its mean")
 _MOST_WARNINGS = 10
 
 
@@ -84,81 +75,22 @@ def calibrate(
         if history.unlabelled_rows:
             warnings.insert(0, f"skipped the rows without a label: {some_of(history.unlabelled_rows)}")
         for warning in warnings[:_MOST_WARNINGS]:
-            typer.echo(f"gate: {printable(warning)}", err=True)
-        _summarise(history.cases, rules)
+            note(warning)
+        rows = [
+            [*names, number(cases), number(right, ".1%"), number(stated), number(mean, ".1%")]
+            for names, cases, right, stated, mean in summaries(rules, history.cases)
+        ]
+        print_table("History", ("agent", "model", "family"), _FIGURES, rows)
         if destination is None:
             typer.echo(f"Read {len(history.cases):,} cases, and sent none.")
             return
-        with channel(destination, key, timeout, create=True) as submit:
-            tally = _send(submit, batches, operator_or_login(operator))
+        with channel(destination, key, timeout, create=True) as submit, progress_bar() as progress:
+            bar = progress.add_task("Calibrating", total=len(history.cases))
+            sender = operator_or_login(operator)
+            for tally, refusal in send(batches, sender, lambda commands: answers_by_id(submit(commands))):
+                progress.update(bar, completed=tally.total())
+                if refusal:
+                    progress.stop()
+                    fail(f"the gate refused: {printable(refusal)}\nIt took {tally['taken']:,} cases.", 1)
     repeats = f"; it had {tally['repeated']:,} already" if tally["repeated"] else ""
     typer.echo(f"The gate took {tally['taken']:,} cases{repeats}.")
-
-
-def _send(submit: Submit, batches: list[Batch], operator: str) -> Counter[str]:
-    tally: Counter[str] = Counter()
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("Calibrating", total=sum(len(batch.cases) for batch in batches))
-        for agent, group in _rounds(batches):
-            # A repeat gets no answer, so the answer to an empty batch shows that the rest has been read.
-            group.append(Batch(f"history-end-{uuid.uuid4()}", agent, []))
-            answers = answers_by_id(submit([batch.command(operator) for batch in group]))
-            refusals = []
-            for batch in group:
-                answer = answers.get(batch.id)
-                if answer is None or _is_repeat(answer.get("error", "")):
-                    tally["repeated"] += len(batch.cases)
-                elif "error" in answer:
-                    refusals.append(_by_row(answer["error"], batch))
-                else:
-                    tally["taken"] += len(batch.cases)
-            progress.update(bar, completed=tally.total())
-            if refusals:
-                progress.stop()
-                fail(f"the gate refused: {printable(refusals[0])}\nIt took {tally['taken']:,} cases.", 1)
-    return tally
-
-
-def _rounds(batches: list[Batch]) -> Iterator[tuple[str, list[Batch]]]:
-    """A round is one agent's. Empty ones come first, to find a refused name or key before a case is sent."""
-    for agent in dict.fromkeys(batch.agent for batch in batches):
-        yield agent, []
-    group: list[Batch] = []
-    size = 0
-    for batch in batches:
-        if group and (batch.agent != group[0].agent or size >= _ROUND_CASES):
-            yield group[0].agent, group
-            group, size = [], 0
-        group.append(batch)
-        size += len(batch.cases)
-    yield group[0].agent, group
-
-
-def _is_repeat(error: str) -> bool:
-    """The id follows from the cases, so only the operator's name can differ."""
-    return "other content" in error
-
-
-def _by_row(error: str, batch: Batch) -> str:
-    return re.sub(r"^examples\[([0-9]+)\][.:]? ?", lambda it: f"row {batch.cases[int(it[1])].row}: ", error)
-
-
-def _summarise(cases: list[PastCase], policy: Policy | None) -> None:
-    groups = defaultdict(list)
-    for case in cases:
-        groups[case.agent or "", case.example.get("model", "-"), case.example.get("family", "-")].append(
-            case.example
-        )
-    rows = []
-    for names, examples in sorted(groups.items()):
-        labels = [it["correct"] for it in examples if "correct" in it]
-        stated = [it["draft"]["confidence"] for it in examples if it["draft"].get("confidence") is not None]
-        scale = scale_of(policy, names[0])
-        confidences = [read_confidence(it if isinstance(it, str) else float(it), scale) for it in stated]
-        means = [number(fmean(values) if values else None, ".1%") for values in (labels, confidences)]
-        rows.append([*names, number(len(examples)), means[0], number(len(stated)), means[1]])
-    print_table(
-        "History", ("agent", "model", "family"), ("cases", "right", "with confidence", "its mean"), rows
-    )

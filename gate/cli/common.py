@@ -9,6 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from gate.cli.terminal import printable
 from gate.policy.load import PolicyError
 from gate.store.sqlite import StoreError
 from gate.transport.errors import ClientError
@@ -42,6 +43,10 @@ def command() -> typer.Typer:
 def fail(message: str, code: int = 2) -> NoReturn:
     typer.echo(f"gate: {message}", err=True)
     raise typer.Exit(code)
+
+
+def note(message: str) -> None:
+    typer.echo(f"gate: {printable(message)}", err=True)
 
 
 def require_posix(what: str) -> None:

@@ -1,8 +1,6 @@
 """`gate feedback export`: from a gate's records to training data."""
 
 import math
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -47,17 +45,10 @@ def export(
     prefix: PrefixOption = None,
 ) -> None:
     """Join proposals, receipts and outcomes into reward records and preference pairs, in TRL's formats."""
-    # Without a name, SQLite keeps the database in a temporary file.
-    with opened(files) as sources, closing(sqlite3.connect("")) as database:
-        for path in filter(Path.exists, (out / writing.REWARDS, out / writing.PAIRS)):
-            if any(it.exists() and it.samefile(path) for it in files or ()):
-                fail(f"--out: {path} is an input, and would be overwritten")
-        try:
-            join = Join(database, prompt_key, agent, include_biased=include_biased)
-            read_all(sources, bootstrap, prefix, join.add, TOPICS, join.add_content)
-            records, pairs = writing.export(join.close(), database, out, alpha)
-        except sqlite3.OperationalError as error:
-            fail(f"cannot use a temporary file: {error}; set TMPDIR to a folder with room for the input")
+    with opened(files) as sources, writing.scratch(out, files or ()) as database:
+        join = Join(database, prompt_key, agent, include_biased=include_biased)
+        read_all(sources, bootstrap, prefix, join.add, TOPICS, join.add_content)
+        records, pairs = writing.export(join.close(), database, out, alpha)
     for cause, count in join.left_out.most_common():
         typer.echo(printable(f"Left out {count:,} proposal(s) with {cause}."), err=True)
     if not records:

@@ -10,7 +10,6 @@ import typer
 
 from gate.cli.channel import (
     BrokersOption,
-    Destination,
     OptionalPolicy,
     PrefixOption,
     ServerOption,
@@ -18,21 +17,21 @@ from gate.cli.channel import (
     open_existing,
 )
 from gate.cli.common import StateOption, clear_errors, command, fail, renames_of
+from gate.cli.kafka_options import run_or_exit, settings_or_exit
 from gate.cli.terminal import printable
+from gate.kafka.settings import Settings
 from gate.keys import read_key
-from gate.messages.jsontext import fields_of
-from gate.messages.record import Record
 from gate.tables.scores import Options, read_scores
 from gate.tables.text import TableError
 from gate.transport.base import record_of
-from gate.transport.errors import Refused
+from gate.transport.embedded import EmbeddedTransport
+from gate.transport.http import HttpTransport
+from gate.transport.importing import send_outcomes
+from gate.transport.kafka import KafkaTransport
 
 app = command()
 
-_AT_ONCE = 200
 _STANDS = ". A label from elsewhere stands, even one that differs; correct that in the console"
-
-Reply = dict[str, Any]
 
 
 class Source(StrEnum):
@@ -86,22 +85,19 @@ def import_scores(
         if destination is None:
             typer.echo("Nothing was sent.")
         elif destination.url:
-            _print(asyncio.run(_post(records, destination.url)))
+            _print(asyncio.run(send_outcomes(HttpTransport(destination.url, None), records)))
         elif destination.policy and destination.state:
-            _print(_hand_over(records, destination.policy, destination.state, receipts))
+            with open_existing(destination.policy, destination.state, receipts) as gate:
+                now = gate.status()["time"] or None  # at the gate's own time no timer fires
+                transport = EmbeddedTransport(gate, deliver=lambda _: None, now=now)
+                _print(asyncio.run(send_outcomes(transport, records)))
         else:
-            _produce(records, destination)
-
-
-def _hand_over(records: list[Record], policy: Path, state: Path, receipts: Path | None) -> list[Reply]:
-    with open_existing(policy, state, receipts) as gate:
-        now = gate.status()["time"] or None  # at the gate's own time no timer fires
-        return [_reply(gate.handle("outcomes", it.value, now, it.headers)) for it in records]
+            settings = settings_or_exit(Settings, bootstrap=destination.bootstrap, prefix=destination.prefix)
+            run_or_exit(send_outcomes(KafkaTransport(settings), records))
+            typer.echo(f"Kafka has {len(records):,} outcomes. `gate dead-letters` lists any refused.")
 
 
 async def _token_name(url: str) -> str:
-    from gate.transport.http import HttpTransport  # slow to import
-
     transport = HttpTransport(url, None)
     try:
         return await transport.name()
@@ -109,53 +105,10 @@ async def _token_name(url: str) -> str:
         await transport.close()
 
 
-async def _post(records: list[Record], url: str) -> list[Reply]:
-    from gate.transport.http import HttpTransport
-
-    async def send(record: Record) -> Reply:
-        try:
-            return _reply(await transport.send(record))
-        except Refused as refusal:
-            return {"error": refusal.error}
-
-    transport = HttpTransport(url, None)
-    try:
-        return [await send(it) for it in records]
-    finally:
-        await transport.close()
-
-
-def _reply(records: list[Record]) -> Reply:
-    replies = {it.topic: fields_of(it.value) for it in records}
-    return replies.get("dead-letter") or replies.get("receipts", {})
-
-
-def _print(replies: list[Reply]) -> None:
+def _print(replies: list[dict[str, Any]]) -> None:
     errors = [it["error"] for it in replies if "error" in it]
     unanswered = "sent before, or about a proposal that the gate does not know yet"
     for status, count in Counter(it.get("status", unanswered) for it in replies if "error" not in it).items():
         typer.echo(f"{count:,}: {status}" + (_STANDS if status == "repeated" else ""))
     if errors:
         fail(f"the gate refused {len(errors):,}, the first because of: {printable(errors[0])}", 1)
-
-
-def _produce(records: list[Record], destination: Destination) -> None:
-    from gate.cli.kafka_options import run_or_exit, settings_or_exit  # the Kafka client is slow to import
-    from gate.kafka.settings import Settings
-    from gate.transport.kafka import KafkaTransport
-
-    async def send(transport: KafkaTransport) -> None:
-        try:
-            for start in range(0, len(records), _AT_ONCE):
-                await asyncio.gather(*map(transport.send, records[start : start + _AT_ONCE]))
-        finally:
-            await transport.close()
-
-    run_or_exit(
-        send(
-            KafkaTransport(
-                settings_or_exit(Settings, bootstrap=destination.bootstrap, prefix=destination.prefix)
-            )
-        )
-    )
-    typer.echo(f"Kafka has {len(records):,} outcomes. `gate dead-letters` lists any that the gate refuses.")

@@ -3,24 +3,17 @@
 import asyncio
 import importlib.util
 import os
-import signal
-import sys
 import uuid
-from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from gate import logs
-from gate.cli.common import UrlOption, clear_errors, command, fail
+from gate.cli.common import UrlOption, clear_errors, command, fail, note
 from gate.cli.terminal import printable
 from gate.client import AsyncClient, Proposal
 from gate.client.endings import DECIDE_SECONDS
-from gate.client.tools import ToolGate
 from gate.extras import install_command
-
-if TYPE_CHECKING:
-    from gate.proxy.upstream import Upstream
 
 app = command()
 
@@ -51,8 +44,8 @@ def mcp(
     """Serve MCP on stdio in front of another server, and gate its tool calls. The token is in GATE_TOKEN."""
     if importlib.util.find_spec("mcp") is None:
         fail(f"this needs the MCP SDK: {install_command('mcp')}")
-    from gate.proxy import drafting
-    from gate.proxy.upstream import Upstream
+    from gate.proxy import drafting, serving
+    from gate.proxy.upstream import Upstream, problem_of
 
     if bool(server_command) == bool(server):
         fail("name one server: -- COMMAND, or --server URL")
@@ -63,14 +56,11 @@ def mcp(
             try:
                 typer.echo(asyncio.run(drafting.draft_policy(upstream, draft_policy)), nl=False)
             except ExceptionGroup as errors:
-                fail(_problem(errors), 1)
+                fail(printable(problem_of(errors)), 1)
             return
-        fields: Proposal = {
-            "thread": thread or f"mcp-{uuid.uuid4().hex}",
-            "subject": subject,
-            "family": family,
-        }
-        asyncio.run(_serve(AsyncClient.http(url), fields, timeout, upstream))
+        thread = thread or f"mcp-{uuid.uuid4().hex}"
+        fields = Proposal(thread=thread, subject=subject, family=family)
+        asyncio.run(serving.serve(AsyncClient.http(url), fields, timeout, upstream, note))
 
 
 def _header(pair: str) -> tuple[str, str]:
@@ -78,33 +68,3 @@ def _header(pair: str) -> tuple[str, str]:
     if variable not in os.environ:
         fail("--header takes NAME=VARIABLE, with the header's value in that variable")
     return name, os.environ[variable]
-
-
-def _problem(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return printable(f"the MCP server failed: {str(error) or type(error).__name__}")
-
-
-async def _serve(client: AsyncClient, fields: Proposal, seconds: float, upstream: "Upstream") -> None:
-    from mcp.server.stdio import stdio_server
-
-    from gate.proxy.relay import Relay
-
-    async with stdio_server() as (from_client, to_client):
-        problem: str | None = None
-        try:
-            async with client, upstream.streams() as (from_server, to_server):
-                relay = Relay(ToolGate(client, fields, seconds), to_client, to_server)
-                running = asyncio.create_task(relay.run(from_client, from_server))
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    with suppress(NotImplementedError):  # on Windows
-                        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
-                await asyncio.wait([running])
-                if not (running.cancelled() or running.result()):
-                    problem = "the MCP server has stopped"
-        except Exception as error:
-            problem = _problem(error)
-        if problem:
-            print(f"gate: {problem}", file=sys.stderr, flush=True)
-        os._exit(1 if problem else 0)  # the thread that reads standard input cannot be stopped

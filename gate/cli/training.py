@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gate.cli.common import clear_errors, fail
+from gate.cli.common import clear_errors, fail, note
 from gate.cli.export import AlphaOption, finite
 from gate.cli.receipt_input import JsonOption, print_json, progress_bar
 from gate.cli.terminal import number, print_table, printable
 from gate.extras import install_command
-from gate.feedback.cases import Case, FeedbackError, read_cases, split
-from gate.feedback.grading import grade
+from gate.feedback.cases import FeedbackError, read_cases
 from gate.feedback.quiz import quiz
 from gate.feedback.rewards import ALPHA
 from gate.feedback.settings import Selection, Settings
@@ -24,9 +23,7 @@ from gate.tables.text import TableError
 
 if TYPE_CHECKING:
     from gate.feedback.comparison import Result
-    from gate.feedback.speaker import Speaker
 
-_MOST_HELD_OUT = 500
 _PROGRESS_LINES = 20
 _MEASURES = ["accuracy", "confidence", "ECE", "Brier", "AUROC"]
 
@@ -62,33 +59,11 @@ def train(
     with _explained(file):
         cases = read_cases(file)
         _need_extra()
-        from gate.feedback.answers import form_chance
-        from gate.feedback.checkpoints import Checkpoint
-        from gate.feedback.training import Run
+        from gate.feedback.course import teach
 
-        checkpoint = Checkpoint(out, settings, cases)
-        snapshot = checkpoint.read()
-        out.mkdir(parents=True, exist_ok=True)
-        speaker, cases = _load(settings, cases)
-        cases, held_out = split(cases, min(len(cases) // 10, _MOST_HELD_OUT))
-        rows, run = _graded("before", speaker, held_out), Run(speaker, cases, settings)
-        if snapshot:
-            run.restore(snapshot)
-            typer.echo(f"Resuming after step {run.step:,}.", err=True)
-        with _progress(steps, run.step) as advance:
-            while run.step < steps:
-                mean_reward = run.advance()
-                if run.step % checkpoint_every == 0 or run.step == steps:
-                    checkpoint.write(run.snapshot())
-                advance(mean_reward)
-        rows += _graded("after", speaker, held_out)
-        speaker.network.save(out)
-        checkpoint.remove()
-        if form_chance(speaker, held_out or cases) < 0.5:
-            typer.echo(
-                "gate: the model often fails to write its confidence; train for more --steps", err=True
-            )
-    print_table(f"On {len(held_out):,} held-out prompts", [""], _MEASURES, rows)
+        held_out, grades = teach(settings, cases, out, checkpoint_every, note, _progress)
+    rows = [[when, *(number(it, ".3f") for it in grade)] for when, grade in grades.items()]
+    print_table(f"On {held_out:,} held-out prompts", [""], _MEASURES, rows)
     typer.echo(f"The model is in {out}.")
 
 
@@ -116,8 +91,9 @@ def compare(
         cases = read_cases(file) if file else quiz()
         _need_extra()
         from gate.feedback.comparison import Comparison, steps_of
+        from gate.feedback.course import load
 
-        speaker, cases = _load(settings, cases)
+        speaker, cases = load(settings, cases, note)
         comparison = Comparison(cases, held_out, is_validation=validation)
         with _progress(steps_of(settings, seeds)) as advance:
             results = list(comparison.results(speaker, settings, seeds, advance))
@@ -144,36 +120,6 @@ def _spread(values: tuple[float | None, ...]) -> str:
 def _need_extra() -> None:
     if missing := [it for it in ("torch", "transformers") if not importlib.util.find_spec(it)]:
         fail(f"training needs {' and '.join(missing)}; run: {install_command('feedback')}")
-
-
-def _load(settings: Settings, cases: list[Case]) -> tuple["Speaker", list[Case]]:
-    """With the cases that the model can read, and could get right."""
-    from gate.feedback.speaker import Speaker
-
-    typer.echo(printable(f"Loading {settings.model}."), err=True)
-    speaker = Speaker(settings)
-    for is_usable, fault in (
-        (speaker.fits, f"too long for the model's {speaker.network.most_tokens:,} tokens"),
-        (speaker.can_answer, f"answered in more than --answer-tokens {settings.answer_tokens}"),
-    ):
-        usable = list(filter(is_usable, cases))
-        if not usable:
-            raise FeedbackError(f"every prompt is {fault}")
-        if len(usable) < len(cases):
-            typer.echo(f"Left out {len(cases) - len(usable):,} prompt(s) {fault}.", err=True)
-        cases = usable
-    typer.echo(f"Training on the {speaker.network.device} device.", err=True)
-    return speaker, cases
-
-
-def _graded(name: str, speaker: "Speaker", cases: list[Case]) -> list[list[str]]:
-    from gate.feedback.answers import assess
-
-    if not cases:
-        return []
-    seen = assess(speaker, cases)
-    found = grade(seen.stated, seen.correct, seen.weight)
-    return [[name, *(number(it, ".3f") for it in found)]]
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,19 @@ JOIN ranked AS worse ON worse.prompt = better.prompt AND worse.place = better.si
 WHERE better.correct AND better.pay > worse.pay AND better.completion != worse.completion
 ORDER BY better.prompt, better.place
 """
+
+
+@contextmanager
+def scratch(folder: Path, inputs: Sequence[Path]) -> Iterator[sqlite3.Connection]:
+    """Where content waits for an export to the folder. Raises OSError."""
+    for path in filter(Path.exists, (folder / REWARDS, folder / PAIRS)):
+        if any(it.exists() and it.samefile(path) for it in inputs):
+            raise FileExistsError(f"--out: {path} is an input, and would be overwritten")
+    try:
+        with closing(sqlite3.connect("")) as database:  # without a name, it is a temporary file
+            yield database
+    except sqlite3.OperationalError as error:
+        raise OSError(f"cannot use a temporary file: {error}; set TMPDIR to a folder with room") from None
 
 
 def export(

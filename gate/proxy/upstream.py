@@ -46,6 +46,12 @@ class Upstream:
             yield streams
 
 
+def problem_of(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return f"the MCP server failed: {str(error) or type(error).__name__}"
+
+
 class Routing:
     """The HTTP headers that a client's session would add. A client on stdio sends none."""
 

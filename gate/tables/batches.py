@@ -6,14 +6,17 @@ is a repeat.
 """
 
 import hashlib
+import re
+import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from gate.messages import limits
 from gate.messages.jsontext import canonical
 from gate.tables.history import PastCase, raise_problems, repeated_ids
 
+_ROUND_CASES = 500  # small enough that live proposals are not kept waiting behind them
 _ROOM_BYTES = limits.MESSAGE_BYTES - 4_096  # less the id, the agent and the operator
 
 
@@ -68,3 +71,40 @@ def _groups(rows: list[tuple[PastCase, bytes]]) -> Iterator[list[tuple[PastCase,
         size += len(form) + 1
     if group:
         yield group
+
+
+def send(
+    batches: list[Batch], operator: str, ask: Callable[[list[dict[str, Any]]], dict[str, dict[str, Any]]]
+) -> Iterator[tuple[Counter[str], str | None]]:
+    """After each round: the cases `taken` and `repeated` so far, and any refusal. `ask` answers by id."""
+    tally: Counter[str] = Counter()
+    for agent, group in _rounds(batches):
+        # A repeat gets no answer, so the answer to an empty batch shows that the rest has been read.
+        group.append(Batch(f"history-end-{uuid.uuid4()}", agent, []))
+        answers, refusal = ask([batch.command(operator) for batch in group]), None
+        for batch in group:
+            answer = answers.get(batch.id)
+            # The id follows from the cases, so only the operator's name can differ.
+            if answer is None or "other content" in answer.get("error", ""):
+                tally["repeated"] += len(batch.cases)
+            elif "error" in answer:
+                refusal = refusal or _by_row(answer["error"], batch)
+            else:
+                tally["taken"] += len(batch.cases)
+        yield tally, refusal
+
+
+def _rounds(batches: list[Batch]) -> Iterator[tuple[str, list[Batch]]]:
+    """A round is one agent's. Empty ones come first, to find a refused name or key before a case is sent."""
+    yield from ((agent, []) for agent in dict.fromkeys(batch.agent for batch in batches))
+    group: list[Batch] = []
+    for batch in batches:
+        if group and (batch.agent != group[0].agent or sum(len(it.cases) for it in group) >= _ROUND_CASES):
+            yield group[0].agent, group
+            group = []
+        group.append(batch)
+    yield group[0].agent, group
+
+
+def _by_row(error: str, batch: Batch) -> str:
+    return re.sub(r"^examples\[([0-9]+)\][.:]? ?", lambda it: f"row {batch.cases[int(it[1])].row}: ", error)

@@ -1,9 +1,11 @@
 """Checks history against a policy before any of it is sent, since what is learned cannot be taken back."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any
 
-from gate.messages.confidence import UNIT_SCALE, Scale, read_confidence
+from gate.messages.confidence import UNIT_SCALE, read_confidence
 from gate.messages.problems import suggest
 from gate.policy.model import DEFAULT_FAMILY, Policy
 from gate.tables.history import PastCase, raise_problems
@@ -20,21 +22,33 @@ def fit_to(policy: Policy | None, cases: list[PastCase]) -> list[str]:
                 warnings |= dict.fromkeys(_fit(policy, case))
             for part in _parts(case.example):
                 if part.get("confidence") is not None:
-                    _check_confidence(part["confidence"], policy, case)
+                    _confidence(part["confidence"], policy, case.agent)
         except ValueError as error:
             problems.append(f"row {case.row}: {error}")
     raise_problems(problems)
     return list(warnings)
 
 
-def scale_of(policy: Policy | None, agent: str | None) -> Scale:
+def summaries(
+    policy: Policy | None, cases: list[PastCase]
+) -> Iterator[tuple[tuple[str, str, str], int, float | None, int, float | None]]:
+    """By agent, model and family: the cases, the share right, those with a confidence, and its mean."""
+    groups = defaultdict(list)
+    for _, _, agent, example in cases:
+        groups[agent or "", example.get("model", "-"), example.get("family", "-")].append(example)
+    for names, examples in sorted(groups.items()):
+        labels = [it["correct"] for it in examples if "correct" in it]
+        stated = [it["draft"]["confidence"] for it in examples if it["draft"].get("confidence") is not None]
+        read = [_confidence(it, policy, names[0]) for it in stated]
+        right, mean = (fmean(it) if it else None for it in (labels, read))
+        yield names, len(examples), right, len(read), mean
+
+
+def _confidence(stated: Any, policy: Policy | None, agent: str | None) -> float:
     entry = policy.agents.get(agent or "") if policy else None
-    return entry.confidence_scale if entry else UNIT_SCALE
-
-
-def _check_confidence(stated: Any, policy: Policy | None, case: PastCase) -> None:
+    scale = entry.confidence_scale if entry else UNIT_SCALE
     try:
-        read_confidence(stated if isinstance(stated, str) else float(stated), scale_of(policy, case.agent))
+        return read_confidence(stated if isinstance(stated, str) else float(stated), scale)
     except ValueError as error:
         raise ValueError(f"confidence: {error}{'' if policy else ', and pass --policy'}") from None
 
