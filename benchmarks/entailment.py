@@ -1,4 +1,4 @@
-"""What the default entailment model adds on RAGTruth's answers: alone, through the gate, and its CPU cost.
+"""What an entailment model adds on RAGTruth's answers: alone, through the gate, and its CPU cost.
 
     python benchmarks/entailment.py FOLDER [--each 100]
 
@@ -24,7 +24,8 @@ from gate.scorers.meaning import Reader
 from gate.scorers.nli import NliModel
 from gate.scorers.request import AskedClaim, Passage
 
-MONITOR = {"scorer": "entailment", "required": True, "timeout": "10m"}
+MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+MONITOR = {"scorer": "entailment", "model": MODEL, "required": True, "timeout": "10m"}
 ORDERS = 5
 
 

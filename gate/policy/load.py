@@ -17,6 +17,7 @@ from gate.policy.model import Policy
 _MOST_SOURCE_BYTES = 750_000  # it is stored as one Kafka record
 ROSTERS = ("reviewers", "workers", "outcome_sources", "operators")
 _MOST_PROBLEMS = 20
+_IMPLIED_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 
 
 class PolicyError(ValueError):
@@ -38,6 +39,15 @@ def parse_policy(text: bytes, name: str = "policy") -> Edition:
 
 def policy_from(fields: Any, name: str = "policy") -> Edition:
     return edition_of(Document(name, fields))
+
+
+def stored_fields(source: bytes) -> dict[str, Any]:
+    """In formats 1 and 2 the entailment scorer needed no model. Its calibration belongs to the one it got."""
+    fields: dict[str, Any] = read_trusted(source)
+    for monitor in fields.get("monitors", {}).get("slow", {}).values():
+        if monitor["scorer"] == "entailment":
+            monitor.setdefault("model", _IMPLIED_MODEL)
+    return fields
 
 
 def parse_document(text: bytes, name: str) -> Document:

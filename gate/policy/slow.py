@@ -13,8 +13,6 @@ from gate.policy.fields import HOUR, Names, Seconds, listed
 from gate.policy.identities import Identity
 from gate.policy.routes import Doubt
 
-# Trained on fact checking (FEVER) and adversarial pairs (ANLI) as well as MNLI, and small enough for a CPU.
-_DEFAULT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 _TOKEN_PREFIX = "GATE_SCORER_TOKEN"
 
 _OWN_FIELDS = {
@@ -120,7 +118,7 @@ class SlowMonitor(Service):
     families: Names | None = None
     kinds: Kinds | None = None
 
-    model: Name = _DEFAULT_MODEL
+    model: Name | None = None
     """A natural language inference model: its name on the Hugging Face hub, or a folder.
 
     For `llm`, the model's name at the endpoint.
@@ -151,7 +149,9 @@ class SlowMonitor(Service):
                 raise ValueError(f"{', '.join(changed)}: only for the scorer {scorer}")
         if self.scorer != "entailment" and self.url is None:
             raise ValueError(f"the scorer {self.scorer} needs a url")
-        if self.scorer == "llm" and (self.rubric is None or self.model == _DEFAULT_MODEL):
+        if self.scorer == "entailment" and self.model is None:
+            raise ValueError("the scorer entailment needs a model: a Hugging Face name, or a folder")
+        if self.scorer == "llm" and (self.rubric is None or self.model is None):
             raise ValueError("the scorer llm needs a model and a rubric")
         if self.can_block and not self.required:
             # An optional monitor is not asked where the answer is safe enough, so it could not stop one.

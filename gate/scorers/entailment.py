@@ -54,7 +54,7 @@ class EntailmentScorer:
         self._loads.clear()
 
     def _start(self, settings: SlowMonitor) -> _Load:
-        key = settings.model, settings.model_revision
+        key = str(settings.model), settings.model_revision
         load = self._loads.pop(key, None)
         if load is None or (load.failed_at is not None and time.monotonic() - load.failed_at > RETRY_SECONDS):
             self._make_room()

@@ -110,7 +110,7 @@ class Responder:
 
 
 def _target(settings: SlowMonitor) -> str:
-    return settings.url or settings.model
+    return settings.url or str(settings.model)
 
 
 def _encode(envelope: Envelope, **outcome: object) -> bytes:

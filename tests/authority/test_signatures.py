@@ -25,7 +25,7 @@ ROSTERS = {
     "reviewers": {"r": KEYED},
     "outcome_sources": {"audit": KEYED},
     "operators": {"o": KEYED},
-    "monitors": {"slow": {"m": {"scorer": "entailment", **KEYED}}},
+    "monitors": {"slow": {"m": {"scorer": "entailment", "model": "m", **KEYED}}},
 }
 
 

@@ -148,7 +148,11 @@ async def test_only_allowed_urls_and_models_are_used(service, settings):
     responder = Responder(allowed={service.url})
     replies = [
         json.loads(await responder.reply(*read_envelope(request(named))))
-        for named in (settings, settings | {"url": service.url + "/other"}, {"scorer": "entailment"})
+        for named in (
+            settings,
+            settings | {"url": service.url + "/other"},
+            {"scorer": "entailment", "model": "m"},
+        )
     ]
     await responder.close()
     assert ["is not among" in reply.get("error", "") for reply in replies] == [False, True, True]
@@ -239,7 +243,7 @@ assert b'"done"' in monitors.answer([{request(settings)!r}])[0]
 assert not {{"torch", "transformers"}} & set(sys.modules)
 
 sys.modules["torch"] = None  # as in the base install
-print(monitors.answer([{request({"scorer": "entailment", "timeout": 60})!r}])[0].decode())
+print(monitors.answer([{request({"scorer": "entailment", "model": "m", "timeout": 60})!r}])[0].decode())
 monitors.close()
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)

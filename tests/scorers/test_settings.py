@@ -15,7 +15,7 @@ from gate.scorers.request import read_request
 from tests.scorers.service import request
 
 HTTP = {"scorer": "http", "url": "https://scorer.example.com/score"}
-NLI = {"scorer": "entailment"}
+NLI = {"scorer": "entailment", "model": "nli"}
 BLOCKING = NLI | {"required": True, "block_below": 0.2}
 monitor = SlowMonitor.model_validate
 
@@ -32,6 +32,7 @@ def proposal(**fields):
     ("fields", "cause"),
     [
         ({"scorer": "http"}, "needs a url"),
+        ({"scorer": "entailment"}, "needs a model"),
         (HTTP | {"url": "file:///scores.json"}, "must be a URL"),
         (HTTP | {"url": "https://scorer.example.com/a\nb"}, "must be a URL"),
         (HTTP | {"url": "https://me:secret@scorer.example.com/"}, "no user name or password"),

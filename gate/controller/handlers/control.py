@@ -11,9 +11,8 @@ from gate.controller.handlers.erasure import on_erase
 from gate.controller.handlers.history import calibrate
 from gate.messages.decode import Refused
 from gate.messages.inputs import Control
-from gate.messages.jsontext import read_trusted
 from gate.messages.problems import suggest
-from gate.policy.load import Edition, PolicyError, policy_from
+from gate.policy.load import Edition, PolicyError, policy_from, stored_fields
 from gate.state import Kind, State
 
 _MOST_EARLIER_POLICIES = 20
@@ -49,7 +48,7 @@ def policy_in_force(state: State, offered: Edition) -> Edition:
     """An older file never rolls the policy back, and on a tie a file replaces only a file."""
     stored = _POLICY.get(state)
     if stored and (stored.revision, stored.is_applied) > (offered.policy.revision, False):
-        return policy_from(read_trusted(stored.source), f"stored policy, revision {stored.revision}")
+        return policy_from(stored_fields(stored.source), f"stored policy, revision {stored.revision}")
     if stored is None or stored.source != offered.source:
         _store(state, offered, is_applied=False)
     return offered
@@ -139,7 +138,7 @@ def earlier_policy(ctx: Context, control: Control) -> dict[str, Any]:
             f"{control.rollback_to}; it keeps {kept}"
         )
     revision = ctx.policy.revision + 1 if control.revision is None else control.revision
-    return {**read_trusted(stored.source), "revision": revision}
+    return {**stored_fields(stored.source), "revision": revision}
 
 
 def _set_policy(ctx: Context, fields: Any) -> None:
