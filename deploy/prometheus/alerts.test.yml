@@ -53,30 +53,30 @@ tests:
               summary: "bot has lost the automatic answer (operator): model next, family (all)"
               runbook: docs/runbook.md#gateagentwithdrawn
 
-  - name: a worse model alerts for days, until its own hold ends
+  - name: a worse model alerts for hours, until its own hold ends
     interval: 1m
     input_series:
-      - {series: 'gate_awaits_acceptance{agent="bot", model="m", hold="h-1"}', values: _x2 1x3000 stale}
-      - {series: 'gate_accuracy_fell{agent="bot", model="m", hold="h-2"}', values: _x2 1x3010 stale}
+      - {series: 'gate_awaits_acceptance{agent="bot", model="m", hold="h-1"}', values: _x2 1x240 stale}
+      - {series: 'gate_accuracy_fell{agent="bot", model="m", hold="h-2"}', values: _x2 1x250 stale}
     alert_rule_test:
       - {alertname: GateAwaitsAcceptance, eval_time: 1m, exp_alerts: []}
       - {alertname: GateAccuracyFell, eval_time: 1m, exp_alerts: []}
       - alertname: GateAwaitsAcceptance
-        eval_time: 2d
+        eval_time: 3h
         exp_alerts:
           - exp_labels: {agent: bot, model: m, hold: h-1, severity: warning}
             exp_annotations:
               summary: "bot on m is not as good as before. Roll it back, or accept the new level by ending the hold h-1"
               runbook: docs/runbook.md#gateawaitsacceptance
-      - {alertname: GateAwaitsAcceptance, eval_time: 3008m, exp_alerts: []}
+      - {alertname: GateAwaitsAcceptance, eval_time: 248m, exp_alerts: []}
       - alertname: GateAccuracyFell
-        eval_time: 3008m
+        eval_time: 248m
         exp_alerts:
           - exp_labels: {agent: bot, model: m, hold: h-2, severity: critical}
             exp_annotations:
               summary: "bot on m is right less often than it was. Roll it back, or accept the new level by ending the hold h-2"
               runbook: docs/runbook.md#gateaccuracyfell
-      - {alertname: GateAccuracyFell, eval_time: 3018m, exp_alerts: []}
+      - {alertname: GateAccuracyFell, eval_time: 258m, exp_alerts: []}
 
   - name: a route that nobody serves is named until work comes back
     interval: 1m
