@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gate.evaluation import measures
-from gate.evaluation.cases import UNKNOWN, Cases
-from gate.evaluation.receipts import ANSWER
+from gate.evaluation.cases import UNKNOWN, Cases, Setting
+from gate.evaluation.receipts import ANSWER, Alert
+from gate.evaluation.selection import UNNAMED
 from gate.evaluation.verdict import Reason
 from gate.evaluation.wording import interval
 from gate.learning.error_cap import ERRORS_TO_VOUCH
@@ -19,26 +20,33 @@ def reasons(cases: Cases) -> Iterator[Reason]:
 
 
 def _withdrawals(cases: Cases) -> Iterator[Reason]:
-    """By each scope's latest proposal, and any later withdrawal. A reinstatement may leave another hold."""
+    """By the alerts, and by each scope's latest proposal where no later alert ended a hold on it."""
+    alerts = [it for it in cases.alerts if it.route is None and it.event in ("withdrawn", "reinstated")]
+    # Alerts of formats 1 and 2 name no hold.
+    latest = {(it.agent, it.hold or (it.model, it.family)): it for it in alerts}
+    in_force = [it for it in latest.values() if it.event == "withdrawn"]
+    endings = [it for it in alerts if it.event == "reinstated"]
     order = np.argsort(cases["time"], kind="stable")
     order = order[~cases["forced"][order] | cases["withdrawn"][order]]  # another rule hides the standing
     agents = set()
     for context, row in dict(zip(cases["context"][order].tolist(), order.tolist(), strict=True)).items():
-        setting, is_withdrawn = cases.contexts[context], bool(cases["withdrawn"][row])
-        for alert in cases.alerts:
-            covers = alert.model in (None, setting.model or "default") and alert.family in (
-                None,
-                setting.family,
-            )
-            is_later = alert.agent == setting.agent and alert.time >= cases["time"][row]
-            if covers and is_later and alert.route is None and alert.event == "withdrawn":
-                is_withdrawn = True
+        setting, time = cases.contexts[context], cases["time"][row]
+        if cases["withdrawn"][row]:
+            is_withdrawn = not any(it.time >= time and _covers(it, setting) for it in endings)
+            is_withdrawn |= any(_covers(it, setting) for it in in_force)
+        else:
+            is_withdrawn = any(it.time >= time and _covers(it, setting) for it in in_force)
         if is_withdrawn:
             agents.add(setting.agent)
     for agent in sorted(agents):
         yield Reason(
             "open", "withdrawn", f"A withdrawal of {agent!r} is in force at the end of these records."
         )
+
+
+def _covers(alert: Alert, setting: Setting) -> bool:
+    is_its_model = alert.model in (None, setting.model or UNNAMED)
+    return alert.agent == setting.agent and is_its_model and alert.family in (None, setting.family)
 
 
 def _against_cap(cases: Cases, cap: float) -> Reason:

@@ -46,6 +46,7 @@ class Alert(Struct, gc=False):
     model: str | None = None
     family: str | None = None
     route: str | None = None
+    hold: str | None = None
     format: int = FORMAT
 
 

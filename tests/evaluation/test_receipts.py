@@ -164,3 +164,16 @@ def test_kafka_gives_the_same_evaluation_as_a_file(kafka, gate, receipts):
     for command in (["evaluate", "--json"], ["replay"], ["explain", "7"]):
         assert gate(*command, *broker).stdout == gate(*command, receipts).stdout != ""
     assert gate("evaluate", *broker[:3], "absent.").exit_code == 2
+
+
+@pytest.mark.parametrize("other_hold", [False, True])
+def test_a_reinstatement_counts_for_a_family_without_a_later_proposal(desk, other_hold):
+    desk.propose()
+    desk.control("withdraw", agent="bot")
+    if other_hold:
+        desk.control("withdraw", agent="bot", family="orders")
+    desk.propose(family="orders")
+    desk.wait(60)
+    desk.control("reinstate", agent="bot")
+    desk.propose()
+    assert ("withdrawn" in {it.code for it in evaluated(desk).verdict.reasons}) == other_hold
