@@ -14,7 +14,6 @@ from gate import logs
 from gate.cli.channel import BrokersOption, OptionalPolicy, PrefixOption, destination_of, open_existing
 from gate.cli.common import ContentDaysOption, StateOption, clear_errors, command, fail
 from gate.cli.run import print_records
-from gate.cli.status import ask_workers
 from gate.cli.terminal import printable
 from gate.console import ConsoleError, Site, serve
 from gate.messages.record import Record
@@ -22,6 +21,7 @@ from gate.policy.fields import DAY
 from gate.server.app import listening, until_stopped
 from gate.server.backend import Status
 from gate.server.callers import People, add_person
+from gate.transport.workers import ask_workers
 from gate.view.index import Index, Keeping
 
 if TYPE_CHECKING:
@@ -137,10 +137,7 @@ def _announce(url: str) -> None:
 
 
 def status_of(workers: list[str] | None) -> Status:
-    if not workers:
-        return {}, ["start it with --worker URL for each worker"]
-    problems: list[str] = []
-    return ask_workers(workers, problems), problems
+    return ask_workers(workers) if workers else ({}, ["start it with --worker URL for each worker"])
 
 
 def _serve_embedded(policy: Path, state: Path, people: Path, site: Site, index: Path | None) -> None:

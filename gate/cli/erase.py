@@ -12,9 +12,9 @@ import typer
 from gate.cli import channel
 from gate.cli.common import StateOption, command, fail
 from gate.cli.console import console_errors
-from gate.cli.standing import problem_of
 from gate.cli.terminal import printable
 from gate.evaluation.wording import moment
+from gate.messages.decode import problem_of
 from gate.view.index import INDEX_FILE, Index
 
 app = command()
@@ -44,7 +44,7 @@ def erase(
         "subject": subject,
     }
     message |= {"note": note} if note else {}
-    if problem := problem_of(message):
+    if problem := problem_of("control", message):
         fail(problem)
     with console_errors():
         with channel.channel(to, key, timeout) as submit:

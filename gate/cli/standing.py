@@ -21,8 +21,7 @@ from gate.cli.channel import (
 )
 from gate.cli.common import StateOption, clear_errors, command, fail
 from gate.cli.terminal import printable
-from gate.messages.decode import decode
-from gate.messages.jsontext import encode
+from gate.messages.decode import problem_of
 
 
 class Repair(StrEnum):
@@ -68,7 +67,7 @@ def _command(name: str, description: str) -> typer.Typer:
         message = fields | {
             field: it for field, it in (scope | {"hold": hold, "note": note}).items() if it is not None
         }
-        if problem := problem_of(message):
+        if problem := problem_of("control", message):
             fail(problem)
         with clear_errors(), channel(destination, key, timeout) as submit:
             records = submit([message])
@@ -86,13 +85,6 @@ def _command(name: str, description: str) -> typer.Typer:
             typer.echo(printable(_confirmation(answer)))
 
     return app
-
-
-def problem_of(message: dict[str, Any]) -> str | None:
-    try:
-        return decode("control", encode(message)).error
-    except UnicodeError:
-        return "an option holds bytes that are not UTF-8"
 
 
 def _confirmation(receipt: dict[str, Any]) -> str:

@@ -41,7 +41,7 @@ def print_status(report: dict[str, Any]) -> None:
         "Errors among automatic answers, by audits",
         ("agent", "family", "standing"),
         ("cap", "wrong", "95% interval", "audits"),
-        ([name, *_cap_row(cap)] for name, agent in agents for cap in agent["learning"].get("error_caps", ())),
+        ([name, *_cap_row(cap)] for name, agent in agents for cap in agent["learning"]["error_caps"]),
     )
     print_table(
         "Judges, against people",
@@ -78,17 +78,11 @@ def _agent_row(name: str, agent: dict[str, Any], now: float) -> Row:
 
 
 def _standing(learning: AgentStatus) -> str:
-    withdrawals = [hold for hold in learning["holds"] if hold["route"] is None and not hold["is_idle"]]
     models = learning["models"].values()
-    is_whole = any(hold["model"] is None and hold["family"] is None for hold in withdrawals) or (
-        bool(models) and all(model["withdrawn"] for model in models)
-    )
-    notes = ["WITHDRAWN" if is_whole else "PARTLY WITHDRAWN"] if withdrawals else []
+    notes = {"all": ["WITHDRAWN"], "part": ["PARTLY WITHDRAWN"], None: []}[learning["withdrawn"]]
     notes += sorted({f"{hold['route']} suspended" for hold in learning["holds"] if hold["route"]})
     notes += sorted({f"warning: {model['warning']}" for model in models if model["warning"]})
-    notes += ["ERRORS ABOVE THE CAP"] * any(
-        it["standing"] == "above" for it in learning.get("error_caps", ())
-    )
+    notes += ["ERRORS ABOVE THE CAP"] * any(it["standing"] == "above" for it in learning["error_caps"])
     notes += ["ACCURACY FELL"] * bool(learning["falls"])
     notes += ["outcomes stopped"] * learning["silent"]
     return ", ".join(notes) or "good"
@@ -146,7 +140,7 @@ def _cap_row(cap: CapStatus) -> Row:
 
 def _judge_rows(learning: AgentStatus) -> Iterator[Row]:
     for name, model in learning["models"].items():
-        for reporter, it in model.get("judges", {}).items():  # a worker of the first release sends none
+        for reporter, it in model["judges"].items():
             shares = [
                 number(share, ".0%") for share in (it["agreement"], it["catches_wrong"], it["passes_right"])
             ]

@@ -36,7 +36,10 @@ class Reporter:
             self.silence.read(agent),
             [self.holds.status(agent, it) for it in self.holds.all(agent)],
         )
+        stopped = [self._withdrawn(agent, model, None) for model in models or [""]]
+        is_partly = any(not (it["is_idle"] or it["route"] or it["cause"] == "accuracy_fell") for it in holds)
         return {
+            "withdrawn": "all" if all(stopped) else "part" if is_partly else None,
             "holds": [it for it in holds if it["cause"] != "accuracy_fell"],
             "falls": [it for it in holds if it["cause"] == "accuracy_fell"],
             "drift_threshold": self.threshold,

@@ -134,6 +134,8 @@ class ModelStatus(Quality):
 
 
 class AgentStatus(TypedDict):
+    withdrawn: Literal["all", "part"] | None
+    """How much of the work of the models in use has lost the automatic answer."""
     holds: list[HoldStatus]
     """The withdrawals and suspensions."""
     falls: list[HoldStatus]

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from gate.messages import cloudevents, limits
 from gate.messages.content import read_arguments
 from gate.messages.inputs import MODELS, Cancellation, Control, Message
-from gate.messages.jsontext import canonical, read_json
+from gate.messages.jsontext import canonical, encode, read_json
 from gate.messages.problems import problems_of, suggest
 from gate.messages.record import Headers
 
@@ -135,3 +135,11 @@ def _without_nulls(value: Any) -> Any:
             if item is not None
         }
     return [_without_nulls(item) for item in value] if type(value) is list else value
+
+
+def problem_of(topic: str, fields: dict[str, Any]) -> str | None:
+    """Why the gate would refuse this message unread, for a sender to learn before it sends."""
+    try:
+        return decode(topic, encode(fields)).error
+    except UnicodeError:
+        return "it holds bytes that are not UTF-8"

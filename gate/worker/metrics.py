@@ -316,7 +316,7 @@ def _work(agent: str, report: dict[str, Any]) -> Iterator[Sample]:
     yield "gate_review_queue_capacity", (agent,), reviews["capacity"]
     yield "gate_review_oldest_timestamp_seconds", (agent,), reviews["oldest_at"]
     for name in dict.fromkeys(it["route"] for it in report["routes"]):
-        is_unserved = any(it.get("unserved") for it in report["routes"] if it["route"] == name)
+        is_unserved = any(it["unserved"] for it in report["routes"] if it["route"] == name)
         yield "gate_route_unserved", (agent, name), is_unserved
     for route in report["routes"]:
         labels = (agent, route["family"], route["route"])

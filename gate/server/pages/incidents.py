@@ -62,15 +62,6 @@ class Card(NamedTuple):
     plot: Plot | None
 
     @property
-    def withdrawals(self) -> list[Json]:
-        return [it for it in self.agent["learning"]["holds"] if not (it["is_idle"] or it["route"])]
-
-    @property
-    def is_wholly_withdrawn(self) -> bool:
-        models = {it["model"] for it in self.withdrawals if it["family"] is None}
-        return None in models or bool(models and models >= self.agent["learning"]["models"].keys())
-
-    @property
     def is_calm(self) -> bool:
         return not (self.incidents or self.warnings)
 
@@ -91,7 +82,9 @@ def cards(status: Json, index: Index) -> list[Card]:
                 _plot(index.labels(name), since) if since or warnings else None,
             )
         )
-    return sorted(found, key=lambda it: (not it.withdrawals, not it.incidents, not it.warnings))
+    return sorted(
+        found, key=lambda it: (not it.agent["learning"]["withdrawn"], not it.incidents, not it.warnings)
+    )
 
 
 def _changed(hold: Json) -> str:
@@ -128,7 +121,7 @@ def _warnings(agent: Json) -> list[str]:
             found.append(
                 f"Audits of {name} are raised, as {_WARNINGS.get(cause, words(cause))}. Answer them soon."
             )
-    for cap in learning.get("error_caps", ()):
+    for cap in learning["error_caps"]:
         if cap["standing"] == "above":
             found.append(
                 f"{cap['error']:.1%} of automatic answers are wrong, above the cap of {cap['max_error']:.1%}."
