@@ -41,6 +41,8 @@ class Lanes:
             is_late = loop.time() > asked_at + max(QUEUE_SECONDS, allowed)
             return 0.0 if is_late else max(asked_at, lane.answered_at) + allowed - loop.time()
 
+        watching: asyncio.TimerHandle
+
         def watch() -> None:
             nonlocal watching
             if (seconds := seconds_left()) > 0:

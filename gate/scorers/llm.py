@@ -38,7 +38,13 @@ _SCHEMA: dict[str, Any] = {"response_format": _FORMAT}
 _CHANCES: dict[str, Any] = {"logprobs": True, "top_logprobs": 5, "temperature": 0}
 # Endpoints differ in what they refuse. The chances are given up last, as without them the score is coarser.
 # Every request starts at the top: what was refused for one proposal says nothing about the next.
-_OPTIONS = (_SCHEMA | _CHANCES | {"max_tokens": 300}, _SCHEMA | _CHANCES, _CHANCES, _SCHEMA, {})
+_OPTIONS: tuple[dict[str, Any], ...] = (
+    _SCHEMA | _CHANCES | {"max_tokens": 300},
+    _SCHEMA | _CHANCES,
+    _CHANCES,
+    _SCHEMA,
+    {},
+)
 
 
 class LlmJudge(Caller):

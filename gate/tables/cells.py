@@ -33,6 +33,7 @@ _FALSE |= {"fail", "failed", "failure", "wrong", "i"}
 _ROUNDING_ERROR = 1e-6  # a few steps of a 32-bit float
 _ABSENT = {"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n", "-", "\u2013", "\u2014"}
 _STRING_OR_NAN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\b(NaN|nan)\b""")
+_FULL_WIDTH = {ord(it) + 0xFEE0: it for it in "0123456789.,+-"}
 _NUMBER = re.compile(r"([+-]?)([0-9.,]*[0-9][.,]?)(e[+-]?[0-9]{1,3})?")
 _GROUP_SPACE = re.compile(r"(?<=[0-9])[ '\u2019\u00a0\u202f](?=[0-9]{3})")
 _EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -130,7 +131,7 @@ class Numbers:
         return value
 
     def read_confidence(self, cell: Any) -> float | str:
-        if isinstance(cell, str) and not re.search("[0-9]", cell):
+        if isinstance(cell, str) and not re.search(r"\d", cell):
             return cell  # a word, which the agent's scale may explain
         value = self.read(cell)
         value = 0.0 if -_ROUNDING_ERROR <= value < 0 else without_overshoot(value)
@@ -155,7 +156,7 @@ def is_percentage(cell: Any) -> bool:
 
 
 def _split(cell: str) -> re.Match[str] | None:
-    text = cell.strip().removesuffix("%").rstrip().lower().replace("\u2212", "-")
+    text = cell.translate(_FULL_WIDTH).strip().removesuffix("%").rstrip().lower().replace("\u2212", "-")
     return _NUMBER.fullmatch(_GROUP_SPACE.sub("", text)) if len(text) <= 100 else None
 
 

@@ -73,7 +73,7 @@ def read_scores(path: Path, options: Options) -> tuple[list[Fields], Counter[str
             outcome = _outcome(row, options)
         except ValueError as error:
             raise TableError(f"row {row['number']}: {error}") from None
-        if earlier := outcomes.get(key := outcome.get("supersedes", outcome["id"])):
+        if earlier := outcomes.get(key := outcome.get("supersedes") or outcome["id"]):
             is_same = earlier.get("correct") == outcome.get("correct")
             skipped["given twice" if is_same else "with a later label that differs"] += 1
         outcomes[key] = outcome
@@ -192,7 +192,7 @@ def _score(cell: Any, scale: tuple[float, float]) -> float:
     if cells.is_percentage(cell):
         worst, best = (0.0, 100.0) if best > worst else (100.0, 0.0)
     try:
-        value = float(str(cell).replace(",", ".").strip().removesuffix("%"))
+        value = float(unicodedata.normalize("NFKC", str(cell)).replace(",", ".").strip().removesuffix("%"))
     except ValueError:
         return float(cells.read_flag(str(cell).removeprefix("[").partition("]")[0]) == (best > worst))
     if not 0 <= (score := (value - worst) / (best - worst)) <= 1:

@@ -120,6 +120,13 @@ def test_nan_is_an_empty_cell_wherever_python_writes_it(tmp_path):
         assert draft == {"text": 'NaN "NaN"', "signals": {"b": 1}}
 
 
+def test_full_width_digits(tmp_path):
+    path = write(tmp_path, "a.csv", "proposal_id,value\np1,\uff10\uff0e\uff15\n")
+    assert read(path) == [("p1", "judge", 0.5)]
+    path = write(tmp_path, "a.csv", "text,confidence,correct\nSoon.,\uff10\uff0e\uff19,1\n")
+    assert read_history(path).cases[0].example["draft"]["confidence"] == 0.9
+
+
 def test_a_scale_may_run_either_way(tmp_path):
     assert read(write(tmp_path, "a.csv", "proposal_id;score\np1;2\n"), scale=(5, 1)) == [
         ("p1", "judge", 0.75)
