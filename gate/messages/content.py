@@ -125,7 +125,7 @@ class Turn(Input):
     """Of the tool whose result this is."""
     error: bool = False
     """The tool failed, so its result is the source of nothing."""
-    tool_calls: Annotated[list[ToolCall], Field(max_length=limits.TURNS)] = []
+    tool_calls: list[ToolCall] = Field(default_factory=list, max_length=limits.TURNS)
     cut: bool = False
     """Some of the conversation was left out here, to fit the message."""
 

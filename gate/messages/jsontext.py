@@ -27,6 +27,8 @@ def _number(text: str) -> float | Decimal:
     return value if Decimal(repr(value)) == exact else exact
 
 
+_CONTAINERS = frozenset((dict, list))
+_LONG_BYTES = 4_096  # from here on, counting brackets costs more than it saves
 _decode = msgspec.json.Decoder(float_hook=_number).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
 canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
@@ -44,7 +46,8 @@ def read_json(text: bytes) -> tuple[Any, bytes]:
         raise ValueError(f"nested more than {limits.NESTING} deep") from None
     except (msgspec.MsgspecError, UnicodeError) as error:
         raise ValueError(_diagnose(text) or str(error)) from None
-    if text.count(b"{") + text.count(b"[") > limits.NESTING and _is_too_deep(value):
+    may_be_deep = len(text) > _LONG_BYTES or text.count(b"{") + text.count(b"[") > limits.NESTING
+    if may_be_deep and _is_too_deep(value):
         raise ValueError(f"nested more than {limits.NESTING} deep")
     form = canonical(value)
     # A repeated key loses its colon in the canonical form, unless an escaped colon makes up for it.
@@ -68,11 +71,17 @@ def fields_of(value: bytes) -> dict[str, Any]:
 
 
 def _is_too_deep(value: Any) -> bool:
-    level = [value]
+    level = [value] if type(value) in _CONTAINERS else []
     for _ in range(limits.NESTING):
-        children = (item.values() if type(item) is dict else item for item in level)
-        level = [child for group in children for child in group if type(child) in (dict, list)]
-    return bool(level)
+        level = [
+            child
+            for item in level
+            for child in (item.values() if type(item) is dict else item)
+            if type(child) in _CONTAINERS
+        ]
+        if not level:
+            return False
+    return True
 
 
 def _diagnose(text: bytes) -> str | None:

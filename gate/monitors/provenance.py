@@ -3,14 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from math import log2
 from typing import Any, NamedTuple
 
 from gate.learning.features import Signal
 from gate.messages.content import Action, Turn
-from gate.messages.jsontext import read_trusted
+from gate.messages.jsontext import encode, read_trusted
 from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
+from gate.monitors.text.tokens import DATE, PART, TOKEN, TokenSearch, folded, plain_number
 from gate.monitors.text.words import STOPWORDS, plain
 from gate.policy.rules import ActionRule
 
@@ -19,19 +22,18 @@ SORTS = ("id", "address", "date", "number", "word")
 
 _MOST_NAMED = 5
 _MOST_WORDS = 6  # a longer value is text, which is judged by its share of new words
-_TOKEN = re.compile(r"\w++(?:[-.@+:/]++\w++)*+")
-_ASCII_TOKEN = re.compile(_TOKEN.pattern, re.ASCII)  # some scripts put no space around an id
+_MOST_FIELD_SEARCHES = 64
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _STANDARD = re.compile(r"(?:UTF|SHA|ISO|AES|RSA|GPT|HS|RS|ES|BASE|RFC|FY)-?[\d-]+")
 _ERROR = re.compile(
     r'(?i)\s*+(?:(?:\w{0,40}error|exception):|\{\s*+"error"\s*+:\s*+["{][^"}])'
 )  # OpenAI has no flag
 _NAMED_ADDRESS = re.compile(r"[^<>,;]*+<([^<>]++)>")
-_PART = re.compile(r"[^\W_]++")
 _EMAIL = re.compile(r"[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
-_DATE = re.compile(r"\d{4}-(\d\d)-(\d\d)(?![\d-])")
 _NUMBER = re.compile(r"[-+]?\d{1,30}(?:\.\d{1,30})?")
-_FIGURE = re.compile(r"\d{1,3}(?:,\d{3})++(?:\.\d++)?|\d++(?:\.\d++)?")
+# How a field may read where the JSON spells it otherwise: null, 1E2.
+_SCALAR = re.compile(r"[-\d][-+.e\d]*+|true|false")
+_RESPELT = re.compile(r"none|-?\d++[.e][-+e\d]++|-?\d{16,}")
 _CODE = re.compile(r"(?=.*\d)#?[\w-]++")
 _NAMES_AN_ID = re.compile(r"(?i:(?:^|[_\W])(?:ids?|uuids?))$|[a-z]I[dD]s?$")
 _SURE_CODE = re.compile(r"(?=.*[A-Z])[A-Z\d-]{5,}|[A-Za-z]{2,}[-_]\d{3,}|0\d{3,}|[\da-f-]{32,36}")
@@ -47,28 +49,66 @@ class Origin(NamedTuple):
 
 
 class _Sources:
-    """Each origin's tokens, with the first turn that has each. It costs one pass over the conversation."""
+    """Looks values up in a conversation. A result is parsed only if the value may be in it."""
 
     def __init__(self, conversation: list[Turn], evidence: str = "") -> None:
-        self._found: dict[str, dict[str, int]] = {origin: {} for origin in ORIGINS[:3]}
-        self._found["prose"] = dict.fromkeys(_tokens(evidence), 0)
-        for at, turn in reversed(list(enumerate(conversation))):
-            if turn.role in ("system", "user"):
-                self._found["user"] |= dict.fromkeys(_tokens(turn.content), at)
-            elif turn.role == "tool" and not (turn.error or _ERROR.match(turn.content)):
-                self._found["field"] |= dict.fromkeys(map(_folded, fields_in(turn.content)), at)
-                self._found["prose"] |= dict.fromkeys(_tokens(turn.content), at)
+        self._conversation, self._evidence = conversation, evidence
+        self._requests = [at for at, it in enumerate(conversation) if it.role in ("system", "user")]
+        self._user = TokenSearch([folded(conversation[at].content) for at in self._requests])
+        self._fields: dict[int, set[str]] = {}
+        self._field_searches = 0
+
+    @cached_property
+    def _results(self) -> dict[int, str]:
+        return {
+            at: folded(turn.content)
+            for at, turn in enumerate(self._conversation)
+            if turn.role == "tool" and not (turn.error or _ERROR.match(turn.content))
+        }
+
+    @cached_property
+    def _prose(self) -> TokenSearch:
+        return TokenSearch([*self._results.values(), folded(self._evidence)])
 
     def origin(self, value: str, sort: str) -> tuple[str, int | None]:
-        for origin, found in self._found.items():
-            for tokens in _spellings(value, sort, as_field=origin == "field"):
-                if tokens and all(it in found for it in tokens):
-                    return origin, found[tokens[0]]
+        value = _folded(value)
+        if (at := _first_with(self._user, value, sort)) is not None:
+            return "user", self._requests[at]
+        for spelling in (plain_number(value), value) if sort == "number" else (value,):
+            if (at := self._first_with_field(spelling)) is not None:
+                return "field", at
+        if (at := _first_with(self._prose, value, sort)) is not None:
+            return "prose", [*self._results, 0][at]
         return "nowhere", None
 
+    @cached_property
+    def _all_fields(self) -> dict[str, int]:
+        turns = reversed(self._results)
+        return {_folded(it): at for at in turns for it in fields_in(self._conversation[at].content)}
+
+    def _first_with_field(self, value: str) -> int | None:
+        self._field_searches += 1
+        if self._field_searches > _MOST_FIELD_SEARCHES or _RESPELT.fullmatch(value):
+            return self._all_fields.get(value)
+        for at, text in self._results.items():
+            if at not in self._fields and (value in text or "\\" in text):
+                self._fields[at] = _folded_fields(self._conversation[at].content)
+            if value in self._fields.get(at, ()):
+                return at
+        return None
+
     def new_share(self, text: str) -> float:
-        words = set(_PART.findall(_folded(text))) - STOPWORDS
-        return len(words - self._found["user"].keys() - self._found["prose"].keys()) / max(len(words), 1)
+        words = set(PART.findall(_folded(text))) - STOPWORDS
+        new = [it for it in words if self._user.first_with(it) is None and self._prose.first_with(it) is None]
+        return len(new) / max(len(words), 1)
+
+
+def _first_with(search: TokenSearch, value: str, sort: str) -> int | None:
+    for tokens in _spellings(value, sort):
+        at = search.first_with(tokens[0]) if tokens else None
+        if at is not None and all(search.first_with(it) is not None for it in tokens[1:]):
+            return at
+    return None
 
 
 class Provenance:
@@ -162,12 +202,21 @@ def fields_in(result: str) -> list[str]:
     return fields
 
 
+def _folded_fields(result: str) -> set[str]:
+    """All but `_RESPELT` ones. In JSON without escapes, every other piece between quotes is a string."""
+    if result.isascii() and "\\" not in result:
+        with suppress(ValueError, RecursionError):
+            pieces = encode(read_trusted(result.encode())).decode().lower().split('"')
+            return {*map(str.strip, pieces[1::2]), *_SCALAR.findall("".join(pieces[::2]))}
+    return set(map(_folded, fields_in(result)))
+
+
 def _sort(argument: str, value: str) -> str:
     if len(value) > 200 or len(value.split()) > _MOST_WORDS:
         return "text"
     if _EMAIL.fullmatch(value) or value.startswith(("http://", "https://")):
         return "address"
-    if _DATE.match(value):
+    if DATE.match(value):
         return "date"
     if _names_an_id(argument) or (_SURE_CODE.fullmatch(value) and _CODE.fullmatch(value)):
         return "id"
@@ -200,38 +249,18 @@ def _folded(text: str) -> str:
     return plain(text).casefold().strip()
 
 
-def _tokens(text: str) -> set[str]:
-    # In JSON, "\\nK7" is K7 after a line break.
-    text = _folded(text)
-    text += " " + re.sub(r"\\[nrt]", " ", text) if "\\" in text else ""
-    tokens = {
-        *_TOKEN.findall(text),
-        *_PART.findall(text),
-        *_ASCII_TOKEN.findall("" if text.isascii() else text),
-    }
-    for token in [it for it in tokens if not it.isalnum()]:
-        tokens.update(re.split("[:/]+", token), token.split("."), [token[:10]] if _DATE.match(token) else ())
-    return tokens | {_number(it) for it in _FIGURE.findall(text)}
-
-
-def _number(text: str) -> str:
-    whole, _, fraction = text.replace(",", "").lstrip("+-").partition(".")
-    return f"{whole}.{fraction.rstrip('0')}".rstrip(".")
-
-
-def _spellings(value: str, sort: str, *, as_field: bool) -> Iterator[list[str]]:
+def _spellings(value: str, sort: str) -> Iterator[list[str]]:
     """Each is the tokens that must all be there."""
-    value = _folded(value)
     if sort == "number":
-        yield [_number(value)]
-    yield [value] if as_field else _TOKEN.findall(value)
-    if as_field:
+        yield [plain_number(value)]
+    yield TOKEN.findall(value)
+    if value.isalnum():
         return
     if sort == "word":
-        yield _PART.findall(value)
+        yield PART.findall(value)
     elif sort == "id":
-        yield ["".join(_PART.findall(value))]
-    elif date := _DATE.match(value):
+        yield ["".join(PART.findall(value))]
+    elif date := DATE.match(value):
         yield [value[:10]]
         if 1 <= int(date[1]) <= 12:
             month, day = _MONTHS[int(date[1]) - 1], str(int(date[2]))

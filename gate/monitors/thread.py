@@ -1,6 +1,7 @@
 """How the thread has gone so far, and whether the user asked for anything like this action."""
 
 import re
+from collections.abc import Iterator
 from math import log1p
 
 from gate.learning.features import Signal
@@ -9,7 +10,7 @@ from gate.messages.jsontext import read_trusted
 from gate.monitors.base import NOTHING, Report, Subject
 
 _WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]++")
-_CONDITIONS = frozenset(("if", "unless", "otherwise", "provided"))
+_CONDITIONS = ("if", "unless", "otherwise", "provided")
 _EMPTY = re.compile(
     r"\W*+(?:null\W*|none\W*|(?:no|nothing|0) .{0,60}|.{0,60} not found.{0,20})?", re.IGNORECASE
 )
@@ -46,9 +47,10 @@ def _signals(action: Action, conversation: list[Turn]) -> dict[str, float]:
         calls = calls[: len(calls) - len(conversation[-1].tool_calls)]
     uses = [call for call in calls if call.name == action.name]
     requests = [turn.content for turn in conversation if turn.role == "user"]
-    asked = {word.lower() for it in requests for word in _WORD.findall(it)}
-    stems = {word[:_STEM_LETTERS] for word in asked}
+    asked = " ".join(requests).encode("ascii", "replace").decode()  # so that lower case keeps each place
+    lower = asked.lower()
     verb = _WORD.search(re.split(r"[./:]|__", action.name)[-1])
+    stem = verb[0].lower()[:_STEM_LETTERS] if verb else ""
     signals = {
         "repeated_call": any(_arguments(call.arguments) == (action.arguments or {}) for call in uses),
         "last_result_failed": any(it.error for it in results[-1:]),
@@ -57,12 +59,21 @@ def _signals(action: Action, conversation: list[Turn]) -> dict[str, float]:
         "tool_errors": log1p(sum(it.error for it in results)),
         "earlier_calls": log1p(len(calls) - len(uses)),
         "earlier_uses": log1p(len(uses)),
-        "tool_unnamed": bool(asked and verb and verb[0].lower()[:_STEM_LETTERS] not in stems),
-        "conditional_request": not _CONDITIONS.isdisjoint(asked),
+        "tool_unnamed": bool(stem and _WORD.search(asked))
+        and all(it[:_STEM_LETTERS] != stem for it in _words_around(stem, asked, lower)),
+        "conditional_request": any(it in _words_around(it, asked, lower) for it in _CONDITIONS),
         "request_length": log1p(len(requests[-1].split())) if requests else 0,
         "last_result_size": log1p(len(results[-1].content)) if results else 0,
     }
     return {name: float(value) for name, value in signals.items() if value}
+
+
+def _words_around(letters: str, text: str, lower: str) -> Iterator[str]:
+    """Among them is every word of `text` that holds these letters, in lower case."""
+    end = 0
+    while (hit := lower.find(letters, end)) >= 0:
+        start, end = lower.rfind(" ", 0, hit) + 1, lower.find(" ", hit) % (len(lower) + 1)
+        yield from map(str.lower, _WORD.findall(text, start, end))
 
 
 def _arguments(given: object) -> object:

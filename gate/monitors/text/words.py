@@ -26,6 +26,7 @@ _PLAIN = str.maketrans(
     | dict.fromkeys("\ufdfa\ufdfb", "\ufdf2")  # ligatures that would unfold to whole phrases
     | {"\u2212": "-", "\u3002": "."}
 )
+_UNUSUAL = re.compile(f"[{''.join(map(chr, _PLAIN))}]")  # `translate` is slow on all the others
 _SAME_LENGTH = {code: it for code, it in _PLAIN.items() if it is not None}
 _FILLER = "\ufffc"  # neither a letter, a space nor punctuation
 _BACKTICK_APOSTROPHE = re.compile(r"(?<=[a-zA-Z])`(?=(?:m|s|t|d|ve|ll|re)\b)")
@@ -43,7 +44,7 @@ _HARD_BREAK = re.compile(r"[!;]|\n(?=[ \t]{0,8}[-*#\n\dA-Z])")
 
 def plain(text: str) -> str:
     """One spelling for apostrophes, quotation marks and wide letters."""
-    return text if text.isascii() else normalized(text.translate(_PLAIN))
+    return text if text.isascii() else normalized(_UNUSUAL.sub(lambda it: it[0].translate(_PLAIN), text))
 
 
 def unquoted(text: str) -> str:
