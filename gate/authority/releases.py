@@ -1,15 +1,20 @@
-"""What the gate has released in each thread, for `after`. It keeps digests of the arguments, not values."""
+"""What the gate has released in each thread, for `after`. It keeps digests of the arguments, not values.
 
-from collections.abc import Callable
+It is kept whether or not a rule asks, so that a later policy's denial holds in a thread that is under way.
+Each call is an entry of its own, so a release writes that call and a byte for each of the others.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from typing import Any
+from zlib import crc32
 
 import msgspec
 
 from gate.authority.request import Request
 from gate.authority.spelling import as_seen
 from gate.messages.jsontext import canonical
-from gate.state import Kind, State
+from gate.state import Kind, State, parts_of
 
 _MOST_CALLS = 200
 _MOST_ARGUMENTS = 16
@@ -25,21 +30,28 @@ class _Call(msgspec.Struct, array_like=True):
     is_whole: bool
     has_failed: bool = False
     """It then counts only for denials."""
+    turn: int = 0
 
 
 class _Thread(msgspec.Struct, array_like=True):
     calls: list[_Call] = []
+    """As format 2 stored them, oldest first. The next release gives each its own entry."""
     forgotten: list[str] = []
     """Actions with older calls whose arguments are gone. Past its bound it ends in "", for any."""
     forgotten_failures: list[str] = []
+    tags: bytes = b""
+    """One for each numbered entry, so that a repeat of a call is found without reading them all."""
+    turns: int = 0
 
 
 _RELEASED = Kind("released", _Thread)
+_CALL = Kind("released-call", _Call)
 
 
 class Releases:
     def __init__(self, state: State, retention: float) -> None:
         self._state, self._retention = state, retention
+        state.on_timer(_RELEASED, self._expire)
 
     def add(self, request: Request, action: str, now: float, *, has_failed: bool = False) -> None:
         agent, thread = request.agent, str(request.thread)
@@ -48,10 +60,35 @@ class Releases:
         kept = values[:_MOST_ARGUMENTS]
         exact, loose = (b"".join(digest(*it) for it in kept) for digest in (_exact, _loose))
         call = _Call(action, exact, loose, len(kept) == len(values), has_failed)
-        known.calls = [*(it for it in known.calls if (it.action, it.exact) != (action, exact)), call]
-        if len(known.calls) > _MOST_CALLS:
-            _forget(known, known.calls.pop(0))
+        earlier, known.calls = known.calls, []
+        for it in (*earlier, call):
+            self._store(agent, thread, known, it)
         self._state.put(_RELEASED.key(agent, thread), known, now + self._retention)
+
+    def _store(self, agent: str, thread: str, known: _Thread, call: _Call) -> None:
+        """In place of the same call, or else in a new entry, or else in place of the oldest call."""
+        tag, count = bytes([crc32(call.action.encode() + call.exact) % 256]), len(known.tags)
+        alike = [at for at, it in enumerate(known.tags) if it == tag[0]]
+        calls = zip(alike, self._read(agent, thread, alike), strict=True)
+        at = next((at for at, it in calls if (it.action, it.exact) == (call.action, call.exact)), count)
+        if at >= _MOST_CALLS:
+            at, oldest = min(enumerate(self._read(agent, thread, range(count))), key=lambda it: it[1].turn)
+            _forget(known, oldest)
+        known.tags = known.tags[:at] + tag + known.tags[at + 1 :]
+        call.turn = known.turns = known.turns + 1
+        self._state.put(_CALL.key(agent, thread, str(at)), call)
+
+    def _read(self, agent: str, thread: str, numbers: Iterable[int]) -> Iterator[_Call]:
+        for number in numbers:
+            call = _CALL.get(self._state, agent, thread, str(number))
+            assert call is not None, "a call is kept as long as its thread"
+            yield call
+
+    def _expire(self, key: str, now: float) -> None:
+        known = self._state.get(key, _Thread) or _Thread()
+        for number in range(len(known.tags)):
+            self._state.delete(_CALL.key(*parts_of(key)[1:], str(number)))
+        self._state.delete(key)
 
     def has(
         self, request: Request, is_named: Callable[[str], bool], same: list[str], *, widely: bool
@@ -61,7 +98,8 @@ class Releases:
         if request.thread is None:
             return None
         known = _RELEASED.get(self._state, request.agent, request.thread) or _Thread()
-        calls = [it for it in known.calls if is_named(it.action) and (widely or not it.has_failed)]
+        kept = [*known.calls, *self._read(request.agent, request.thread, range(len(known.tags)))]
+        calls = [it for it in kept if is_named(it.action) and (widely or not it.has_failed)]
         names = known.forgotten + (known.forgotten_failures if widely else [])
         forgotten = [it for it in names if not it or is_named(it)]
         if not (calls or forgotten):
