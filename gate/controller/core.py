@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gate.controller import lapsing, serving
+from gate.controller import lapsing, serving, threads
 from gate.controller.case import Case
 from gate.controller.context import CLOCK, Clock, Context, current_version
 from gate.controller.dispatch import dispatch, forget_content
@@ -48,6 +48,7 @@ class Core:
         self._state.on_timer(CASE, self._case_timed_out)
         self._state.on_timer(lapsing.DEADLINE, lambda key, _: lapsing.on_deadline(self._ctx, key))
         self._state.on_timer(outcomes.EARLY, lambda key, _: outcomes.on_timeout(self._ctx, key))
+        self._state.on_timer(threads.MEMBERS, lambda key, _: threads.expire(self._state, key))
         self._state.on_timer(erasure.ERASURE, lambda key, _: erasure.on_timer(self._ctx, key))
 
     @property
