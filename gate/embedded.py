@@ -60,7 +60,7 @@ class Gate:
     ) -> None:
         """Use `Gate.open`."""
         self._edition, self._store, self._plugins = edition, store, load_plugins()
-        self._monitors = LocalMonitors(facts)
+        self._monitors = LocalMonitors(facts, edition.policy.services)
         self._lock, self._pid, self._opened_at = threading.Lock(), os.getpid(), time.time()
         self._unreturned: list[Record] = []
         self._is_closed = False

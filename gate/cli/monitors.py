@@ -9,7 +9,7 @@ from gate import logs
 from gate.cli.common import clear_errors, command, fail
 from gate.cli.kafka_options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
 from gate.messages.problems import suggest
-from gate.policy.slow import SlowMonitor
+from gate.policy.slow import Service
 from gate.scorers.kafka import ScorerSettings, serve
 from gate.scorers.responder import CONCURRENCY
 
@@ -21,7 +21,7 @@ def monitors(
     bootstrap: BootstrapOption = None,
     prefix: PrefixOption = None,
     policy: Annotated[
-        Path | None, typer.Option(envvar="GATE_POLICY", help="Load this policy's models before starting.")
+        Path | None, typer.Option(envvar="GATE_POLICY", help="Load its models, and send tokens to its URLs.")
     ] = None,
     only: Annotated[
         list[str] | None,
@@ -41,7 +41,7 @@ def monitors(
             envvar="GATE_SCORER_ALLOW",
             metavar="URL|MODEL",
             help="Refuse every other URL and model; may be repeated.",
-            show_default="any",
+            show_default="any, but without a token",
         ),
     ] = None,
     key: Annotated[
@@ -64,11 +64,12 @@ def monitors(
         run_or_exit(serve(settings, served, only or []))
 
 
-def _served(path: Path, only: list[str]) -> list[SlowMonitor]:
+def _served(path: Path, only: list[str]) -> list[Service]:
     from gate.files import read_policy
 
-    slow = read_policy(path).policy.monitors.slow
+    policy = read_policy(path).policy
+    slow = policy.monitors.slow
     for name in only:
         if name not in slow:
             fail(f"--only: {path} has no slow monitor {name!r}{suggest(name, slow)}")
-    return [slow[name] for name in only or slow]
+    return [slow[name] for name in only] or policy.services

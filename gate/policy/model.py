@@ -17,7 +17,7 @@ from gate.policy.learning import Learning, Withdrawal
 from gate.policy.monitoring import FamilyMonitoring, Monitoring, SelfModel
 from gate.policy.routes import Cost, RepairTable, Routes
 from gate.policy.rules import ActionRule, Denial, Grant
-from gate.policy.slow import FACT, Fact
+from gate.policy.slow import FACT, Fact, Service
 
 DEFAULT_FAMILY = "default"
 
@@ -131,6 +131,10 @@ class Policy(Input):
         if human is None:
             return 0
         return human.capacity if entry is None or entry.review_capacity is None else entry.review_capacity
+
+    @property
+    def services(self) -> list[Service]:
+        return [*self.monitors.slow.values(), *self.facts.values()]
 
     def facts_for(self, action: str) -> list[str]:
         return [

@@ -23,7 +23,7 @@ from gate.kafka.settings import Settings
 from gate.kafka.topics import logs_of
 from gate.keys import read_key
 from gate.messages.jsontext import canonical, read_trusted
-from gate.policy.slow import SlowMonitor
+from gate.policy.slow import Service
 from gate.scorers.request import ScorerError, read_envelope
 from gate.scorers.responder import CONCURRENCY, Responder
 
@@ -55,9 +55,11 @@ class MonitorAgent:
     that is still being scored when the next one is done first.
     """
 
-    def __init__(self, app: Any, settings: ScorerSettings, only: Collection[str]) -> None:
+    def __init__(
+        self, app: Any, settings: ScorerSettings, only: Collection[str], known: Sequence[Service]
+    ) -> None:
         allowed = None if settings.scorer_allow is None else frozenset(settings.scorer_allow.split())
-        self.responder = Responder(allowed, settings.scorer_concurrency)
+        self.responder = Responder(allowed, settings.scorer_concurrency, known=known)
         self._app, self._replies, self._only = app, settings.topic(_REPLIES), only
         self._key = None if settings.scorer_key_file is None else read_key(settings.scorer_key_file)
         self._room = asyncio.Semaphore(MOST_PENDING)
@@ -74,7 +76,7 @@ class MonitorAgent:
             self._unacknowledged[event.message.tp].append((event, task))
             task.add_done_callback(partial(self._finish, event.message.tp))
 
-    def preload(self, monitors: Sequence[SlowMonitor]) -> None:
+    def preload(self, monitors: Sequence[Service]) -> None:
         async def load() -> None:
             try:
                 await self.responder.load(monitors)
@@ -126,7 +128,7 @@ class MonitorAgent:
 
 
 def add_monitor_agents(
-    app: Any, settings: Settings, monitors: Sequence[SlowMonitor] = (), only: Collection[str] = ()
+    app: Any, settings: Settings, monitors: Sequence[Service] = (), only: Collection[str] = ()
 ) -> MonitorAgent:
     """Have a Faust app answer `monitor-requests`, and load the models of `monitors` in the background.
 
@@ -134,7 +136,7 @@ def add_monitor_agents(
     """
     if not isinstance(settings, ScorerSettings):
         settings = ScorerSettings.load(**settings.model_dump(include=set(Settings.model_fields)))
-    agent = MonitorAgent(app, settings, only)
+    agent = MonitorAgent(app, settings, only, monitors)
     # A rebalance must not wait for a slow request. Its new owner reads it again.
     app.conf.stream_wait_empty = False
     app.conf.stream_buffer_maxsize = MOST_PENDING
@@ -151,7 +153,7 @@ def add_monitor_agents(
     return agent
 
 
-async def serve(settings: ScorerSettings, monitors: Sequence[SlowMonitor], only: Collection[str]) -> None:
+async def serve(settings: ScorerSettings, monitors: Sequence[Service], only: Collection[str]) -> None:
     """Answer requests until SIGTERM or SIGINT. Joins the group only once the models are loaded."""
     import faust
 
@@ -162,7 +164,7 @@ async def serve(settings: ScorerSettings, monitors: Sequence[SlowMonitor], only:
     with tempfile.TemporaryDirectory(prefix="gate-monitors-") as folder:  # Faust wants one; it stays empty
         group = monitor_group(settings, only)
         app = faust.App(group, loop=loop, datadir=folder, web_enabled=False, **settings.faust_arguments())
-        agent = add_monitor_agents(app, settings, only=only)
+        agent = add_monitor_agents(app, settings, monitors, only)
         try:
             await _require_topics(settings)
             await agent.responder.load(monitors)

@@ -6,9 +6,10 @@ import logging
 import threading
 from collections.abc import Coroutine, Iterable, Sequence
 from concurrent.futures import CancelledError
+from functools import partial
 from typing import Any, TypeVar
 
-from gate.policy.slow import SlowMonitor
+from gate.policy.slow import Service, SlowMonitor
 from gate.scorers.facts import Functions
 from gate.scorers.request import ScorerError, read_envelope
 from gate.scorers.responder import Responder
@@ -20,10 +21,10 @@ T = TypeVar("T")
 class LocalMonitors:
     """The scorers, on an event loop in a thread of their own, so the caller may be inside another loop."""
 
-    def __init__(self, facts: Functions | None = None) -> None:
-        self._facts = facts
+    def __init__(self, facts: Functions | None = None, known: Sequence[Service] = ()) -> None:
+        self._new_responder = partial(Responder, facts=facts, known=known)
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
-        self._responder = Responder(facts=self._facts)
+        self._responder = self._new_responder()
         self._lock = threading.Lock()
 
     def load(self, monitors: Iterable[SlowMonitor]) -> None:
@@ -50,7 +51,7 @@ class LocalMonitors:
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             loop.close()
-            self._responder = Responder(facts=self._facts)
+            self._responder = self._new_responder()
 
     async def _stop(self) -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}

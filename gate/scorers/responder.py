@@ -31,9 +31,13 @@ class Responder:
         allowed: Collection[str] | None = None,
         concurrency: int = CONCURRENCY,
         facts: Functions | None = None,
+        known: Iterable[Service] = (),
     ) -> None:
-        """`allowed`: the only URLs and models that a request may name. `concurrency`: calls to one URL."""
-        self._allowed = allowed
+        """`allowed`: the only URLs and models that a request may name. `concurrency`: calls to one URL.
+
+        Without `allowed`, a token goes only where a `known` service sends it: those of the policy file.
+        """
+        self._allowed, self._tokens = allowed, {(it.token_env, it.url) for it in known}
         self._concurrency, self._finder = concurrency, Finder(facts or {})
         self.lanes = Lanes()
         self._entailment = EntailmentScorer()
@@ -43,10 +47,10 @@ class Responder:
             "llm": LlmJudge(),
         }
 
-    async def load(self, monitors: Iterable[SlowMonitor]) -> None:
+    async def load(self, monitors: Iterable[Service]) -> None:
         """Load the models now, so that no request waits for one. Raises ScorerError."""
         for settings in monitors:
-            if settings.scorer == "entailment":
+            if isinstance(settings, SlowMonitor) and settings.scorer == "entailment":
                 self._check_allowed(_target(settings))
                 await self._entailment.load(settings)
 
@@ -79,6 +83,11 @@ class Responder:
     ) -> AsyncIterator[float]:
         """Gives the seconds that are left."""
         self._check_allowed(target)
+        if settings.token_env and self._allowed is None and (settings.token_env, target) not in self._tokens:
+            raise ScorerError(
+                f"{settings.token_env} is not sent to {target.partition('?')[0]}: start the scorer with a "
+                "policy file that sends it there, or on Kafka list the URL in GATE_SCORER_ALLOW"
+            )
         seconds = settings.timeout if seconds is None else min(seconds, settings.timeout)
         places = 1 if isinstance(settings, SlowMonitor) and settings.url is None else self._concurrency
         try:

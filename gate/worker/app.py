@@ -76,7 +76,7 @@ def _build_app(settings: WorkerSettings, policy: Policy, folder: Path, service: 
         **settings.faust_arguments(),
     )
     if settings.slow_monitors:
-        add_monitor_agents(app, settings, list(policy.monitors.slow.values()))
+        add_monitor_agents(app, settings, policy.services)
     return app
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from gate.messages.decode import decode
+from gate.policy import slow
 from gate.scorers import http
 from gate.scorers.local import LocalMonitors
 from tests.scorers.service import Service, request
@@ -19,8 +20,8 @@ def service():
 
 
 @pytest.fixture
-def monitors():
-    local = LocalMonitors()
+def monitors(service):
+    local = LocalMonitors(known=[slow.Service(url=service.url, token_env="GATE_SCORER_TOKEN_JUDGE")])
     yield local
     local.close()
 

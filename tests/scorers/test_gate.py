@@ -191,3 +191,14 @@ async def test_a_burst_that_outlasts_the_time_out_is_scored_by_a_healthy_service
     async with AsyncClient.embedded(gate, name="bot") as client:
         burst = (client.decide(family="chat", text="Soon.", confidence=0.99) for _ in range(200))
         assert {it.route for it in await asyncio.gather(*burst)} == {"answer"}
+
+
+def test_a_policy_that_is_applied_later_cannot_send_a_token_elsewhere(open_gate, service, monkeypatch):
+    monkeypatch.setenv("GATE_SCORER_TOKEN", "sesame")
+    gate = open_gate(policy(service.url, required=True, token_env="GATE_SCORER_TOKEN"))
+    assert routes(gate.handle("proposals", proposal(), NOW))[0][0] == "answer"
+    moved = policy(service.url + "/other", required=True, token_env="GATE_SCORER_TOKEN") | {"revision": 1}
+    command = {"id": 1, "operator": "o", "command": "set_policy", "policy": moved}
+    gate.handle("control", json.dumps(command), NOW)
+    assert routes(gate.handle("proposals", proposal(id="q"), NOW))[0][1] == "monitor_failed"
+    assert [it["Authorization"] for it in service.headers] == ["Bearer sesame"]
