@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from os import PathLike
@@ -63,18 +63,20 @@ class Gate:
         self._monitors = LocalMonitors(facts, edition.policy.services)
         self._lock, self._pid, self._opened_at = threading.Lock(), os.getpid(), time.time()
         self._unreturned: list[Record] = []
-        self._is_closed = False
+        self._is_closed = self._has_begun = False
         self._core: Core | None = None
         self._watchers: list[Watcher] = [trace] if (trace := tracer()) else []
         self._on_counts: Callable[[dict[tuple[str, ...], int], float], None] | None = None
         self._receipts, self._expired_at = None, 0.0
+        self._outbox: Outbox | None = None
         try:
-            self._outbox = box = Outbox(store) if outbox or Outbox.is_in(store) else None
+            self._outbox = box = Outbox(store, keep_all=outbox) if store.is_on_disk else None
             if receipts is not None:
                 unwritten = partial(box.pending, receipt_file.TOPICS, -1) if box else None
                 self._receipts = receipt_file.ReceiptFile(receipts, unwritten)
                 self._watchers.append(self._receipts.add)
             self._commit(lambda core: [])
+            self._has_begun = True
             known = self._live_core().policy.facts
             if unknown := [name for name in facts or () if name not in known]:
                 raise PolicyError(f"facts: the policy has no fact {unknown[0]!r}{suggest(unknown[0], known)}")
@@ -102,7 +104,8 @@ class Gate:
 
         `receipts` is a file to append receipts and alerts to, for `gate evaluate`, `explain` and `replay`.
         `facts` has a function for any of the policy's facts, to call in place of its URL.
-        With `outbox`, this state from now on keeps every record until it is acknowledged.
+        A state keeps its decisions, audits and dead letters, for `pending`. With `outbox`, it from now on
+        keeps every record until it is acknowledged.
         """
         if outbox and state is None:
             raise StoreError("an outbox needs a state folder")
@@ -128,15 +131,15 @@ class Gate:
         elif not (value is None or isinstance(value, bytes)):
             raise TypeError(f"value must be JSON as bytes or str, not {type(value).__name__}")
         inbound = decode(topic, value, list(headers.items()) if isinstance(headers, Mapping) else headers)
+        self._tidy(self._checked_time(now))
         return self._with_slow_monitors(self._take(inbound, now), now)
 
     def tick(self, now: float | None = None) -> list[Record]:
         """The records of the timers that have come due. Call it every second or so while nothing arrives."""
         self._fire_timers(at := self._checked_time(now), self._wall(now))
-        if self._outbox and abs(at - self._expired_at) > _EXPIRY_SECONDS:
-            with self._locked():
-                self._expired_at, policy = at, self._live_core().policy
-                self._outbox.expire(at - policy.content_seconds, at - policy.retention)
+        self._tidy(at)
+        with self._locked():
+            self._store.finish_wiping()
         return self._with_slow_monitors(self._commit(lambda core: []), now)
 
     def pending(self, topics: Collection[str] | None = None, limit: int = 1_000) -> list[Record]:
@@ -173,6 +176,8 @@ class Gate:
         with self._lock:
             if not self._is_closed:
                 self._is_closed = True
+                with suppress(StoreError):
+                    self._drop_written_receipts()
                 self._monitors.close()
                 self._store.close()
 
@@ -202,8 +207,25 @@ class Gate:
         with self._locked():
             self._live_core()
             if self._outbox is None:
-                raise StoreError("this gate has no outbox: open it with outbox=True")
+                raise StoreError("this gate has no outbox: open it with a state folder")
             yield self._outbox
+
+    def _tidy(self, at: float) -> None:
+        if self._outbox and abs(at - self._expired_at) > _EXPIRY_SECONDS:
+            with self._outbox_locked() as outbox:
+                self._expired_at, core = at, self._live_core()
+                outbox.expire(at - core.policy.content_seconds, at - core.policy.retention, core.is_open)
+                self._drop_written_receipts()
+
+    def _drop_written_receipts(self) -> None:
+        """Unless it keeps all, the outbox has them only to mend the file after a crash."""
+        if self._outbox and not self._outbox.keeps_all and self._has_begun:
+            try:
+                self._sync_receipts()
+            except StoreError as error:
+                _log.error("%s", error)
+            else:
+                self._outbox.drop_topics(receipt_file.TOPICS)
 
     def _sync_receipts(self) -> None:
         try:
@@ -218,6 +240,7 @@ class Gate:
             core = self._live_core()
             self._core = None  # until the write succeeds, its memory may be ahead of the store
             records = event(core)
+            self._store.require_sound()  # a monitor's watchdog may have caught the first word of it
             (changes, counts), began = core.drain(), time.monotonic()
             if self._outbox and records:
                 self._store.write(changes, partial(self._outbox.add, records, core.time))
@@ -337,6 +360,11 @@ class Tap:
         return self._gate._outbox is not None
 
     @property
+    def unwiped(self) -> str | None:
+        """What an erasure has left on the disk for now, and why."""
+        return self._gate._store.unwiped
+
+    @property
     def has_receipt_file(self) -> bool:
         return self._gate._receipts is not None
 
@@ -371,6 +399,15 @@ class Tap:
     def pending_after(self, number: int, topics: Collection[str] | None = None) -> list[Record]:
         with self._gate._outbox_locked() as outbox:
             return outbox.pending(topics, 1_000, number)
+
+    def read_as(self, reader: str) -> list[Record] | None:
+        """What that reader was given and did not acknowledge. None if the records are not for it to take."""
+        with self._gate._locked():
+            outbox = self._gate._outbox
+            if outbox is None or outbox.keeps_all:
+                return None
+            outbox.reader = reader
+            return outbox.pending_for_reader()
 
     def drop_through(self, number: int) -> None:
         """For a reader that keeps all of the outbox elsewhere."""

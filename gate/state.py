@@ -16,7 +16,10 @@ import msgspec
 FORMAT = 3
 """Version of the keys and values below. Changing a stored struct other than by adding a default raises it."""
 READABLE = (1, 2, 3)
-"""Entries of earlier formats are read as they are."""
+"""The values of earlier formats are read as they are."""
+
+PLAIN_IN_FORMAT_1 = ("budget", "idempotency")
+"""The kinds whose keys ended in a sender's text, where they now have its digest."""
 
 ERASURE_KIND = "erasure"
 """A store that is given such an entry also wipes from its disk all that it has deleted."""
@@ -37,6 +40,16 @@ def key_of(*kind_and_names: str) -> str:
 
 def parts_of(key: str) -> list[str]:
     return key.split(_SEPARATOR)
+
+
+def _with_digest(*parts: str) -> str:
+    return key_of(*parts[:-1], "", blake2b(parts[-1].encode(), digest_size=16).hexdigest())
+
+
+def present_key(stored: str) -> str:
+    """What a host renames an earlier format's entry to, before the core reads the store."""
+    parts = parts_of(stored)
+    return _with_digest(*parts) if parts[0] in PLAIN_IN_FORMAT_1 and parts[-2] else stored
 
 
 KINDS: dict[str, "Kind[Any]"] = {}
@@ -68,17 +81,15 @@ class Kind(Generic[Entry]):
         return state.get(key, self.struct) if entry is _UNREAD else entry
 
     def get_by_digest(self, state: "State", *names: str) -> Entry | None:
-        """Format 1 has the last name as it is."""
-        return state.get(self.digest_key(*names), self.struct) or self.get(state, *names)
+        return state.get(self.digest_key(*names), self.struct)
 
     def delete_by_digest(self, state: "State", *names: str) -> None:
-        for key in (self.digest_key(*names), self.key(*names)):
-            if state.get(key, self.struct) is not None:
-                state.delete(key)
+        if state.get(key := self.digest_key(*names), self.struct) is not None:
+            state.delete(key)
 
     def digest_key(self, *names: str) -> str:
         """For a last name that is a sender's text, which must not outlive an erasure."""
-        return self.key(*names[:-1], "", blake2b(names[-1].encode(), digest_size=16).hexdigest())
+        return _with_digest(self.name, *names)
 
 
 class Codec(Protocol[Entry]):

@@ -69,6 +69,12 @@ def run(
     ):
         now, number, refused = None, 0, _Refusals()
         unlisted: set[str] = set()
+        if unprinted := Tap(gate).read_as("run"):
+            typer.echo(
+                f"gate: first, {len(unprinted)} record(s) that the last run may not have printed", err=True
+            )
+            print_records(unprinted)
+            gate.acknowledge(unprinted)
         for number, line in _lines(source, file):
             try:
                 envelope = _envelope_of(line)
@@ -81,6 +87,8 @@ def run(
             _warn_of_unlisted_family(gate, records, unlisted)
             refused.add(number, records)
             print_records(records)
+            if unprinted is not None:
+                gate.acknowledge(records)
     if not number:
         typer.echo(f"gate: {'standard input' if file == '-' else file} holds no message", err=True)
     refused.report()

@@ -67,6 +67,8 @@ class Checkpoint(msgspec.Struct):
     """Offsets of `control`."""
     applied_early: list[Early] = []
     attempt: Attempt | None = None
+    has_present_keys: bool = False
+    """Whether the keys that format 1 wrote have been renamed."""
 
     def sign(self, writer: str) -> None:
         self.writers = dict([*(self.writers | {writer: self.sequence}).items()][-_MOST_WRITERS:])

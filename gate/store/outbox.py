@@ -1,27 +1,62 @@
 """An embedded gate's records, written with its state and kept until they are acknowledged."""
 
 import base64
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from gate.messages.jsontext import encode, fields_of, read_trusted, subject_digest
 from gate.messages.outputs import emptied
 from gate.messages.receipts import ENDINGS
 from gate.messages.record import Record
-from gate.store.sqlite import SqliteStore
+from gate.store.sqlite import SqliteStore, checksum
 
 HEADER = "gate-outbox"
 
-_SCHEMA = """
+_TABLE = """
 CREATE TABLE IF NOT EXISTS outbox
-    (seq INTEGER PRIMARY KEY AUTOINCREMENT, time, is_taken, topic, key, value, traceparent);
-CREATE INDEX IF NOT EXISTS outbox_endings ON outbox (key) WHERE topic IN ('answer', 'declined');
-CREATE INDEX IF NOT EXISTS outbox_by_time ON outbox (is_taken, time);
+    (seq INTEGER PRIMARY KEY AUTOINCREMENT, time, is_taken, topic, key, value, traceparent)
 """
-_RECORDS = "SELECT seq, topic, key, value, traceparent FROM outbox WHERE"
+_ADDED_IN_FORMAT_3 = ("subject", "reader", "row_sum")
+_INDEXES = {
+    "outbox_endings": "(key) WHERE topic IN ('answer', 'declined')",
+    "outbox_by_time": "(is_taken, time)",
+    "outbox_pending": "(topic) WHERE NOT is_taken",
+    "outbox_by_subject": "(subject) WHERE subject IS NOT NULL",
+    "outbox_by_reader": "(reader) WHERE reader IS NOT NULL AND NOT is_taken",
+}
+_KEEP_ALL = "CREATE TABLE IF NOT EXISTS outbox_keeps_all (nothing_here)"
+_RECORDS = "SELECT seq, topic, key, value, traceparent, row_sum FROM outbox"
+_PENDING_ON = f"{_RECORDS} INDEXED BY outbox_pending WHERE NOT is_taken AND topic = ? AND seq > ?"
+_REQUESTS = ("retrieve", "verify", "human")
+_WITH_PROPOSAL = (*ENDINGS, *_REQUESTS, "audit")
+_QUOTED = re.compile(r"""(?=(?:"((?:[^"\\]|\\.){1,512})"|'([^']{1,512})'))""")
+_WORD = re.compile(r"[\w@.+-]+")
+
+
+class _About(msgspec.Struct):
+    subject: Any = None
+
+
+class _Content(msgspec.Struct):
+    proposal: _About
+
+
+_read_content = msgspec.json.Decoder(_Content).decode
+
+
+class _Stored(Record):
+    """Equal to the record as a gate without a state folder emits it."""
+
+    number: int
 
 
 def number_of(record: Record) -> int | None:
+    if isinstance(record, _Stored):
+        return record.number
     return next((int(value) for name, value in record.headers if name == HEADER), None)
 
 
@@ -35,35 +70,65 @@ def erased_subject(record: Record) -> str | None:
 class Outbox:
     """The gate's lock guards it. An acknowledged ending stays, so that its proposer can still ask for it."""
 
-    def __init__(self, store: SqliteStore) -> None:
+    def __init__(self, store: SqliteStore, *, keep_all: bool = False) -> None:
+        """`keep_all` holds for this state from now on: it has a reader that acknowledges every record."""
         self._store = store
+        self.reader: str | None = None
+        """Marks what is added, for a reader that must not take what another was given."""
         with store.transaction() as self._db:
-            self._db.executescript(_SCHEMA)
+            self._db.execute("BEGIN")
+            self._step_up()
+            for name, definition in _INDEXES.items():
+                self._db.execute(f"CREATE INDEX IF NOT EXISTS {name} ON outbox {definition}")
+            if keep_all:
+                self._db.execute(_KEEP_ALL)
+            self.keeps_all = bool(self._columns_of("outbox_keeps_all"))
             query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'outbox'"
             [(self.last_number,)] = self._db.execute(query)
 
-    @staticmethod
-    def is_in(store: SqliteStore) -> bool:
-        with store.transaction() as db:
-            return bool(db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'outbox'").fetchall())
+    def _step_up(self) -> None:
+        if "row_sum" in (columns := self._columns_of("outbox")):
+            return
+        if columns:  # format 2 had an outbox only where one was asked for
+            self._db.execute(_KEEP_ALL)
+        self._db.execute(_TABLE)
+        for column in _ADDED_IN_FORMAT_3:
+            self._db.execute(f"ALTER TABLE outbox ADD COLUMN {column}")
+        self._db.create_function("subject_in", 2, _subject_in)
+        self._db.create_function("checksum", 2, checksum)
+        self._db.execute(
+            "UPDATE outbox SET subject = subject_in(topic, value), row_sum = checksum(topic, value)"
+        )
+
+    def _columns_of(self, table: str) -> list[str]:
+        return [name for (name,) in self._db.execute("SELECT name FROM pragma_table_info(?)", [table])]
 
     def add(self, records: list[Record], now: float) -> None:
-        """Within the state's transaction. Each record in the list gains its number as a header."""
+        """Within the state's transaction. Each record in the list gains its number."""
         for at, (topic, key, value, headers) in enumerate(records):
             if topic == "monitor-requests":  # answered within the call, or else they time out
                 continue
             self.last_number += 1
             row = (self.last_number, now, topic, key, value, dict(headers).get("traceparent"))
-            self._db.execute("INSERT INTO outbox VALUES (?, ?, 0, ?, ?, ?, ?)", row)
-            records[at] = _record(self.last_number, *row[2:])
+            more = (_subject_in(topic, value), self.reader, checksum(topic, value))
+            self._db.execute("INSERT INTO outbox VALUES (?, ?, 0, ?, ?, ?, ?, ?, ?, ?)", row + more)
+            records[at] = self._record(self.last_number, *row[2:])
             if subject := erased_subject(records[at]):
                 self._erase(subject)
 
     def pending(self, topics: Collection[str] | None, limit: int, after: int = 0) -> list[Record]:
-        among = f"AND topic IN ({', '.join('?' * len(topics))})" if topics is not None else ""
-        query = f"{_RECORDS} seq > ? AND NOT is_taken {among} ORDER BY seq LIMIT ?"
-        with self._store.transaction() as db:
-            return [_record(*row) for row in db.execute(query, [after, *(topics or ()), limit])]
+        """A `limit` of -1 is none. The endings that are acknowledged cost it nothing."""
+        if topics is None:
+            topics = (*_WITH_PROPOSAL, "receipts", "alerts", "dead-letter")
+        if not (topics := set(topics)):
+            return []
+        query = " UNION ALL ".join([_PENDING_ON] * len(topics))
+        return self._read(
+            f"{query} ORDER BY seq LIMIT ?", [*(x for it in topics for x in (it, after)), limit]
+        )
+
+    def pending_for_reader(self) -> list[Record]:
+        return self._read(f"{_RECORDS} WHERE reader = ? AND NOT is_taken ORDER BY seq", [self.reader])
 
     def acknowledge(self, records: Iterable[Record]) -> None:
         with self._store.transaction() as db:
@@ -76,42 +141,87 @@ class Outbox:
         with self._store.transaction() as db:
             db.execute("DELETE FROM outbox WHERE seq <= ?", [number])
 
-    def ending(self, agent: str, proposal_id: str | int) -> Record | None:
-        query = f"{_RECORDS} key = ? AND topic IN ('answer', 'declined') ORDER BY seq DESC"
+    def drop_topics(self, topics: Collection[str]) -> None:
         with self._store.transaction() as db:
-            found = [_record(*row) for row in db.execute(query, [str(proposal_id).encode()])]
+            query = "DELETE FROM outbox WHERE NOT is_taken AND topic = ? AND reader IS NULL"
+            db.executemany(query, [(it,) for it in topics])
+
+    def ending(self, agent: str, proposal_id: str | int) -> Record | None:
+        query = f"{_RECORDS} WHERE key = ? AND topic IN ('answer', 'declined') ORDER BY seq DESC"
+        found = self._read(query, [str(proposal_id).encode()])
         return next((it for it in found if read_trusted(it.value)["agent"] == agent), None)
 
-    def expire(self, taken_before: float, others_before: float) -> None:
+    def expire(
+        self, content_before: float, all_before: float, is_open: Callable[[str, str | int], bool | None]
+    ) -> None:
+        """Where nobody has promised to acknowledge, content stays no longer than it does in the state."""
         with self._store.transaction() as db:
             query = "DELETE FROM outbox WHERE is_taken = ? AND time < ?"
-            db.executemany(query, [(1, taken_before), (0, others_before)])
+            db.executemany(query, [(1, content_before), (0, all_before)])
+            if self.keeps_all:
+                return
+            old = "outbox WHERE is_taken = 0 AND time < ?"
+            db.execute(f"DELETE FROM {old} AND topic NOT IN {_REQUESTS}", [content_before])
+            requests = db.execute(f"SELECT seq, value FROM {old}", [content_before])
+            named = ((seq, read_trusted(value)) for seq, value in requests)
+            ended = [(seq,) for seq, it in named if not is_open(it["agent"], it["proposal_id"])]
+            db.executemany("DELETE FROM outbox WHERE seq = ?", ended)
+
+    def _read(self, query: str, arguments: Sequence[Any]) -> list[Record]:
+        with self._store.transaction() as db:
+            rows = db.execute(query, arguments).fetchall()
+        for _, topic, _, value, _, row_sum in rows:
+            if not (type(topic) is str and type(value) is bytes and checksum(topic, value) == row_sum):
+                raise self._store.damaged("a record in the outbox does not match its checksum")
+        return [self._record(*row[:-1]) for row in rows]
+
+    def _record(self, seq: int, topic: str, key: bytes, value: bytes, traceparent: bytes | None) -> Record:
+        trace = (("traceparent", traceparent),) if traceparent else ()
+        record = _Stored(topic, key, value, [*trace, (HEADER, b"%d" % seq)] if self.keeps_all else trace)
+        record.number = seq
+        return record
 
     def _erase(self, subject: str) -> None:
-        def is_theirs(proposal: dict[str, Any]) -> bool:
-            return isinstance(it := proposal.get("subject"), str | int) and subject_digest(it) == subject
+        changes, cases = [], set[tuple[str, str]]()
+        for seq, topic, fields in self._rows("subject = ?", subject):
+            cases.add((fields["agent"], str(fields["proposal_id"])))
+            cases.add((fields["agent"], fields["decision_id"].partition("-")[0]))
+            changes.append((seq, topic, emptied(fields) if topic in ENDINGS else b"", topic != "declined"))
+        for seq, topic, letter in self._rows("NOT is_taken AND topic = ?", "dead-letter"):
+            if _is_about(base64.b64decode(letter.pop("value_base64", "")), subject, cases):
+                changes.append((seq, topic, encode(letter | {"error": "erased"}), False))
+        self._db.executemany(
+            "UPDATE outbox SET value = ?, row_sum = ?, is_taken = is_taken OR ?, subject = NULL "
+            "WHERE seq = ?",
+            [
+                (value, checksum(topic, value), is_taken, seq)
+                for seq, topic, value, is_taken in changes
+                if value
+            ],
+        )
+        self._db.executemany("DELETE FROM outbox WHERE seq = ?", [it[:1] for it in changes if not it[2]])
 
-        query = "SELECT seq, topic, value FROM outbox WHERE topic NOT IN ('receipts', 'alerts')"
-        changes, letters, cases = [], [], set[tuple[str, str]]()
-        for seq, topic, value in self._db.execute(query):
-            fields = read_trusted(value)
-            if topic == "dead-letter":
-                letters.append((seq, fields))
-            elif (is_erased := is_theirs(fields["proposal"])) or fields.get("reason") == "erased":
-                cases.add((fields["agent"], str(fields["proposal_id"])))
-                cases.add((fields["agent"], fields["decision_id"].partition("-")[0]))
-                if is_erased:
-                    changes.append((emptied(fields) if topic in ENDINGS else b"", topic != "declined", seq))
-        for seq, letter in letters:
-            sent = fields_of(base64.b64decode(letter.pop("value_base64", "")))
-            sent = sent["data"] if isinstance(sent.get("data"), dict) else sent  # a CloudEvent
-            about = str(sent.get("decision_id", "")).partition("-")[0] or str(sent.get("proposal_id"))
-            if is_theirs(sent) or (str(sent.get("agent")), about) in cases:
-                changes.append((encode(letter | {"error": "erased"}), False, seq))
-        self._db.executemany("UPDATE outbox SET value = ?, is_taken = is_taken OR ? WHERE seq = ?", changes)
-        self._db.executemany("DELETE FROM outbox WHERE seq = ?", [it[2:] for it in changes if not it[0]])
+    def _rows(self, condition: str, value: str) -> Iterable[tuple[int, str, dict[str, Any]]]:
+        found = self._db.execute(f"SELECT seq, topic, value FROM outbox WHERE {condition}", [value])
+        return ((seq, topic, read_trusted(it)) for seq, topic, it in found)
 
 
-def _record(seq: int, topic: str, key: bytes, value: bytes, traceparent: bytes | None) -> Record:
-    trace = [("traceparent", traceparent)] if traceparent else []
-    return Record(topic, key, value, [*trace, (HEADER, b"%d" % seq)])
+def _subject_in(topic: str, value: bytes) -> str | None:
+    has_one = topic in _WITH_PROPOSAL and b'"subject":' in value
+    subject = _read_content(value).proposal.subject if has_one else None
+    return None if subject is None else subject_digest(subject)
+
+
+def _is_about(refused: bytes, subject: str, cases: set[tuple[str, str]]) -> bool:
+    """A refused message may be cut short or have misspelt fields, so the name counts wherever it is."""
+    sent = fields_of(refused)
+    sent = sent["data"] if isinstance(sent.get("data"), dict) else sent  # a CloudEvent
+    about = str(sent.get("decision_id", "")).partition("-")[0] or str(sent.get("proposal_id"))
+    if (str(sent.get("agent")), about) in cases:
+        return True
+    text = refused.replace(b"\0", b"").decode(errors="replace")
+    names = {*_WORD.findall(text), *(double or single for double, single in _QUOTED.findall(text))}
+    for name in [it for it in names if "\\" in it]:
+        with suppress(ValueError):
+            names.add(msgspec.json.decode(f'"{name}"'))
+    return any(subject_digest(it) == subject for it in names)

@@ -209,6 +209,11 @@ class Partition:
             checkpoint.sequence += 1
             return await transactions.commit(records, changes, checkpoint)
 
+        if not checkpoint.has_present_keys:
+            for renamed in self._local.renamings():
+                async with self._committing:
+                    await write([], renamed)
+            checkpoint.has_present_keys = True
         core = _open_core(host, self._local.store, owns)
         rewound = await rewind_changed_logs(reader, {it: self._log_of(it) for it in CONSUMED}, checkpoint)
         unfinished, checkpoint.attempt = checkpoint.attempt, None

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,11 +14,12 @@ from gate.kafka.changelog import CHECKPOINT, Checkpoint, Rewind, decode_change
 from gate.kafka.internals import Fetched
 from gate.kafka.manifest import FORWARDED
 from gate.kafka.reader import LOG_APPEND_TIME, LogReader
-from gate.state import Change, key_of
+from gate.state import PLAIN_IN_FORMAT_1, Change, key_of, present_key
 from gate.store.sqlite import SqliteStore, StoreError
 
 IDLE_STORE_SECONDS = 900.0
 
+_RENAMED_AT_ONCE = 2_000
 _BOOKMARK = key_of("worker", "bookmark")
 
 DAMAGE = (sqlite3.Error, StoreError, msgspec.DecodeError)
@@ -84,7 +85,7 @@ class LocalStore:
                     return found
                 doubt = "is not known to share the changelog's history"
         except DAMAGE as error:
-            doubt = f"is damaged ({error})"
+            doubt = f"cannot be used ({error})"
         _log.info("Partition %d: the local store %s; reading the whole changelog", self._log.partition, doubt)
         self.discard()
         with self.store.loading():
@@ -95,6 +96,18 @@ class LocalStore:
         writer = next(reversed(checkpoint.writers), "")
         bookmark = _Bookmark(checkpoint.lineage, checkpoint.sequence, offset, time.time(), writer)
         self.store.write([*changes, Change(_BOOKMARK, msgspec.msgpack.encode(bookmark), None)])
+
+    def renamings(self) -> Iterator[list[Change]]:
+        """Batches that put format 1's plain keys under their digests. Commit each before taking the next."""
+        store = self.store
+        keys = (key for kind in PLAIN_IN_FORMAT_1 for key in store.keys(key_of(kind, "")))
+        plain = [key for key in keys if present_key(key) != key]
+        for at in range(0, len(plain), _RENAMED_AT_ONCE):
+            batch = plain[at : at + _RENAMED_AT_ONCE]
+            moved = [store.entry(key)._replace(key=present_key(key)) for key in batch]
+            yield [it for it in moved if store.read(it.key) is None] + [
+                Change(it, None, None) for it in batch
+            ]
 
     def close(self) -> None:
         if self._store is not None:

@@ -80,7 +80,7 @@ def test_a_missing_policy_is_named(tmp_path):
 def test_when_the_state_cannot_be_written_nothing_is_released_and_the_message_can_be_sent_again(
     desk, monkeypatch
 ):
-    def full_disk(store, changes):
+    def full_disk(*_):
         raise StoreError("disk full")
 
     with monkeypatch.context() as patch, pytest.raises(StoreError):

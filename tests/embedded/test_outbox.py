@@ -1,4 +1,4 @@
-"""Nothing is lost: what a gate with an outbox has committed is delivered at least once."""
+"""Nothing is lost: what a gate with a state folder has committed is delivered at least once."""
 
 import json
 import subprocess
@@ -7,14 +7,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from typer.testing import CliRunner
 
 from gate import Gate, StoreError
+from gate.cli import run
+from gate.cli.main import app
 from gate.client import Client, ClientError
 from gate.controller.core import Core
 from gate.embedded import Tap
 from gate.messages.record import Record
 from tests.server.served import RULES, credit
-from tests.support.desk import START
+from tests.support.desk import POLICY, START
 from tests.support.kafka import ROOT, wait_until
 
 
@@ -38,7 +41,7 @@ def test_records_stay_until_they_are_acknowledged_or_past_the_retention(place):
         assert gate.pending() == second and Tap(gate).ending("bot", "a") is None
         gate.tick(START + 31 * 86_400)
         assert gate.pending() == []
-    with Gate.open(place[0]) as gate, pytest.raises(StoreError, match="outbox=True"):
+    with Gate.open(place[0]) as gate, pytest.raises(StoreError, match="state folder"):
         gate.pending()
 
 
@@ -57,7 +60,7 @@ def test_work_that_a_crash_interrupted_comes_again_and_a_wait_is_resumed(place):
     program = f"""
 import os, threading
 from gate.client import Client
-client = Client.embedded({str(place[0])!r}, name="bot", state={str(place[1])!r}, outbox=True)
+client = Client.embedded({str(place[0])!r}, name="bot", state={str(place[1])!r})
 client.propose(**{credit(500, id="open")!r})
 client.propose(**{credit(5, id="released")!r})
 client.worker("answer")(lambda decision: os._exit(9))
@@ -67,7 +70,7 @@ threading.Event().wait(60)
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 9
     done = []
     with (
-        Client.embedded(place[0], name="bot", state=place[1], outbox=True) as client,
+        Client.embedded(place[0], name="bot", state=place[1]) as client,
         ThreadPoolExecutor() as pool,
     ):
         waiting = pool.submit(client.resume, "open")
@@ -80,13 +83,78 @@ threading.Event().wait(60)
         assert sorted(done) == ["open", "released"] and gate.pending(["answer", "human"]) == []
 
 
-def test_without_an_outbox_resuming_says_what_it_cannot_know(place):
+def test_a_repair_that_a_crash_interrupted_comes_again(place):
+    doubtful = {"id": "p", "family": "orders", "text": "The parcel left today.", "confidence": 0.5}
+    place[0].write_text(json.dumps(POLICY | {"routes": {"retrieve": {"cost": 0.01}}}))
+    program = f"""
+import os, threading
+from gate.client import Client
+client = Client.embedded({str(place[0])!r}, name="bot", state={str(place[1])!r})
+client.worker("retrieve")(lambda decision: os._exit(9))
+client.start()
+client.propose(**{doubtful!r})
+threading.Event().wait(60)
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 9
+    repaired = []
     with Client.embedded(place[0], name="bot", state=place[1]) as client:
-        assert client.resume(client.propose(**credit(5, id="p"))).is_released
-    with Client.embedded(place[0], name="bot", state=place[1]) as client:
-        for id, cause in (("p", "outbox"), ("q", "knows no proposal")):
-            with pytest.raises(ClientError, match=cause):
-                client.resume(id)
+        client.worker("retrieve")(lambda decision: repaired.append(decision.proposal_id))
+        client.start()
+        wait_until(lambda: repaired, "the repair")
+        with pytest.raises(ClientError, match="knows no proposal"):
+            client.resume("q")
+    assert repaired[0] == "p"
+
+
+def test_any_state_keeps_the_work_but_no_receipts_and_no_content_past_its_time(place):
+    with Gate.open(place[0]) as gate:
+        expected = gate.handle("proposals", proposal("released"), START)
+    place[0].write_text(json.dumps(RULES | {"content_retention": "1s"}))
+    with Gate.open(*place) as gate:
+        released = gate.handle("proposals", proposal("released"), START)
+        waiting = gate.handle("proposals", proposal("open", 500), START)
+        assert released[0] == expected[0]
+    with Gate.open(*place) as gate:
+        assert gate.pending() == [released[0], waiting[0]]
+        gate.tick(START + 61)
+        assert gate.pending() == [waiting[0]]
+        gate.handle("proposals", json.dumps({"id": "x", "agent": "bot", "cancels": "open"}), START + 62)
+        gate.tick(START + 200)
+        assert gate.pending() == []
+
+
+def test_gate_run_prints_first_what_it_could_not_print_and_nothing_of_others(place, monkeypatch):
+    def printed(*ids):
+        arguments = ["run", "-", "--policy", str(place[0]), "--state", str(place[1])]
+        out = CliRunner().invoke(app, arguments, input="\n".join(map(proposal, ids))).stdout
+        return [(it["topic"], it["value"]["proposal_id"]) for it in map(json.loads, out.splitlines())]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "print_records", lambda records: sys.exit(9))
+        assert printed("cut-off") == []
+    with Gate.open(*place) as gate:
+        gate.handle("proposals", proposal("an application's"))
+    assert printed("next") == [(topic, id) for id in ("cut-off", "next") for topic in ("answer", "receipts")]
+    assert printed("next") == []
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        b'{"id": 1, "subject": "ann lee", "text": "Dear zyx',
+        b'{"id": 1, "subjekt": "ann lee"}',
+        b'{"id": 1, "subject": "\\u0061nn lee"}',
+        b"{'subject': 'ann lee'}",
+        '{"subject": "ann lee"}'.encode("utf-16"),
+    ],
+)
+def test_an_erasure_reaches_dead_letters_that_cannot_be_read(place, refused):
+    with Gate.open(*place) as gate:
+        gate.handle("proposals", refused)
+        gate.handle("proposals", b'{"subject": "ann leed", "te')
+        erasure = {"id": 1, "operator": "me", "command": "erase", "subject": "ann lee"}
+        gate.handle("control", json.dumps(erasure))
+        assert [b"base64" in it.value for it in gate.pending(["dead-letter"])] == [False, True]
 
 
 def test_messages_share_a_commit_and_a_fault_in_one_spares_the_others(place, monkeypatch):
@@ -130,7 +198,7 @@ def test_an_erasure_reaches_the_outbox(place):
         gate.handle(
             "control", json.dumps({"id": 1, "operator": "on-call", "command": "erase", "subject": "ann"})
         )
-        left = [it for it in gate.pending() if it.topic != "receipts"]
+        left = [it for it in gate.pending() if it.topic not in ("receipts", "alerts")]
         assert [(it.topic, it.key) for it in left] == [
             ("dead-letter", b"2"),
             ("answer", b"other"),

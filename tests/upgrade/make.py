@@ -174,7 +174,7 @@ def write(folder):
         desk.log = Emitted()
         leave_open(desk)
         index.add(desk.records, ("receipts", 0, len(desk.records)))
-        outbox = Outbox(store)
+        outbox = Outbox(store, keep_all=True)
         with store.transaction():
             outbox.add([it for it in desk.records if it.key == b"released"], desk.now)
         last = {it["proposal_id"]: it for it in desk.log.decisions + desk.log.on("monitor-requests")}

@@ -118,7 +118,7 @@ def state(tmp_path):
 
 def entries(state):
     with closing(sqlite3.connect(state / "gate.sqlite")) as db:
-        return {key: (value, due) for key, value, due in db.execute("SELECT * FROM entries")}
+        return {key: (value, due) for key, value, due in db.execute("SELECT key, value, due FROM entries")}
 
 
 def emitted(records):
