@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from gate.messages.decode import Inbound, Refused
 from gate.messages.inputs import Cancellation, Control, MonitorReply, Outcome, Proposal, Result, Review
+from gate.messages.refusals import RefusalCode
 from gate.policy.identities import KEY_PREFIX, Identity
 from gate.policy.model import Policy
 from gate.policy.slow import FACT
@@ -65,7 +66,7 @@ class Signatures:
         """For a message whose id is new, as that of an old copy is once it has been forgotten."""
         if sent_at is None:
             if is_signed:
-                raise Refused(
+                raise _unauthorized(
                     "sent_at: is required in a signed message, or an old copy would pass for a new one; "
                     "add the time of sending, and sign it again"
                 )
@@ -74,7 +75,7 @@ class Signatures:
         most = self._policy.max_message_age or self._policy.retention / 2
         if abs(now - sent_at) >= most:
             side = "before" if sent_at < now else "after"
-            raise Refused(
+            raise _unauthorized(
                 f"sent_at: is {abs(now - sent_at):,.0f} s {side} the message's arrival, and the limit is "
                 f"{most:,.0f} s; it may be an old copy, or the sender's clock is wrong"
             )
@@ -86,9 +87,11 @@ def _admit(
     if roster is None:
         return False
     if name is None:
-        raise Refused(f"{role}: is required, as the policy lists who may write to {inbound.topic}")
+        raise _unauthorized(f"{role}: is required, as the policy lists who may write to {inbound.topic}")
     if name not in roster:
-        raise Refused(f"{role}: {name!r} is not among those whom the policy lets write to {inbound.topic}")
+        raise _unauthorized(
+            f"{role}: {name!r} is not among those whom the policy lets write to {inbound.topic}"
+        )
     return _verify(inbound, role, name, roster[name], now)
 
 
@@ -98,11 +101,13 @@ def _verify(inbound: Inbound, role: str, name: str, identity: Identity | None, n
     sender = f"the {role} {name!r}"
     headers = [value for header, value in inbound.headers if header == HEADER]
     if len(headers) != 1:
-        raise Refused(f"{sender} has a key, so the message needs one {HEADER} header; it has {len(headers)}")
+        raise _unauthorized(
+            f"{sender} has a key, so the message needs one {HEADER} header; it has {len(headers)}"
+        )
     try:
         signature = base64.b64decode(headers[0] or b"", validate=True)
     except (binascii.Error, ValueError):
-        raise Refused(f"the {HEADER} header is not a signature in base64") from None
+        raise _unauthorized(f"the {HEADER} header is not a signature in base64") from None
     signed = _signed_bytes(inbound.topic, inbound.value or b"")
     for key in sorted(identity.keys, key=lambda key: not key.in_force(now)):
         try:
@@ -111,5 +116,9 @@ def _verify(inbound: Inbound, role: str, name: str, identity: Identity | None, n
             continue
         if key.in_force(now):
             return True
-        raise Refused(f"the signature is by a key of {sender} that has expired or is not yet in force")
-    raise Refused(f"the signature is not one by {sender} over this topic and these bytes")
+        raise _unauthorized(f"the signature is by a key of {sender} that has expired or is not yet in force")
+    raise _unauthorized(f"the signature is not one by {sender} over this topic and these bytes")
+
+
+def _unauthorized(error: str) -> Refused:
+    return Refused(error, RefusalCode.UNAUTHORIZED)

@@ -8,6 +8,7 @@ from typing import Any, Required, Self, TypedDict
 
 from gate.messages import outputs
 from gate.messages.content import Kind
+from gate.messages.ids import DecisionId
 from gate.messages.jsontext import read_trusted
 from gate.messages.record import Record
 from gate.transport.errors import ClientError
@@ -126,7 +127,7 @@ class Decision(outputs.Decision):
     def idempotency_key(self) -> str:
         """The action's key, else one for the proposal: the same on a redelivery and in a readback."""
         key = (self.action or {}).get("idempotency_key")
-        return self.decision_id.rpartition("-")[0] if key is None else str(key)
+        return DecisionId.split(self.decision_id).stem if key is None else str(key)
 
     def __bool__(self) -> bool:
         raise TypeError("a declined decision would be true as well: test decision.is_released")

@@ -10,6 +10,7 @@ import msgspec
 
 from gate.controller.lifecycle import Phase
 from gate.learning.trace import Labels, Prediction, Trace
+from gate.messages.ids import DecisionId
 from gate.monitors.base import Finding
 from gate.policy.routes import Doubt
 from gate.state import key_of
@@ -159,7 +160,7 @@ class Case(msgspec.Struct, array_like=True):
     @property
     def decision_id(self) -> str:
         """Of the latest decision. It starts with `ref`, so a result finds its case without an index."""
-        return f"{self.ref}-{self.draft_digest[-8:]}-{self.step}"
+        return str(DecisionId.of(self.ref, self.draft_digest, self.step))
 
     @property
     def in_context(self) -> bytes:

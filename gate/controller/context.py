@@ -15,6 +15,7 @@ from gate.controller.packing import CASE
 from gate.controller.pricing import Prices
 from gate.controller.workload import Workload
 from gate.learning.learner import Learner
+from gate.messages.ids import DecisionId
 from gate.messages.inputs import Proposal
 from gate.messages.jsontext import canonical, digest_of, read_trusted
 from gate.messages.outputs import FORMAT
@@ -102,7 +103,7 @@ class Context:
         return CASE.get(self.state, agent, ref)
 
     def case_of_decision(self, agent: str, decision_id: str) -> Case | None:
-        return self.case(agent, decision_id.partition("-")[0])
+        return self.case(agent, DecisionId.split(decision_id).ref)
 
     def save(self, case: Case) -> None:
         if case.subject and case.is_filed != bool(case.proposal):

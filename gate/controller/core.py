@@ -23,6 +23,7 @@ from gate.messages.decode import Inbound, Refused
 from gate.messages.ids import ref_of
 from gate.messages.inputs import MODELS, Control, MonitorReply, Proposal, Result, Review
 from gate.messages.record import Record
+from gate.messages.refusals import RefusalCode
 from gate.policy.load import Edition
 from gate.policy.model import Policy
 from gate.state import Change, State, Store, Timer, parts_of
@@ -72,7 +73,7 @@ class Core:
             take_in(ctx, inbound, is_trusted=is_trusted)
         except Refused as refusal:
             if not inbound.is_broadcast or ctx.owns(""):
-                ctx.out.dead_letter(inbound, str(refusal), ctx.now)
+                ctx.out.dead_letter(inbound, refusal, ctx.now)
         return ctx.out.take_records()
 
     def read_ahead(self, coming: list[tuple[Inbound, float]]) -> None:
@@ -107,7 +108,7 @@ class Core:
         ctx = self._ctx
         self._fire_timers(max(now, self._clock.now), None)
         self._begin(now, inbound.topic)
-        ctx.out.dead_letter(inbound, error, ctx.now, with_value=False)
+        ctx.out.dead_letter(inbound, Refused(error, RefusalCode.UNPROCESSABLE), ctx.now, with_value=False)
         case = self._case_answered_by(inbound)
         if case is not None and case.phase in OPEN:
             self._abandon(case)

@@ -6,7 +6,7 @@ from typing import Any
 
 from gate.controller.case import Case
 from gate.messages import limits
-from gate.messages.decode import Inbound
+from gate.messages.decode import Inbound, Refused
 from gate.messages.inputs import MODELS
 from gate.messages.jsontext import encode
 from gate.messages.outputs import FORMAT
@@ -41,9 +41,11 @@ class Outbox:
         self.emit("alerts", alert["agent"], {"model": None, "family": None, **alert, "time": now})
         self.counts["alert", alert["agent"], alert["event"], alert["cause"]] += 1
 
-    def dead_letter(self, inbound: Inbound, error: str, now: float, *, with_value: bool = True) -> None:
+    def dead_letter(self, inbound: Inbound, refusal: Refused, now: float, *, with_value: bool = True) -> None:
         letter: dict[str, Any] = {
-            "error": _printable(error[:_ERROR_CHARACTERS]),
+            "error": _printable(str(refusal)[:_ERROR_CHARACTERS]),
+            "code": refusal.code.value,
+            **refusal.details,
             "topic": _printable(inbound.topic[: limits.NAME_CHARACTERS]),
             "time": now,
         }

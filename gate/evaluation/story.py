@@ -7,6 +7,7 @@ from gate.controller.pricing import WANTS
 from gate.evaluation.losses import differences
 from gate.evaluation.receipts import Outcome
 from gate.evaluation.wording import duration, moment
+from gate.messages.ids import DecisionId
 from gate.messages.inputs import superseded
 from gate.messages.jsontext import encode
 from gate.messages.receipts import Claim, DecisionReceipt, EffectReceipt, Finding, ReviewReceipt
@@ -112,7 +113,7 @@ def is_revised(chapters: list[Chapter]) -> bool:
     if last is None:
         return False
     digest = (last.wording and last.wording.edited_from) or last.digest
-    return f"-{digest[-8:]}-" not in last.decision_id
+    return not DecisionId.split(last.decision_id).is_of(digest)
 
 
 def _verdict_on_release(outcomes: list[Outcome], is_revision: bool) -> str:

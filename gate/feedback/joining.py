@@ -15,6 +15,7 @@ from gate.evaluation.sampling import draft_sample
 from gate.evaluation.selection import Selection
 from gate.learning.features import CONFIDENCE
 from gate.messages.decode import decode
+from gate.messages.ids import DecisionId
 from gate.messages.inputs import Proposal
 from gate.messages.jsontext import canonical, digest_of
 from gate.messages.receipts import DecisionReceipt
@@ -133,7 +134,7 @@ class Join:
                     )
 
     def _note(self, decision: DecisionReceipt) -> None:
-        stem, name = decision.decision_id.rpartition("-")[0], str(decision.proposal_id)
+        stem, name = DecisionId.split(decision.decision_id).stem, str(decision.proposal_id)
         if decision.step == 1 and (row := self._ledger.row_of(decision.agent, name)) is not None:
             self._write("INSERT OR IGNORE INTO firsts VALUES (?, ?, ?, ?)", row, decision.agent, name, stem)
         stated = [it.signals[CONFIDENCE] for it in decision.claims if CONFIDENCE in it.signals]

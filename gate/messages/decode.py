@@ -13,6 +13,7 @@ from gate.messages.inputs import MODELS, Cancellation, Control, Message
 from gate.messages.jsontext import canonical, encode, read_json
 from gate.messages.problems import problems_of, suggest
 from gate.messages.record import Headers
+from gate.messages.refusals import RefusalCode
 
 _TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 _REGISTRY_PREFIX_BYTES = 5  # a zero byte and a schema id
@@ -21,6 +22,12 @@ _OPAQUE = frozenset({"metadata", "arguments", "policy", "fact"})
 
 class Refused(Exception):
     """The sender's mistake, not ours: the message becomes a dead letter with this text."""
+
+    def __init__(
+        self, error: str | None, code: RefusalCode = RefusalCode.NOT_APPLICABLE, **details: int
+    ) -> None:
+        super().__init__(error)
+        self.code, self.details = code, details
 
 
 @dataclass(slots=True)

@@ -154,6 +154,10 @@ class DeadLetter(Output):
     error: str
     topic: str
     time: float
+    code: str | None = None
+    """The kind of cause, for programs. Letters that were stored before there were codes have none."""
+    revision: int | None = None
+    """With the code `stale_revision`: the revision in force."""
     id: str | int | None = None
     agent: str | int | None = None
     partition: int | None = None

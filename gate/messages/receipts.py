@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from gate.messages.ids import DecisionId
+
 Route = Literal["answer", "retrieve", "verify", "human", "declined"]
 ROUTES: tuple[Route, ...] = get_args(Route)
 ENDINGS: tuple[Route, ...] = ("answer", "declined")
@@ -160,7 +162,7 @@ class DecisionReceipt(AboutProposal, tag="decision", kw_only=True):
     @property
     def step(self) -> int:
         """1 for a proposal's first decision."""
-        return int(self.decision_id.rpartition("-")[2])
+        return DecisionId.split(self.decision_id).step
 
     @property
     def is_weighed(self) -> bool:

@@ -15,6 +15,7 @@ from gate.evaluation.labels import Label, Settled, judges_score, label_of, settl
 from gate.evaluation.receipts import Entry, Outcome
 from gate.evaluation.selection import NO_ACTION, UNNAMED
 from gate.learning.figures import CaseSummary, Ending, Exposure
+from gate.messages.ids import DecisionId
 from gate.messages.receipts import ENDINGS, REPAIR_ROUTES, DecisionReceipt, ReviewReceipt
 
 Dimension = Literal["agent", "action", "family", "model", "day", "route"]
@@ -91,7 +92,7 @@ def posting_of(entry: Entry) -> Posting | None:
     if isinstance(entry, DecisionReceipt):
         return _opened(entry) if entry.step == 1 else _decided(entry)
     if isinstance(entry, ReviewReceipt):
-        return Reviewed(entry.time, str(entry.id), int(entry.decision_id.rpartition("-")[2]), entry.verdict)
+        return Reviewed(entry.time, str(entry.id), DecisionId.split(entry.decision_id).step, entry.verdict)
     if not isinstance(entry, Outcome) or entry.proposal_id is None:
         return None
     time = inf if entry.time is None else entry.time

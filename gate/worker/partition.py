@@ -23,7 +23,8 @@ from gate.kafka.manifest import CHANGELOG, CONSUMED, output_partition, partition
 from gate.kafka.reader import LogReader
 from gate.kafka.settings import WorkerSettings
 from gate.kafka.topics import Layout, group_offsets, read_layout
-from gate.messages.decode import Inbound
+from gate.messages.decode import Inbound, Refused
+from gate.messages.refusals import RefusalCode
 from gate.monitors.base import Plugins
 from gate.policy.load import Edition
 from gate.state import Change, Store, parts_of
@@ -304,7 +305,9 @@ class Partition:
         """The entry is kept, so that a release that mends the fault can still fire it."""
         entry, out = "/".join(parts_of(timer.key)), Outbox()
         error = f"the timer of {entry} fails, and is tried again in an hour: {self._suspects.error}"
-        out.dead_letter(Inbound(CHANGELOG, None, (), fields={"id": entry}), error, now)
+        out.dead_letter(
+            Inbound(CHANGELOG, None, (), fields={"id": entry}), Refused(error, RefusalCode.UNPROCESSABLE), now
+        )
         change = Change(timer.key, self._local.store.read(timer.key), now + _POSTPONE_SECONDS)
         return Work([timer.step], self._placed(out, layout)), [change]
 

@@ -12,6 +12,7 @@ from gate.controller.handlers.history import calibrate
 from gate.messages.decode import Refused
 from gate.messages.inputs import Control
 from gate.messages.problems import suggest
+from gate.messages.refusals import RefusalCode
 from gate.policy.load import Edition, PolicyError, policy_from, stored_fields
 from gate.state import Kind, State
 
@@ -135,7 +136,8 @@ def earlier_policy(ctx: Context, control: Control) -> dict[str, Any]:
         kept = ", ".join(map(str, earlier_revisions(ctx.state))) or "none"
         raise Refused(
             f"rollback_to: the gate has revision {ctx.policy.revision} in force, and no earlier revision "
-            f"{control.rollback_to}; it keeps {kept}"
+            f"{control.rollback_to}; it keeps {kept}",
+            RefusalCode.UNKNOWN_REVISION,
         )
     revision = ctx.policy.revision + 1 if control.revision is None else control.revision
     return {**stored_fields(stored.source), "revision": revision}
@@ -147,7 +149,9 @@ def _set_policy(ctx: Context, fields: Any) -> None:
         if edition.policy.revision <= ctx.policy.revision and edition.digest != ctx.edition.digest:
             raise Refused(
                 f"policy: revision {edition.policy.revision} is not above revision {ctx.policy.revision}, "
-                "which is in force; to roll back, send the old policy under a new revision"
+                "which is in force; to roll back, send the old policy under a new revision",
+                RefusalCode.STALE_REVISION,
+                revision=ctx.policy.revision,
             )
         ctx.adopt(edition)
     except PolicyError as error:

@@ -15,6 +15,7 @@ from gate.controller.handlers.slow_monitors import on_reply
 from gate.messages.decode import Inbound, Refused
 from gate.messages.inputs import Cancellation, Control, MonitorReply, Outcome, Proposal, Result, Review
 from gate.messages.jsontext import digest_of
+from gate.messages.refusals import RefusalCode
 from gate.state import Kind
 
 
@@ -28,7 +29,7 @@ _SEEN = Kind("seen", _Seen)
 def take_in(ctx: Context, inbound: Inbound, *, is_trusted: bool) -> None:
     message, sent = inbound.message, inbound.fields
     if message is None or sent is None:
-        raise Refused(inbound.error)
+        raise Refused(inbound.error, RefusalCode.MALFORMED)
     is_signed = not is_trusted and ctx.signatures.check(inbound, ctx.now)
     if isinstance(message, MonitorReply):
         on_reply(ctx, message)
@@ -65,6 +66,8 @@ def _is_new(ctx: Context, inbound: Inbound, digest: str, earlier: str | None) ->
     if earlier is None:
         return True
     if earlier != digest:
-        raise Refused("id: was used before for other content; send new content under a new id")
+        raise Refused(
+            "id: was used before for other content; send new content under a new id", RefusalCode.ID_REUSED
+        )
     ctx.out.counts["duplicate", inbound.topic] += 1
     return False

@@ -56,13 +56,13 @@ def join_early(ctx: Context, case: Case) -> None:
         try:
             _join(ctx, case, inbound.message)
         except Refused as error:
-            ctx.out.dead_letter(inbound, str(error), ctx.now)
+            ctx.out.dead_letter(inbound, error, ctx.now)
 
 
 def on_timeout(ctx: Context, key: str) -> None:
     for held in _take(ctx, key):
         error = "its proposal was not scored within the retention"
-        ctx.out.dead_letter(decode("outcomes", held), error, ctx.now)
+        ctx.out.dead_letter(decode("outcomes", held), Refused(error), ctx.now)
 
 
 def labels_of(judgement: Judgement, trace: Trace) -> Labels:
