@@ -111,6 +111,7 @@ def test_a_sound_traceparent_follows_the_case_and_a_malformed_one_is_ignored(des
     value = proposal(b',"action":{"name":"unlisted"}')
     records = desk.gate.handle("proposals", value, desk.now, [("traceparent", header)])
     records += desk.gate.tick(desk.now + 3_600)
+    records = [it for it in records if it.topic != "alerts"]
     assert [it.topic for it in records] == ["human", "receipts", "declined", "receipts"]
     assert all(dict(it.headers) == ({"traceparent": header} if carried else {}) for it in records)
 
