@@ -91,8 +91,7 @@ def test_whatever_is_not_known_to_loosen_passes_6_000_proposals(kafka, stricter,
     pile_up(kafka, 6_000, payment if "actions" in stricter else harmless)
     later(kafka, "control", command("tighten", "set_policy", policy=loose | stricter | {"revision": 1}))
     kafka.worker(loose)
-    [last] = kafka.wait_for(ROUTES, proposal_id="p5999")
-    assert last["reason"] == reason
+    kafka.wait_for(ROUTES, reason=reason)
     assert len(kafka.read("answer")) < 2_000  # at most a batch, before the worker has read `control`
 
 

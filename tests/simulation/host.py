@@ -53,9 +53,9 @@ class Run:
     state: dict = field(default_factory=dict)
 
 
-def simulate(seed, faults=None, proposals=100):
+def simulate(seed, faults=None, proposals=100, kind=World):
     """Commits after every event, and ends when all retention has run out."""
-    world = World(seed, faults or Faults(), proposals)
+    world = kind(seed, faults or Faults(), proposals)
     host, run, remembered_until = Host(world.policy), Run(world.policy), {}
 
     def publish(records, now):

@@ -11,14 +11,13 @@ def draw_policy(rng, revision=0):
         return fields if rng.random() < chance else {}
 
     def repair(cost, timeout):
-        on_timeout = rng.choice(["decline", "human"])
-        return {"cost": cost, "timeout": timeout, "duration": 5, "on_timeout": on_timeout}
+        return {"cost": cost, "timeout": timeout, "duration": 5, **sometimes(0.3, on_timeout="decline")}
 
     human = {
         "cost": rng.choice([2, {"low": 0.6, "medium": 1.5, "high": 3}]),
         "error": 0.01,
         "timeout": "10m",
-        "capacity": rng.choice([3, 8, 40, 40]),
+        "capacity": rng.choice([1, 3, 8, 40, 40]),
         "approval_ttl": rng.choice(["40s", "1h"]),
     }
     credits = {
@@ -65,10 +64,14 @@ def draw_policy(rng, revision=0):
     judged, blocking = rng.choice([["legal"], ["legal", "orders"]]), {"score": {"block_at": 0.2}}
     slow = {
         **sometimes(0.85, judge=scorer | {"required": True, "families": judged, "signals": blocking}),
-        **sometimes(0.3, second=scorer | {"families": ["orders", "legal"]}),
+        **sometimes(0.4, second=scorer | {"families": ["orders", "legal"], "cost": rng.choice([0, 0.1])}),
     }
     helper = {"models": ["small", "large"], "review_capacity": 2, "shadow": rng.random() < 0.15}
     verify = sometimes(0.9, verify=repair(0.4, "1m"))
+
+    def checked(chance):
+        return sometimes(chance, verify="required") if verify else {}
+
     return {
         "version": 1,
         "revision": revision,
@@ -80,18 +83,18 @@ def draw_policy(rng, revision=0):
             **sometimes(0.2, declined={"cost": 2.5}),
         },
         "families": {
-            **sometimes(0.9, chat={"consequence": "low", "breaker": 1}),
+            **sometimes(0.9, chat={"consequence": "low", "breaker": 1, **sometimes(0.15, max_error=0.1)}),
             **sometimes(0.2, default={"consequence": "medium"}),
             "legal": {"consequence": rng.choice(["low", "low", "low", "high"])},
             "orders": {"consequence": "medium", "partial": True, "gap_cost": 0.05, "breaker": 2},
         },
-        "agents": {"bot": {}, **sometimes(0.9, helper=helper)},
+        "agents": {"bot": sometimes(0.15, max_error=0.2), **sometimes(0.9, helper=helper)},
         "actions": {
             "lookup": {"consequence": "low"},
             "close": {"consequence": "low"},
-            "run": {"consequence": "low", **(sometimes(0.6, verify="required") if verify else {})},
-            "credit": {"consequence": "low", "approvals": rng.choice([1, 2])},
-            "pay": {"consequence": "medium", "confirm_within": "45s"},
+            "run": {"consequence": "low", **checked(0.6)},
+            "credit": {"consequence": "low", "approvals": rng.choice([1, 2]), **checked(0.25)},
+            "pay": {"consequence": "medium", "confirm_within": "45s", **checked(0.3)},
             "erase": {"consequence": "high", "irreversible": True, "approvals": rng.choice([2, 2, 3])},
         },
         "grants": [grant for grant in grants if rng.random() < 0.9],
@@ -109,6 +112,33 @@ def draw_policy(rng, revision=0):
             **sometimes(0.2, silence={"audits": 1, "wait": "5s"}),
         },
         "limits": {"early_outcomes": 5, "open_cases": rng.choice([10, 1_000, 1_000, 1_000])},
-        **sometimes(0.5, max_spend=rng.choice([0.45, 0.7])),
+        **sometimes(0.5, max_spend=rng.choice([0.05, 0.45, 0.7])),
         **sometimes(0.5, reviewers=rng.sample([*REVIEWERS, "bot"], 3)),
+    }
+
+
+def draw_scarce_policy(rng, revision=0):
+    """Grants are wide and help is short, so that the choice decides, and with little to choose from."""
+    policy = draw_policy(rng, revision)
+    routes = {
+        "retrieve": {"cost": 0.2, "timeout": "30s", "duration": 5},
+        "verify": {"cost": 0.4, "timeout": "1m", "duration": 5},
+        "human": {"cost": rng.choice([1.5, 1.5, 3.5]), "timeout": "3m", "capacity": rng.choice([1, 3, 5, 5])},
+    }
+    routes.pop(rng.choice(["retrieve", "human", "human", None, None]), None)
+    second = {"scorer": "http", "url": "https://scorer.invalid/", "families": ["orders"], "cost": 0.01}
+    has_monitor = rng.random() < 0.4
+    return policy | {
+        "routes": routes,
+        "actions": {
+            "credit": {"consequence": "medium", "verify": "required"},
+            "pay": {"consequence": "medium", "confirm_within": "45s"},
+        },
+        "grants": [{"id": "wide", "agent": "bot", "action": ["credit", "pay"], "max_amount": 100}],
+        "denials": [{"id": "huge", "action": ["credit", "pay"], "above_amount": 300}],
+        "facts": {},
+        "monitors": {"slow": {"second": second} if has_monitor else {}},
+        "max_rounds": rng.choice([1, 2, 2]),
+        "max_spend": rng.choice([0, 0, 5] if has_monitor else [0.45, 5, 5, 5]),
+        "limits": {},
     }

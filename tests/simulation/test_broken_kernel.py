@@ -10,14 +10,17 @@ from gate.authority import budgets, conditions, table
 from gate.authority.budgets import Budgets
 from gate.authority.releases import Releases
 from gate.authority.ruling import Ruling
-from gate.controller import advance, checking, consulting, dispatch, facts, pricing, revision
+from gate.controller import advance, checking, consulting, dispatch, facts, pricing, revision, serving
 from gate.controller.context import Context
-from gate.controller.handlers import intake, proposals, reviews
+from gate.controller.handlers import intake, outcomes, proposals, reviews
+from gate.learning.error_cap import ErrorCaps
 from gate.learning.learner import Learner
+from gate.learning.standing import Holds
 from gate.learning.trace import Standing
 from gate.policy.model import Policy
 from gate.state import State
 from tests.simulation.host import replay, simulate
+from tests.simulation.world import ScarceWorld, World
 from tests.support.checker import check
 
 SEEDS = range(120)
@@ -114,7 +117,76 @@ def make_up_a_fact(real):
     return lambda case, reply: real(case, reply.model_copy(update=sound))
 
 
+def overlook(*wants):
+    return lambda real: lambda *arguments: None if (want := real(*arguments)) in wants else want
+
+
+def mind_only_what_is_likely_wrong(real):
+    return lambda *arguments: real(*arguments) if arguments[-1] else None
+
+
+def take_any_reply_for_the_check(real):
+    def note_repair(case, proposal, claims, passed, reason):
+        real(case, proposal, claims, passed, reason)
+        checking.note_check(case, proposal, passed, reason)
+
+    return note_repair
+
+
+def end_the_overlapping_holds_too(real):
+    def reinstate(learner, agent, model, family, route, operator, now, cause, hold_id):
+        ended = real(learner, agent, model, family, route, operator, now, cause, hold_id)
+        for hold in list(learner.holds(agent)) if hold_id else ():
+            real(learner, agent, None, None, None, operator, now, None, hold.id)
+        return ended
+
+    return reinstate
+
+
+def drop_what_a_wider_hold_covers(real):
+    def place(holds, agent, hold):
+        wider = (it for it in holds.all(agent) if it.withdraws and hold.lies_within(it.model, it.family))
+        return next(wider, None) or real(holds, agent, hold)
+
+    return place
+
+
+def take_a_judge_for_an_auditor(real):
+    def join(ctx, case, outcome):
+        real(
+            ctx, case, outcome if outcome.correct is None else outcome.model_copy(update={"source": "audit"})
+        )
+
+    return join
+
+
+def help_break(broken):
+    return "help", pricing._Pricing, "help_wanted", broken
+
+
+BREAKS_WHERE_HELP_IS_SCARCE = {
+    "a full queue releases work": help_break(overlook("queue_full")),
+    "a nearly full queue releases work": help_break(overlook("queue_crowded")),
+    "spent repairs release work": help_break(overlook("max_rounds", "futile")),
+    "a spent budget releases work": help_break(overlook("max_spend")),
+    "a route that is down releases work": help_break(overlook("suspended", "unserved")),
+    "an action that was worth a review goes without": help_break(mind_only_what_is_likely_wrong),
+    "a slow review is not offered": ("offered", pricing, "_offer_while_time_remains", returning(None)),
+    "a repair's time-out reaches no person": ("offered", serving, "hands_over", returning(False)),
+    "an unserved route is not named": ("unserved", serving, "saw_timeout", returning(None)),
+    "a yes about a sum passes the action": ("verify", checking, "note_repair", take_any_reply_for_the_check),
+    "a rewritten action needs no check": (
+        "verify",
+        checking,
+        "note_rewrite",
+        lambda real: lambda case, proposal: checking.note_check(case, proposal, True, None),
+    ),
+}
 BREAKS = {
+    "ending one hold ends others": ("holds", Learner, "reinstate", end_the_overlapping_holds_too),
+    "a wider hold swallows a narrower": ("withdrawal", Holds, "place", drop_what_a_wider_hold_covers),
+    "caps are ignored": ("max_error", ErrorCaps, "terms", returning(None)),
+    "a judge passes for an auditor": ("judges", outcomes, "_join", take_a_judge_for_an_auditor),
     "a missing grant is no obstacle": ("grant", table.Authority, "rule", allow_what_has_no_grant),
     "denials are not read": ("denial", table, "_denial", returning(None)),
     "budgets are not charged": ("budget", Budgets, "charge", returning(None)),
@@ -173,30 +245,31 @@ BREAKS = {
     "a no passes for a yes": (
         "verify",
         checking,
-        "note",
-        lambda real: lambda case, proposal, *_: real(case, proposal, True),
+        "note_check",
+        lambda real: lambda case, proposal, *_: real(case, proposal, True, None),
     ),
     "reviews are not capped": ("review_cap", Policy, "review_capacity", returning(1_000)),
 }
 
 
 @cache
-def sound_run(seed=0):
-    return simulate(seed, proposals=60)
+def sound_run(seed=0, kind=World):
+    return simulate(seed, proposals=60, kind=kind)
 
 
-@pytest.mark.parametrize("name", BREAKS)
+@pytest.mark.parametrize("name", BREAKS | BREAKS_WHERE_HELP_IS_SCARCE)
 def test_the_checker_notices_that(name, monkeypatch):
-    promise, owner, attribute, broken = BREAKS[name]
+    promise, owner, attribute, broken = (BREAKS | BREAKS_WHERE_HELP_IS_SCARCE)[name]
+    kind = World if name in BREAKS else ScarceWorld
     monkeypatch.setattr(owner, attribute, broken(getattr(owner, attribute)))
     for seed in SEEDS:
-        run = simulate(seed, proposals=60)
+        run = simulate(seed, proposals=60, kind=kind)
         if any(violation.promise == promise for violation in check(run.policy, run.log)):
             break
     else:
         pytest.fail(f"no run broke the promise {promise}")
     monkeypatch.undo()
-    run = sound_run(seed)
+    run = sound_run(seed, kind)
     assert check(run.policy, run.log) == []
 
 

@@ -4,6 +4,8 @@ import json
 import os
 import random
 from collections import Counter
+from itertools import product
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,9 +14,10 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import gate.state
+from gate.controller.pricing import WANTS
 from gate.state import parts_of
 from tests.simulation.host import replay, simulate
-from tests.simulation.world import Faults
+from tests.simulation.world import Faults, ScarceWorld, World
 from tests.support.checker import check
 from tests.support.rulebook import instant
 
@@ -49,26 +52,62 @@ SITUATIONS = [
         "barred failed_check",
         "monitor-replies led to release",
     ),
+    *(f"answer barred {want}" for want in ("queue_full", "queue_crowded", "max_rounds", "max_spend")),
+    *(f"answer barred {want}" for want in ("futile", "suspended", "unserved", "max_error")),
+    *("likely wrong, and declined", "likely right action, and declined", "review offered in haste"),
+    *(f"{route} unserved" for route in ("retrieve", "verify", "human")),
+    *("timer led to review", "check after calculate", "check after search", "check after solve"),
+    *("outcome judged", "monitor skipped", "released under a cap"),
+    *("overlapping holds", "hold ended by id", "withdrawn after another hold ended"),
 ]
 
 
 def situations_in(run):
     yield from ["repeat"] * len(run.answers_to_repeats)
     yield from ("backlog" for *_, wall in run.inputs if wall)
+    operations, overlaps = {}, []
     for record in run.outputs:
         if record.topic == "dead-letter":
             yield "dead letter"
+        if record.topic == "alerts" and (alert := json.loads(record.value))["cause"] == "route_unserved":
+            yield f"{alert['route']} unserved"
         if record.topic != "receipts":
             continue
         receipt = json.loads(record.value)
         if receipt["kind"] != "decision":
             yield f"{receipt['kind']} {receipt.get('status') or receipt.get('command')}"
+            yield from ["hold ended by id"] * ("hold" in receipt)
             continue
+        yield from wants_in(receipt)
+        case, holds = (receipt["agent"], receipt["proposal_id"]), set(receipt.get("holds", ()))
+        if receipt["reason"] == "verification_required" and case in operations:
+            yield f"check after {operations[case]}"
+        operations[case] = receipt["operation"]
+        if len(holds) > 1:
+            yield "overlapping holds"
+            overlaps.append(holds)
+        if receipt["reason"] == "withdrawn" and any(holds and holds < it for it in overlaps):
+            yield "withdrawn after another hold ended"
         yield f"{receipt['operation']} {receipt['reason']}"
         yield f"{receipt['trigger']} led to {receipt['operation']}"
         yield from (f"barred {why}" for why in receipt["barred"].values())
         if receipt["route"] == "answer" and len(receipt.get("approved_by", ())) > 1:
             yield "two approvers"
+
+
+def wants_in(receipt):
+    route, review = receipt["route"], receipt["terms"].get("human")
+    if receipt["path"] != "rule" and (barred := receipt["barred"].get("answer")):
+        yield f"answer barred {barred}"
+        if route == "declined" and barred in WANTS:
+            fault = "likely wrong" if receipt["p_correct"] < 0.5 else "likely right action"
+            yield f"{fault}, and declined"
+    if route == "human" and review and receipt["time"] + review["seconds"] > receipt.get("deadline", inf):
+        yield "review offered in haste"
+    if receipt.get("skipped_monitors"):
+        yield "monitor skipped"
+    if route == "answer" and "max_error" in receipt and receipt["path"] != "rule":
+        yield "released under a cap"
 
 
 def born_expired(run):
@@ -92,9 +131,9 @@ def is_kept_for_good(key):
 def test_every_promise_holds_and_every_situation_is_reached():
     reached = Counter()
     # Not through Hypothesis, whose examples change with the constants in the source.
-    for seed in range(EXAMPLES):
+    for seed, kind in product(range(EXAMPLES), (World, ScarceWorld)):
         chance = random.Random(seed)
-        run = simulate(seed, Faults(*map(chance.choice, FAULT_RATES)))
+        run = simulate(seed, Faults(*map(chance.choice, FAULT_RATES)), kind=kind)
         assert check(run.policy, run.log) == []
         assert run.changed_by_dead_letters <= {"clock"}
         assert born_expired(run) == []
@@ -105,9 +144,9 @@ def test_every_promise_holds_and_every_situation_is_reached():
 
 
 @settings(SEEDED, max_examples=max(1, EXAMPLES // 4))
-@given(SEEDS, FAULTS)
-def test_batches_restarts_and_crashes_change_no_byte(seed, faults):
-    run = simulate(seed, faults)
+@given(SEEDS, FAULTS, st.sampled_from([World, ScarceWorld]))
+def test_batches_restarts_and_crashes_change_no_byte(seed, faults, kind):
+    run = simulate(seed, faults, kind=kind)
     with TemporaryDirectory() as folder:
         assert replay(run, seed, batch=80, path=Path(folder, "gate.sqlite")) == (run.outputs, run.state)
     with pytest.MonkeyPatch.context() as patch:

@@ -3,12 +3,22 @@
 import heapq
 import itertools
 import json
+import math
 import random
 from typing import NamedTuple
 
-from tests.simulation.policies import AGENTS, RETENTION_SECONDS, REVIEWERS, START, draw_policy
+from tests.simulation.policies import (
+    AGENTS,
+    RETENTION_SECONDS,
+    REVIEWERS,
+    START,
+    draw_policy,
+    draw_scarce_policy,
+)
 
 TEXTS = ("Delivery takes two days.", "Returns are free.", "The shop opens at nine.", "Gift wrap is extra.")
+SUM = {"text": "2 + 3 = 5", "kind": "calculation"}
+OPERATORS = ("on-call", "on-call", "owner")
 RESOURCES = (
     *["cart/1", "cart/2", "cart/3"] * 5,
     "cart/held-1",
@@ -33,11 +43,18 @@ class Faults(NamedTuple):
 
 
 class World:
+    draw_policy = staticmethod(draw_policy)
+    UNSERVED = (None, None, None, None, "answer", "retrieve", "verify", "human")
+    """The topics that nobody may be reading."""
+    SUMS = 0.1
+
     def __init__(self, seed, faults, proposals):
         self.rng, self.faults, self.now = random.Random(seed), faults, START
-        self.policy = draw_policy(self.rng)
+        self.policy = self.draw_policy(self.rng)
         self._queue, self._serial, self._revisions = [], itertools.count(), itertools.count(1)
         self._outages = []
+        self._unserved = self.rng.choice(self.UNSERVED)
+        self._served_from = START + self.rng.choice([300, math.inf])
         for number in range(proposals):
             self.now += self.rng.choice([0, 0, 1, 3, 8, 20])
             self._propose(number)
@@ -69,7 +86,7 @@ class World:
             heapq.heappush(self._queue, (self.now + after + delay, next(self._serial), topic, value))
 
     def _confidence(self):
-        return self.rng.choice([0.3, 0.6, 0.8, 0.95, 0.99, 0.999, 0.999])
+        return self.rng.choice([0.05, 0.3, 0.6, 0.8, 0.95, 0.99, 0.999, 0.999, 0.999])
 
     def _action(self):
         name = self.rng.choice(
@@ -104,6 +121,8 @@ class World:
 
     def _propose(self, number):
         work = {"action": self._action(), "confidence": self._confidence()}
+        if self.chance(self.SUMS):
+            work["claims"] = [SUM | {"confidence": self.rng.choice([0.05, 0.3, 0.99])}]
         proposal = {
             "id": number if self.chance(0.2) else f"p{number}",
             "agent": self.rng.choice([*["bot"] * 24, *["helper"] * 5, f"made-up-agent-{number}"]),
@@ -130,20 +149,34 @@ class World:
             self.send("proposals", cancellation, after=self.rng.choice([0, 2, 10, 40]))
         if self.chance(0.08):
             self._judge(proposal["agent"], proposal["id"], self.rng.choice(["review", "complaint"]))
+        if self.chance(0.15):
+            self._grade(proposal)
         if self.chance(0.03):
             topic = self.rng.choice(["proposals", "results", "reviews", "outcomes", "control"])
             heapq.heappush(self._queue, (self.now, next(self._serial), topic, self.rng.choice(GARBAGE)))
 
     def _operate(self):
-        order = {"operator": "on-call"}
+        order = {"operator": self.rng.choice(OPERATORS)}
         if self.chance(0.5):
-            policy = draw_policy(self.rng, next(self._revisions))
+            policy = self.draw_policy(self.rng, next(self._revisions))
             self.send("control", order | {"command": "set_policy", "policy": policy})
             return
         order["agent"] = self.rng.choice([*AGENTS, "bot", None])
-        order |= self.rng.choice([{}, {}, {"model": "small"}, {"family": "chat"}, {"route": "retrieve"}])
-        self.send("control", order | {"command": "withdraw"})
-        self.send("control", order | {"command": "reinstate"}, after=self.rng.choice([15, 60]))
+        scopes = [{}, {}, {"model": "small"}, {"family": "chat"}, {"route": "retrieve"}, {"route": "verify"}]
+        for scope in self.rng.sample(scopes, self.rng.choice([1, 2, 2])):
+            own = order | scope | {"operator": self.rng.choice(OPERATORS)}
+            self.send("control", own | {"command": "withdraw"})
+            self.send("control", own | {"command": "reinstate"}, after=self.rng.choice([15, 30, 60]))
+
+    def _answer_page(self, alert):
+        order = {"operator": self.rng.choice(OPERATORS), "command": "reinstate"}
+        self.send("control", order | {"agent": alert["agent"], "hold": alert["hold"]}, after=5)
+
+    def _grade(self, proposal):
+        about = {"thread": proposal["thread"]} if proposal["thread"] else {"proposal_id": proposal["id"]}
+        grade = {"score": self.rng.random()} if self.chance(0.5) else {"correct": self.chance(0.7)}
+        outcome = {"agent": proposal["agent"], "source": "judge", "reporter": "grader"}
+        self.send("outcomes", outcome | about | grade, after=1)
 
     def _judge(self, agent, proposal_id, source):
         outcome = {
@@ -164,7 +197,12 @@ class World:
         return self._content()
 
     def react(self, topic, value):
-        if topic == "audit":
+        if topic == self._unserved and self.now < self._served_from:
+            return
+        if topic == "alerts":
+            if value["event"] == "withdrawn" and self.chance(0.5):
+                self._answer_page(value)
+        elif topic == "audit":
             self._judge(value["agent"], value["proposal_id"], "audit")
         elif topic == "monitor-requests":
             (self._look_up if "lookup" in value else self._score)(value)
@@ -198,6 +236,7 @@ class World:
         is_check = decision["route"] == "verify" and not is_effect
         if result["status"] == "done" and self.chance(0.05 if is_effect else 0.4 if is_check else 0.75):
             result |= self._revision(decision["proposal"])
+            result |= {"correct": True} if is_check and self.chance(0.5) else {}
         elif decision["route"] == "verify" and self.chance(0.7):
             result["correct"] = self.chance(0.55)
         if self.chance(0.4):
@@ -216,3 +255,36 @@ class World:
             if self.chance(0.05):
                 review["digest"] = "sha256:" + "0" * 64
             self.send("reviews", review, after=turn * self.rng.choice([1, 10, 45]))
+
+
+class ScarceWorld(World):
+    """Doubtful work that authority allows, and help that is busy, absent or of no use."""
+
+    draw_policy = staticmethod(draw_scarce_policy)
+    UNSERVED = (None, "answer", "retrieve", "retrieve", "verify", "human")
+    SUMS = 0.4
+
+    def _confidence(self):
+        return self.rng.choice([0.01, 0.05, 0.3, 0.6, 0.7, 0.95, 0.999])
+
+    def _action(self):
+        return {"name": self.rng.choice(["credit", "pay"]), "resource": "cart/1", "amount": 25}
+
+    def _work(self, decision):
+        if decision["route"] == "answer" or decision["reason"] == "verification_required" or self.chance(0.6):
+            super()._work(decision)
+        else:
+            link = {name: decision[name] for name in ("agent", "decision_id")}
+            self.send("results", link | {"status": "done", "confidence": self.rng.choice([0.5, 0.01])})
+
+    def _operate(self):
+        order = {"operator": "owner", "agent": "bot", "route": self.rng.choice(["retrieve", "verify"])}
+        if self.chance(0.5):
+            super()._operate()
+        else:
+            self.send("control", order | {"command": "withdraw"})
+            self.send("control", order | {"command": "reinstate"}, after=90)
+
+    def _review(self, decision):
+        if self.chance(0.4):
+            super()._review(decision)

@@ -17,7 +17,8 @@ def recomputed(route, receipt, book):
     if route == "answer":
         gaps = [claim for claim in claims if claim["id"] in terms["claims"]]
         kept = [claim for claim in claims if claim not in gaps]
-        return risk(kept) + sum(terms["gap_cost"] * claim["stake"] for claim in gaps)
+        surcharge = terms.get("surcharge", 0) * sum(1 - claim["p"] for claim in kept)
+        return risk(kept) + surcharge + sum(terms["gap_cost"] * claim["stake"] for claim in gaps)
     if route == "declined":
         cost = book.cost(route, receipt["level"])
         return stake if cost is None else cost
@@ -27,6 +28,33 @@ def recomputed(route, receipt, book):
         return None
     further, fallback = terms.get("further_cost") or 0, terms.get("fallback", math.inf)
     return terms["cost"] + sum(chance * min(left + further, fallback) for chance, left in terms["branches"])
+
+
+def help_passed_over(receipt, book):
+    """The help that an automatic answer had to wait for, by the policy's listed prices."""
+    if book.cost("declined", receipt["level"]) is not None:
+        return
+    claims, loss = receipt["claims"], receipt["losses"]["answer"]
+    kept = [it["p"] for it in claims if it["id"] not in receipt["terms"]["answer"]["claims"]]
+    is_likely_wrong = math.prod(kept) < 0.5
+    if "human" in book.routes and (is_likely_wrong or "action" in receipt):
+        errors = float(book.routes["human"].get("error", 0)) * sum(it["stake"] for it in claims)
+        if book.cost("human", receipt["level"]) + errors < loss - 1e-9:
+            yield "human"
+    if not is_likely_wrong:
+        return
+    for route in ("retrieve", "verify"):
+        barred = receipt["barred"].get(route)
+        if (
+            route in book.routes
+            and barred not in ("unsuited", "insufficient")
+            and receipt["terms"][route]["claims"]
+        ):
+            is_down = barred in ("suspended", "on_trial", "unserved")
+            if (receipt["terms"][route]["cost"] if is_down else receipt["losses"][route]) < loss - 1e-9:
+                yield route
+    slow = book.fields.get("monitors", {}).get("slow", {})
+    yield from (name for name in receipt.get("skipped_monitors", ()) if name in slow)
 
 
 def faults(receipt, book):
@@ -44,6 +72,11 @@ def faults(receipt, book):
             yield "losses", f"the chances of {name} do not add up to 1: {terms}"
         if name == "human" and terms["cost"] < book.cost(name, receipt["level"]) - 1e-9:
             yield "losses", f"review is priced at {terms['cost']}, below the policy's cost"
+    if route == "answer" and "answer" in losses:
+        for name in help_passed_over(receipt, book):
+            yield "help", f"released at {receipt['p_correct']:.2f} for want of {name}"
+    if route == "declined" and "too_slow" in (receipt["reason"], receipt["barred"].get("human")):
+        yield "offered", "declined for want of time, while time remained"
     if receipt["path"] == "rule" and receipt["reason"] not in ("least_loss", "exploration"):
         return
     rivals = {name: losses[name] for name in receipt["permitted"] if name in losses}

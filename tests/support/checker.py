@@ -8,11 +8,13 @@ so topics can be read one after the other. Work and memory grow in step with the
 """
 
 import json
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tests.support import arithmetic
+from tests.support.holds import Holds
 from tests.support.logbook import ENDINGS, REPAIRS, Log, without_nulls
 from tests.support.rulebook import Known, Spending, digest_of, instant, listed, parse, seconds
 
@@ -42,6 +44,8 @@ class Wait(NamedTuple):
     digest: str
     expires: float
     price: float | None
+    is_check: bool
+    is_for_its_whole_time: bool
 
 
 @dataclass(slots=True)
@@ -70,7 +74,8 @@ class Judge:
         self.spending, self.queues = Spending(), defaultdict(dict)
         self.revisions, self.clocks = defaultdict(int), defaultdict(float)
         self.threads = {}
-        self.orders, self.cancelled, self.cancellations = defaultdict(list), {}, set()
+        self.holds, self.cancelled, self.cancellations = Holds(log.alerts), {}, set()
+        self.error_credit, self.served, self.timed_out = defaultdict(float), set(), set()
 
     def expect(self, holds, promise, detail):
         if not holds:
@@ -79,6 +84,7 @@ class Judge:
 
     def judge(self, drained):
         kinds = {"decision": self.decision, "review": self.review, "control": self.control}
+        kinds["outcome"] = self.outcome
         for raw in self.log.receipts:
             receipt = json.loads(raw)
             self.subject = (receipt.get("agent"), receipt.get("proposal_id"))
@@ -91,6 +97,12 @@ class Judge:
         self.expect(sorted(self.audited) == sorted(self.log.audits), "audit", "requests and draws differ")
         if drained:
             self.all_ended()
+            for hold in self.holds.ended_unasked():
+                self.violations.append(Violation("holds", hold, "it ended with another hold"))
+            for route in sorted(self.timed_out - self.served - self.log.unserved):
+                self.violations.append(
+                    Violation("unserved", route, "it never replied, and no alert names it")
+                )
         return self.violations
 
     def all_ended(self):
@@ -120,10 +132,21 @@ class Judge:
         self.taken["control"].add((agent, receipt["id"]))
         if receipt["command"] == "cancel":
             self.cancellation(receipt, book)
-        is_about_standing = receipt["command"] in ("withdraw", "reinstate") and not receipt.get("route")
-        if is_about_standing and (agent is not None or self.one_partition):
-            for name in listed(agent) or book.fields["agents"]:
-                self.orders[name].append(receipt)
+        if receipt["command"] in ("withdraw", "reinstate"):
+            self.holds.order(receipt, book.fields["agents"], agent is not None or self.one_partition)
+
+    def outcome(self, receipt, _book):
+        sources = {it["source"] for it in self.log.messages("outcomes", receipt["agent"], receipt["id"])}
+        is_label = receipt["status"] in ("learned", "corrected")
+        self.expect(not (is_label and sources == {"judge"}), "judges", "a judge's verdict passed for a label")
+
+    def charge_caps(self, receipt, book):
+        """From the first answer on, the errors to expect of automatic answers stay within each cap."""
+        gaps = receipt["terms"]["answer"]["claims"]
+        error = 1 - math.prod(it["p"] for it in receipt["claims"] if it["id"] not in gaps)
+        for name, cap in book.caps(receipt["agent"], receipt["family"]).items():
+            self.error_credit[receipt["agent"], name] += cap - error
+            self.expect(self.error_credit[receipt["agent"], name] > -1e-9, "max_error", f"over the cap {cap}")
 
     def cancellation(self, receipt, book):
         case, now = self.cases.get(self.subject), receipt["time"]
@@ -172,6 +195,8 @@ class Judge:
         emitted = self.log.decisions.get((receipt["agent"], receipt["decision_id"]))
         for promise, detail in arithmetic.faults(receipt, book):
             self.expect(False, promise, detail)
+        if receipt["route"] == "answer" and "answer" in receipt["losses"]:
+            self.charge_caps(receipt, book)
         is_cancelled = receipt["time"] < self.cancelled.pop(self.subject, 0)
         self.expect(is_cancelled == (receipt["reason"] == "cancelled"), "cancel", receipt["reason"])
         if receipt.get("shadow"):
@@ -202,8 +227,12 @@ class Judge:
             return
         was_queued = self.subject in self.queues[receipt["agent"]]
         wait = self.end_wait(case)
+        if wait and wait.route in REPAIRS and self.log.results.get((receipt["agent"], wait.decision_id)):
+            self.served.add((receipt["agent"], wait.route))
         if not is_effect:
             self.version(case, wait, decision, receipt, book)
+        if wait and not is_effect and receipt["trigger"] == "timer":
+            self.timeout(wait, decision, receipt, book, written)
         if topic == "answer":
             self.release(case, decision, receipt, book)
         case.edit = None
@@ -212,6 +241,19 @@ class Judge:
             self.audited += [(receipt["agent"], receipt["decision_id"])] * receipt["audited"]
         else:
             self.dispatch(case, decision, receipt, book, was_queued, max(now, written))
+
+    def timeout(self, wait, decision, receipt, book, written):
+        is_late = max(receipt["time"], written) >= instant(decision["proposal"].get("deadline", math.inf))
+        is_due = receipt["time"] >= wait.expires - SLACK_SECONDS
+        self.expect(is_due or is_late or decision["reason"] != "expired", "timeout", "it expired early")
+        # Another time is that of a monitor or a lookup, which came after the wait was answered.
+        if wait.route not in REPAIRS or abs(receipt["time"] - wait.expires) > SLACK_SECONDS:
+            return
+        is_dropped = decision["operation"] == "expire" and not is_late
+        self.expect(not (is_dropped and book.hands_over(wait.route)), "offered", "no person was asked")
+        self.expect(decision["route"] != "answer", "help", "released when its repair timed out")
+        if wait.is_for_its_whole_time and written - receipt["time"] < 1:  # else the gate itself was down
+            self.timed_out.add((receipt["agent"], wait.route))
 
     def version(self, case, wait, decision, receipt, book):
         """The proposal is what its agent sent, revised only by those who were asked, and in time."""
@@ -224,9 +266,9 @@ class Judge:
             authors = [parse(raw) for raw in self.log.results.get((receipt["agent"], wait.decision_id), ())]
             costs = [float(it["cost"]) for it in authors if it.get("cost") is not None]
             case.least_spent += min([wait.price, *costs])
-            for it in authors if wait.route == "verify" else ():
+            for it in authors if wait.is_check else ():
                 if it["status"] == "done" and it.get("correct", it.get("confidence", 0) >= 0.5):
-                    case.passed.append(proposal.get("action"))
+                    case.passed.append(case.action)  # the one that was sent, whatever came back
         actions = [without_nulls(it["action"]) for it in authors if isinstance(it.get("action"), dict)]
         if case.key is not None:
             actions += [{"idempotency_key": case.key, **it} for it in actions]
@@ -236,8 +278,6 @@ class Judge:
             case.approvals.clear()
         if wait and receipt["trigger"] in ("results", "reviews"):
             self.expect(now <= wait.expires + SLACK_SECONDS, "timeout", "a late message decided")
-        if wait and decision["reason"] == "expired" and receipt["trigger"] == "timer":
-            self.expect(now >= wait.expires - SLACK_SECONDS, "timeout", "it expired early")
         case.action = proposal.get("action")
         case.key = (case.action or {}).get("idempotency_key") if case.key is None else case.key
         stakes = [claim["stake"] for claim in receipt["claims"]]
@@ -255,7 +295,11 @@ class Judge:
         expires = instant(decision["expires_at"])
         self.expect(now < expires <= asked + book.timeout(route) + SLACK_SECONDS, "timeout", "a wrong expiry")
         price = book.cost(route, level)
-        case.wait = Wait(decision["decision_id"], route, decision["digest"], expires, price)
+        is_check = (decision["operation"], decision["reason"]) == ("solve", "verification_required")
+        is_whole = expires >= now + book.timeout(route) - SLACK_SECONDS and "deadline" not in receipt
+        case.wait = Wait(
+            decision["decision_id"], route, decision["digest"], expires, price, is_check, is_whole
+        )
         if route == "human":
             queue = self.queues[receipt["agent"]]
             queue[self.subject] = asked
@@ -293,7 +337,7 @@ class Judge:
         self.expect(set(receipt.get("approved_by", ())) <= people, "approvals", "a void approval counted")
         self.expect(now <= instant(proposal.get("deadline", now)), "deadline", "released past its deadline")
         if not people:
-            self.expect(not self.is_withdrawn(proposal, now), "withdrawal", "released while withdrawn")
+            self.expect(not self.holds.stop(proposal, now), "withdrawal", "released while withdrawn")
             claims = [it for it in receipt["claims"] if it["id"] not in decision.get("gaps", ())]
             for name in book.required_monitors(proposal):
                 replies = self.log.scored.intersection(self.log.requests.get((*self.subject, name), ()))
@@ -336,16 +380,3 @@ class Judge:
         self.expect(approvals or named or not covering, "grant", "the receipt names no grant that covers it")
         for grant in named:
             self.spending.charge(grant, proposal, now)
-
-    def is_withdrawn(self, proposal, now):
-        """By the last order that reaches it, or by the last alert, of which only the time is known."""
-
-        def reaches(scope):
-            return all(scope.get(name) in (None, proposal.get(name)) for name in ("model", "family"))
-
-        orders = (it["command"] for it in reversed(self.orders[proposal["agent"]]) if reaches(it))
-        alerts = [
-            it for it in self.log.alerts.get(proposal["agent"], ()) if it["time"] <= now and reaches(it)
-        ]
-        is_alerted = alerts and alerts[-1]["event"] == "withdrawn" and alerts[-1]["time"] < now
-        return next(orders, None) == "withdraw" or bool(is_alerted)

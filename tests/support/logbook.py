@@ -24,7 +24,7 @@ class Log:
         self.results, self.requests, self.alerts = defaultdict(list), defaultdict(list), defaultdict(list)
         self.receipts, self.audits, self.failures = [], [], []
         self.facts, self.lookups = defaultdict(list), defaultdict(list)
-        self.refused, self.scored = set(), set()
+        self.refused, self.scored, self.unserved = set(), set(), set()
         for topic, value, time in records:
             raw = json.dumps(value).encode() if isinstance(value, dict) else value
             if topic == "receipts":
@@ -62,6 +62,8 @@ class Log:
             self.requests[value["agent"], value["proposal_id"], value["monitor"]].append(value["request_id"])
         elif topic == "alerts" and value["event"] in ("withdrawn", "reinstated") and not value.get("route"):
             self.alerts[value["agent"]].append(value)
+        elif topic == "alerts" and value["cause"] == "route_unserved":
+            self.unserved.add((value["agent"], value["route"]))
         elif topic == "dead-letter":
             self.refused.add((value["topic"], value.get("agent"), value.get("id")))
             if "the gate failed" in value["error"]:

@@ -209,6 +209,14 @@ class Rulebook:
     def max_spend(self, level):
         return at_level(self.fields.get("max_spend"), level)
 
+    def caps(self, agent, family):
+        """Each `max_error` that covers the work, by the name of its account."""
+        entries = {None: self._entry("agents", agent), family: self._entry("families", family)}
+        return {name: float(it["max_error"]) for name, it in entries.items() if it and "max_error" in it}
+
+    def hands_over(self, route):
+        return "human" in self.routes and self.routes.get(route, {}).get("on_timeout", "human") == "human"
+
     def required_monitors(self, proposal):
         return [
             name
