@@ -125,6 +125,14 @@ def mind_only_what_is_likely_wrong(real):
     return lambda *arguments: real(*arguments) if arguments[-1] else None
 
 
+def decline_what_a_review_is_too_slow_for(real):
+    def impose(forced, options):
+        is_slow = forced.route == "human" and "human" in options and options["human"].barred == "too_slow"
+        return real(pricing.Choice("declined", "abstain", "too_slow") if is_slow else forced, options)
+
+    return impose
+
+
 def take_any_reply_for_the_check(real):
     def note_repair(case, proposal, claims, passed, reason):
         real(case, proposal, claims, passed, reason)
@@ -171,7 +179,7 @@ BREAKS_WHERE_HELP_IS_SCARCE = {
     "a spent budget releases work": help_break(overlook("max_spend")),
     "a route that is down releases work": help_break(overlook("suspended", "unserved")),
     "an action that was worth a review goes without": help_break(mind_only_what_is_likely_wrong),
-    "a slow review is not offered": ("offered", pricing, "_offer_while_time_remains", returning(None)),
+    "a slow review is not offered": ("offered", pricing, "impose", decline_what_a_review_is_too_slow_for),
     "a repair's time-out reaches no person": ("offered", serving, "hands_over", returning(False)),
     "an unserved route is not named": ("unserved", serving, "saw_timeout", returning(None)),
     "a yes about a sum passes the action": ("verify", checking, "note_repair", take_any_reply_for_the_check),
@@ -184,7 +192,7 @@ BREAKS_WHERE_HELP_IS_SCARCE = {
 }
 BREAKS = {
     "ending one hold ends others": ("holds", Learner, "reinstate", end_the_overlapping_holds_too),
-    "a wider hold swallows a narrower": ("withdrawal", Holds, "place", drop_what_a_wider_hold_covers),
+    "a wider hold swallows a narrower": ("holds", Holds, "place", drop_what_a_wider_hold_covers),
     "caps are ignored": ("max_error", ErrorCaps, "terms", returning(None)),
     "a judge passes for an auditor": ("judges", outcomes, "_join", take_a_judge_for_an_auditor),
     "a missing grant is no obstacle": ("grant", table.Authority, "rule", allow_what_has_no_grant),

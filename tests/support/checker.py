@@ -97,8 +97,7 @@ class Judge:
         self.expect(sorted(self.audited) == sorted(self.log.audits), "audit", "requests and draws differ")
         if drained:
             self.all_ended()
-            for hold in self.holds.ended_unasked():
-                self.violations.append(Violation("holds", hold, "it ended with another hold"))
+            self.violations += [Violation("holds", *it) for it in self.holds.faults()]
             for route in sorted(self.timed_out - self.served - self.log.unserved):
                 self.violations.append(
                     Violation("unserved", route, "it never replied, and no alert names it")

@@ -18,7 +18,7 @@ class Holds:
     def __init__(self, alerts):
         self._alerts = alerts
         self._orders, self._reinstatements = defaultdict(list), defaultdict(list)
-        self._placed, self._ended = defaultdict(dict), {}
+        self._placed, self._ended, self._withdrawals = defaultdict(dict), {}, []
         for agent, announced in alerts.items():
             for alert in announced:
                 if alert["event"] == "withdrawn":
@@ -30,11 +30,12 @@ class Holds:
         """`is_in_order`: the receipt's place among an agent's says when the command reached it."""
         for agent in listed(receipt.get("agent")) or agents:
             if receipt["command"] == "reinstate":
-                self._reinstatements[agent].append(receipt)
+                self._reinstatements[agent].append((receipt, is_in_order))
                 ended = self._meant(agent, receipt)
                 self._orders[agent] = [it for it in self._orders[agent] if it not in ended]
             elif is_in_order and not receipt.get("route"):
                 self._orders[agent].append(receipt)
+                self._withdrawals += [receipt] * ("agent" in receipt)
 
     def _meant(self, agent, receipt):
         """The named hold; else the withdrawal in the same words, one's own first; else all within."""
@@ -59,14 +60,18 @@ class Holds:
         ]
         return any(_covers(it, proposal) for it in (*self._orders[agent], *announced))
 
-    def ended_unasked(self):
-        """Holds that ended in an operator's name, though no reinstatement named them or their scope."""
+    def faults(self):
+        """Yields a subject and what is wrong with it."""
+        for order in self._withdrawals:
+            placed = self._placed[order["agent"]]
+            if not any(name in placed and _same_scope(placed[name], order) for name in order["holds"]):
+                yield (order["agent"], order["id"]), "the withdrawal has no hold of its own"
         for agent, announced in self._alerts.items():
             for alert in announced:
                 is_asked = any(
                     it["hold"] == alert["hold"] if "hold" in it else _covers(it, alert)
-                    for it in self._reinstatements[agent]
-                    if it["time"] == alert["time"] or it.get("agent") is None
+                    for it, is_in_order in self._reinstatements[agent]
+                    if it["time"] == alert["time"] or not is_in_order
                 )
                 if (alert["event"], alert["cause"]) == ("reinstated", "operator") and not is_asked:
-                    yield agent, alert["hold"]
+                    yield (agent, alert["hold"]), "no reinstatement named this hold or its scope"
