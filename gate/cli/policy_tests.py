@@ -10,6 +10,7 @@ from gate.embedded import Gate, Tap
 from gate.messages.fields import Input, Instant, Name
 from gate.messages.jsontext import encode, read_trusted
 from gate.messages.problems import Problem
+from gate.messages.record import Record
 from gate.policy.document import Document
 from gate.policy.fields import Seconds, listed
 from gate.policy.load import Edition, error_for, explain, policy_from
@@ -21,12 +22,22 @@ Route = Literal["answer", "retrieve", "verify", "human", "declined", "dead-lette
 
 
 class Expectation(Input):
-    route: Annotated[list[Route], Field(min_length=1), BeforeValidator(listed)]
+    route: Annotated[list[Route], Field(min_length=1), BeforeValidator(listed)] | None = None
+    authority: Literal["allow", "approval", "deny"] | None = None
     reason: Name | None = None
     operation: Name | None = None
 
+    @model_validator(mode="after")
+    def _expects_something(self) -> Self:
+        if self.route is None and self.authority is None:
+            raise ValueError("needs route, authority or both")
+        return self
+
     def __str__(self) -> str:
-        return _summary(" or ".join(self.route), self.operation, self.reason)
+        if self.route is None:
+            return _summary(f"the ruling {self.authority}", self.operation, self.reason)
+        ruling = self.authority and f"the ruling {self.authority}"
+        return _summary(" or ".join(self.route), self.operation, self.reason, ruling)
 
 
 def _expectation(value: Any) -> Any:
@@ -120,8 +131,11 @@ def _first_failure(gate: Gate, example: Example, now: float, facts: Facts) -> Pr
             records = gate.handle("proposals", encode({"id": f"test-{at}-{turn}"} | step.proposal), now)
             end = next((record for record in reversed(records) if record.topic in _ENDS), None)
             got = read_trusted(end.value) | {"route": end.topic} if end else {"route": "no decision"}
-            if not _meets(got, step.expect):
+            ruling = _ruling(records)
+            if not _meets(got, ruling, step.expect):
                 said = _summary(got["route"], got.get("operation"), got.get("reason"))
+                if step.expect.authority and ruling:
+                    said = f"{_summary('the ruling ' + ruling['verdict'], ruling['reason'])} and {said}"
                 text = f"expected {step.expect}, got {said}"
                 if why := got.get("error") or got.get("detail"):
                     text += f": {why}"
@@ -131,10 +145,17 @@ def _first_failure(gate: Gate, example: Example, now: float, facts: Facts) -> Pr
     return None
 
 
-def _meets(got: dict[str, Any], expected: Expectation) -> bool:
+def _ruling(records: list[Record]) -> dict[str, Any]:
+    receipts = (read_trusted(it.value) for it in reversed(records) if it.topic == "receipts")
+    return next((it["authority"] for it in receipts if "authority" in it), {})
+
+
+def _meets(got: dict[str, Any], ruling: dict[str, Any], expected: Expectation) -> bool:
+    """Without a route, the reason is that of the ruling."""
     return (
-        got["route"] in expected.route
-        and expected.reason in (None, got.get("reason"))
+        (expected.route is None or got["route"] in expected.route)
+        and expected.authority in (None, ruling.get("verdict"))
+        and expected.reason in (None, (got if expected.route else ruling).get("reason"))
         and expected.operation in (None, got.get("operation"))
     )
 

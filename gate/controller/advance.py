@@ -6,13 +6,13 @@ from collections.abc import Callable
 from gate.authority.ruling import Ruling
 from gate.controller import consulting, facts, revision, threads
 from gate.controller.case import Approval, Case, Step
-from gate.controller.checking import with_required_check
+from gate.controller.checking import is_required, with_required_check
 from gate.controller.context import Context
 from gate.controller.dispatch import dispatch
 from gate.controller.lifecycle import Phase
 from gate.controller.phrasing import put_into_words
-from gate.controller.pricing import ON_TRIAL, WANTS, Choice
-from gate.controller.scoring import note_meanings, repair_trace, scope_of
+from gate.controller.pricing import ON_TRIAL, WANTS, Choice, plain_allow
+from gate.controller.scoring import floor_level, note_meanings, repair_trace, scope_of
 from gate.controller.weighing import to_person, weigh
 from gate.learning.trace import ReviewCause, Scope, Trace
 from gate.messages.inputs import Proposal
@@ -36,6 +36,10 @@ def advance(
         case.trace is None,
         facts.lacking(ctx, case, proposal),
     )
+    if case.phase is Phase.NEW and not lacking and _needs_no_score(ctx, case, proposal, ruling):
+        case.level = floor_level(ctx, case, proposal)
+        dispatch(ctx, case, proposal, plain_allow(), ruling)
+        return
     choice, readings = _refusal(ctx, case, ruling, may_learn_more=bool(lacking)), None
     if choice is None and step == "approval" and case.waiting and len(case.approvals) < ruling.approvals:
         ctx.save(case)
@@ -59,7 +63,7 @@ def advance(
         ctx.save(case)
         return
     ctx.workload.end(case, ctx.now, True)
-    if ctx.learner.caps.are_set and case.trace:
+    if ctx.learner.caps.are_set and case.trace and ctx.has_stake(case):
         if choice.route == "answer" and step == "decide":
             error = ctx.learner.caps.charge(scope_of(ctx, case), [it.look for it in case.claims])
             case.trace.capped_error = error if case.trace.audited else None
@@ -68,6 +72,7 @@ def advance(
     dispatch(ctx, case, proposal, choice, ruling)
     if is_first and case.trace:
         threads.add(ctx, case)
+    if is_first and case.trace and ctx.has_stake(case):
         explored = sum(choice.exploration.values())
         rate = (case.trace.audit_probability - explored) / (1 - explored) if explored < 1 else None
         ctx.learner.saw_proposal(case.trace, ctx.now, rate)
@@ -75,6 +80,14 @@ def advance(
 
 def expired() -> Choice:
     return Choice("declined", "expire", "expired")
+
+
+def _needs_no_score(ctx: Context, case: Case, proposal: Proposal, ruling: Ruling) -> bool:
+    """It is allowed, has no stake and waits for nothing, so no monitor could change what becomes of it."""
+    if ruling.verdict != "allow" or ctx.stake(floor_level(ctx, case, proposal)):
+        return False
+    own_levels = (it.consequence for it in (proposal, *(proposal.claims or ())) if it.consequence)
+    return not (any(map(ctx.stake, own_levels)) or is_required(ctx, proposal) or _is_past_deadline(ctx, case))
 
 
 def _refusal(ctx: Context, case: Case, ruling: Ruling, *, may_learn_more: bool) -> Choice | None:
@@ -123,7 +136,11 @@ def _decide(
     scope = scope_of(ctx, case)
     choice = weigh(ctx, case, case.claims, proposal, ruling, scope)
     skipped = case.skipped_monitors
-    if readings and consulting.ask(ctx, case, proposal, ruling, scope, readings, choice):
+    if (
+        readings
+        and ctx.has_stake(case)
+        and consulting.ask(ctx, case, proposal, ruling, scope, readings, choice)
+    ):
         return None
     if case.skipped_monitors != skipped:
         choice = weigh(ctx, case, case.claims, proposal, ruling, scope)
@@ -157,6 +174,7 @@ def _first_trace(ctx: Context, case: Case, scope: Scope, choice: Choice) -> Trac
     # A review brings its own label, and in shadow no audit is sent.
     sd = 0.0 if choice.route == "human" or case.shadow else max(it.look.sd for it in case.claims)
     explored, rate = choice.reason == "exploration", ctx.learner.audit_rate(scope, sd)
+    rate = rate if ctx.has_stake(case) else 0.0
     is_drawn = int.from_bytes(bits[:6]) / 2**48 < rate
     return Trace(
         scope=scope,

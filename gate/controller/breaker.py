@@ -1,4 +1,7 @@
-"""The breaker: counts failures in a thread, across proposal ids, until something in it is seen to succeed."""
+"""The breaker: counts failures in a thread, across proposal ids, until something in it is seen to succeed.
+
+Work without a stake counts neither way, or one good read would clear the failures of the writes around it.
+"""
 
 import msgspec
 
@@ -27,12 +30,12 @@ def is_tripped(ctx: Context, case: Case) -> bool:
 
 def count_failure(ctx: Context, case: Case, *, is_new_attempt: bool = False) -> None:
     """A rejection and a wrong outcome of one proposal are one failure; each failed repair is another."""
-    if case.thread is not None and (is_new_attempt or not case.counted_failure):
+    if case.thread is not None and ctx.has_stake(case) and (is_new_attempt or not case.counted_failure):
         case.counted_failure = True
         thread = _Thread(failures(ctx, case) + 1)
         ctx.state.put(_THREAD.key(case.agent, case.thread), thread, ctx.now + ctx.policy.retention)
 
 
 def count_success(ctx: Context, case: Case) -> None:
-    if case.thread is not None and failures(ctx, case):
+    if case.thread is not None and ctx.has_stake(case) and failures(ctx, case):
         ctx.state.delete(_THREAD.key(case.agent, case.thread))

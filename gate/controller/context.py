@@ -131,8 +131,10 @@ class Context:
         return name if name is not None and name in self.policy.consequences else self.policy.highest_level
 
     def stake(self, level: str) -> float:
-        stakes = self.policy.consequences
-        return stakes.get(level) or stakes[self.policy.highest_level]
+        return self.policy.consequences[self.level(level)]
+
+    def has_stake(self, case: Case) -> bool:
+        return self.stake(case.level) > 0
 
     def higher(self, level: str, other: str | None) -> str:
         return self.level(other if other and self.stake(other) > self.stake(level) else level)

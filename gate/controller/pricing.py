@@ -19,6 +19,8 @@ from gate.policy.routes import DEFAULT_REPAIRS, ROUTE_OF, Doubt, Repair, at_leve
 
 ON_TRIAL = "on_trial"
 """Suspended, except for exploration, which is how the route can earn its way back."""
+NO_STAKE = "no_stake"
+"""Nothing can be lost, so the ruling of the authority is the decision."""
 WANTS = {
     "queue_full": "the review queue is full",
     "queue_crowded": "the review queue is nearly full",
@@ -166,6 +168,8 @@ def choose(version: Version, prices: Prices, situation: Situation) -> Choice:
     for workers in situation.workers.values():
         cheapest = min(cheapest, workers.cost)
     forced = _forced(pricing.blockers, prices, situation)
+    if not situation.approval and not any(it.stake for it in version.claims):
+        forced, options["answer"] = plain_allow(), Option(0.0, Terms("release", []))
     is_fast = not forced and not options["answer"].barred and pricing.risk <= cheapest
     for name, workers in situation.workers.items():
         options[name] = pricing.repair(name, workers, fallback, look_ahead=not (is_fast or forced))
@@ -185,6 +189,10 @@ def choose(version: Version, prices: Prices, situation: Situation) -> Choice:
             best = _best(options)
     reason = answer.barred or ("low_risk" if is_fast and best == "answer" else "least_loss")
     return Choice(best, options[best].terms.operation, reason, "fast" if is_fast else "slow", options, detail)
+
+
+def plain_allow() -> Choice:
+    return Choice("answer", "release", NO_STAKE)
 
 
 def _best(options: Mapping[str, Option]) -> str:

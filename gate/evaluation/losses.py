@@ -116,6 +116,10 @@ def _against_release(decision: DecisionReceipt) -> Iterator[str]:
         yield "it was released with no ruling of the authority"
     elif ruling.verdict == "deny":
         yield f"it was released against a denial ({ruling.reason})"
+    elif decision.reason == pricing.NO_STAKE and ruling.verdict == "allow":
+        if any(it.stake for it in decision.claims):
+            yield "it was released as having no stake, but it has one"
+        return
     elif (ruling.verdict == "approval" or not decision.is_weighed) and approvals < ruling.approvals:
         yield f"it was released with {approvals} of the {ruling.approvals} approvals that it needs"
     if decision.is_weighed:

@@ -28,6 +28,7 @@ _DONE = {
 }
 _BECAUSE = {
     "low_risk": "the risk was below the price of any help",
+    "no_stake": "the policy allows it and nothing is at stake",
     "least_loss": "that had the least expected loss",
     "exploration": "it was drawn to try a repair that was nearly the best",
     "approved": "it had the approvals that it needed",

@@ -17,6 +17,7 @@ def setting_warnings(edition: Edition, now: float) -> Iterator[Problem]:
     policy = edition.policy
     yield from _approvals(policy)
     yield from _keys(policy, now)
+    yield from _raised_stakes(policy)
     for name, agent in policy.agents.items():
         for family in agent.families or ():
             if family != "default" and family not in policy.families:
@@ -26,6 +27,16 @@ def setting_warnings(edition: Edition, now: float) -> Iterator[Problem]:
         yield Problem(("audit_seed",), "is not set, so an agent can work out which ids will be audited")
     if len(edition.source) > limits.MESSAGE_BYTES - _ENVELOPE_BYTES:
         yield Problem((), "is too large for a control message, so it can only be given at start-up")
+
+
+def _raised_stakes(policy: Policy) -> Iterator[Problem]:
+    stakes = policy.consequences
+    levels = [policy.family_of(it)[1].consequence or policy.highest_level for it in (None, *policy.families)]
+    free = (name for name, it in policy.actions.items() if it.consequence and not stakes[it.consequence])
+    if all(stakes[it] for it in levels) and (name := next(free, None)):
+        remedy = f"families: {{default: {{consequence: {policy.actions[name].consequence}}}}}"
+        text = f"has a stake of 0, but every family raises it; to let authority alone decide, add {remedy}"
+        yield Problem(("actions", name, "consequence"), text)
 
 
 def _approvals(policy: Policy) -> Iterator[Problem]:

@@ -70,8 +70,8 @@ class Policy(Input):
     version: Literal[1]
     revision: Revision = 0
     """Only goes up: the gate keeps the policy that it has when it is given a lower revision."""
-    consequences: Annotated[dict[Name, Annotated[float, Field(gt=0, le=1e15)]], Field(min_length=1)]
-    """Named levels, each with the loss of one wrong release."""
+    consequences: Annotated[dict[Name, Annotated[float, Field(ge=0, le=1e15)]], Field(min_length=1)]
+    """Named levels, each with the loss of one wrong release. With a stake of 0, authority alone decides."""
     unit: Annotated[Name, Field(max_length=20)] | None = None
     """What stakes and costs are counted in, such as EUR. Reports and metrics show it."""
     routes: Routes

@@ -186,3 +186,29 @@ def test_apply_and_rollback_through_kafka(kafka):
     kafka.send("proposals", message(2))
     kafka.wait_for("answer", proposal_id=2)
     assert "revision 6" in gate(f"policy rollback 4 {flags} --key ops.key")
+
+
+def test_an_example_can_expect_the_ruling_alone():
+    gate("init")
+    credit = (
+        "{agent: assistant, confidence: 0.01, action: {name: issue_credit, resource: invoice/1, amount: 900}}"
+    )
+
+    def run(expect, code):
+        Path("t.yaml").write_text(f"tests: [{{name: a, proposal: {credit}, expect: {expect}}}]")
+        return gate("policy test t.yaml", code)
+
+    run("{authority: approval, reason: no_grant}", 0)
+    assert "expected the ruling allow, got the ruling approval (no_grant)" in run("{authority: allow}", 1)
+    run("{authority: approval, route: answer}", 1)
+    assert "needs route, authority or both" in run("{reason: no_grant}", 2)
+
+
+def test_check_says_when_every_family_raises_a_stake_of_0():
+    free = {"consequences": {"none": 0, "high": 9}, "actions": {"look": {"consequence": "none"}}}
+    base = {"version": 1, "routes": {}, "agents": {"bot": {}}, "audit_seed": "s"} | free
+    Path("policy.yaml").write_text(json.dumps(base))
+    assert "every family raises it" in gate("policy check --strict", 1)
+    Path("policy.yaml").write_text(json.dumps(base | {"families": {"default": {"consequence": "none"}}}))
+    gate("policy check --strict")
+    assert "look, in default and within a grant, is always released" in gate("policy explain")

@@ -23,7 +23,11 @@ def on_result(ctx: Context, case: Case, result: Result) -> None:
         _settle(ctx, case, "confirmed" if result.status == "done" else "failed", "executor")
     else:
         _record(ctx, case, "unknown", "executor")
-        if case.phase is Phase.RELEASED and case.proposal:
+        if (
+            case.phase is Phase.RELEASED
+            and case.proposal
+            and (ctx.has_stake(case) or case.needs_confirmation)
+        ):
             _read_back(ctx, case, "effect_unknown")
 
 
