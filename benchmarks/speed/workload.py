@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from gate.client.conversation import turns_of
 from gate.messages.jsontext import encode
+from gate.messages.turns import turns_of
 
 START = 1_800_000_000.0
 AGENTS = tuple(f"assistant-{number}" for number in range(8))

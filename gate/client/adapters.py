@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
 from gate.client.actions import Derived, action_of
-from gate.client.conversation import turns_of
 from gate.client.messages import Action, Proposal
 from gate.client.responses import Call, Json, Reading, read_chat, read_message, read_response, tool_name
 from gate.messages import limits
 from gate.messages.content import read_arguments
+from gate.messages.turns import turns_of
 
 ByTool = Mapping[str, Derived] | None
 Messages = Iterable[Any] | None

@@ -18,11 +18,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import BaseModel
 
 from gate.authority.signatures import sign
-from gate.client.conversation import fitted, turns_of
+from gate.client.conversation import fitted
 from gate.client.forks import Process
 from gate.messages.decode import decode
 from gate.messages.jsontext import digest_of, fields_of, read_trusted
 from gate.messages.record import Record
+from gate.messages.turns import turns_of
 from gate.transport.base import Transport
 from gate.transport.errors import ClientError, Forbidden, Refused, Undecided
 

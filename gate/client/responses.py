@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from gate.client.messages import Proposal
 from gate.messages import limits
+from gate.messages.turns import NAMESPACE_MARK
 
 Json = Mapping[str, Any]
-
-NAMESPACE_MARK = "::"
 
 FINISHED_MESSAGE = ("end_turn", "stop_sequence", "tool_use")
 # Compatible servers and gateways pass on their model's own word for a natural end.

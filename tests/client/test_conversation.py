@@ -5,7 +5,7 @@ from anthropic.types import TextBlock, ToolUseBlock
 from openai.types.chat import ChatCompletionMessage
 
 from gate.client import Client, Refused, from_mcp
-from gate.client.conversation import turns_of
+from gate.messages.turns import turns_of
 from tests.support.desk import POLICY
 
 CALL = {"name": "find", "arguments": {"booking": "K7"}}

@@ -1,7 +1,8 @@
 import pytest
 
-from gate.client.conversation import fitted, turns_of
+from gate.client.conversation import fitted
 from gate.messages import limits
+from gate.messages.turns import turns_of
 from tests.support.panel import Bench
 
 ASKED = {"role": "user", "content": "Credit cart ZX18QP, and tell ann@example.com."}
