@@ -105,6 +105,29 @@ class LogReader:
             position = page.position
             yield page
 
+    async def open_transactions(self, logs: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        """Where the oldest starts, in each log that has one and a leader. It needs no right to read them."""
+        wanted, starts = dict.fromkeys(logs, 0), {}
+        await self._find_leaders(())
+        for node, part in self._by_leader(wanted):
+            # In this order, or a commit between the two would look like an open transaction.
+            ends = await self._ends(node, part, READ_UNCOMMITTED)
+            stable = await self._ends(node, part, READ_COMMITTED)
+            starts |= {log: at for log, at in stable.items() if at < ends.get(log, 0)}
+        return starts
+
+    async def _ends(self, node: int, logs: Iterable[TopicPartition], isolation: int) -> Positions:
+        topics = defaultdict(list)
+        for log in logs:
+            topics[log.topic].append((log.partition, _LATEST))
+        response = await self._client.send(node, OffsetRequest(-1, isolation, [*topics.items()]))
+        return {
+            TopicPartition(topic, partition): offset
+            for topic, partitions in response.topics
+            for partition, code, _, offset, *_ in partitions
+            if not code
+        }
+
     async def _once_readable(self, log: TopicPartition, page: Page, end: int, until: float | None) -> Page:
         """The page itself, unless it stopped short of `end` with nothing read."""
         try:

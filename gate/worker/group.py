@@ -18,11 +18,14 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import KafkaError
 
 from gate.kafka.errors import StreamError, explained
-from gate.kafka.manifest import CONSUMED
+from gate.kafka.manifest import CONSUMED, TOPICS
+from gate.kafka.reader import LogReader
+from gate.kafka.releases import release_warnings
 from gate.kafka.settings import WorkerSettings
-from gate.kafka.topics import admin_client, read_layout
+from gate.kafka.topics import admin_client, partition_counts, read_layout
 from gate.monitors.base import Plugins
 from gate.policy.load import Edition
+from gate.worker import open_transactions
 from gate.worker.metrics import Metrics
 from gate.worker.partition import Host, Partition, StoreUnusable
 from gate.worker.poison import Suspects
@@ -60,6 +63,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         layout.require_usable(self._settings)
         self._partition_count = layout.partitions
         self.metrics.expect(layout.partitions)
+        for warning in await release_warnings(self._settings):
+            _log.warning("%s", warning)
 
     async def run(self) -> None:
         """Until cancelled. Raises `StreamError` where only a person can help."""
@@ -90,6 +95,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 stack.push_async_callback(self._leave)
                 await self._consumer.start()
                 stack.callback(asyncio.create_task(self._keep_in_touch()).cancel)
+                stack.callback(asyncio.create_task(self._watch_transactions()).cancel)
                 host = Host(
                     settings,
                     self._edition,
@@ -175,6 +181,27 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                     f"Kafka at {self._settings.bootstrap} does not answer ({type(error).__name__})"
                 )
             await asyncio.sleep(_CONTACT_SECONDS)
+
+    async def _watch_transactions(self) -> None:
+        """An output topic may have more partitions than the inputs, so they are dealt out in turn."""
+        settings, seen = self._settings, open_transactions.OpenTransactions()
+        while True:
+            await asyncio.sleep(open_transactions.LOOK_SECONDS)
+            with suppress(KafkaError, OSError):  # `_keep_in_touch` reports an outage
+                async with asyncio.timeout(settings.transaction_timeout_seconds), LogReader(settings) as it:
+                    counts = await partition_counts(self._admin, [settings.topic(x.name) for x in TOPICS])
+                    starts = await it.open_transactions(
+                        TopicPartition(topic, number)
+                        for topic, count in counts.items()
+                        for number in range(count)
+                        if number % self._partition_count in self._partitions
+                    )
+                ages = sorted(seen.saw(starts).items(), key=lambda pair: pair[1])
+                for number in self._partitions:
+                    own = (pair for pair in ages if pair[0].partition % self._partition_count == number)
+                    self.metrics.open_transactions(
+                        number, {log.topic.removeprefix(settings.prefix): age for log, age in own}
+                    )
 
     async def _follow_assignment(self, host: Host) -> None:
         for partition in self._partitions.values():

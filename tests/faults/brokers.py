@@ -64,6 +64,9 @@ class Brokers:
                 self.processes[node] = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
         wait_until(lambda: all(map(self._has_started, nodes)), "the brokers to start", 280)
 
+    def port_of(self, node):
+        return self._port + node - 1
+
     def kill(self, *nodes):
         for node in nodes:
             self.processes[node].kill()

@@ -4,6 +4,8 @@ import shutil
 import signal
 import time
 from collections import Counter
+from contextlib import contextmanager
+from operator import itemgetter
 
 from aiokafka.protocol.metadata import MetadataRequest
 
@@ -38,6 +40,59 @@ def hang_after(rig, seat, step):
     rig.arm(seat, "hang", step)()
     assert worker.get("/healthz")[0] == 200
     rig.wait(lambda: worker.log.count("recovering from deadline") > before, "the deadline")
+
+
+def cut_off_after(rig, seat, step):
+    """It lives on behind a network partition while others take over. Then what it had sent arrives."""
+    with _cut_after(rig, seat, step) as network:
+        rig.heal(without=seat)
+        _new_work_ends(rig)
+        rig.kafka.run(network.mend())
+
+
+def lose_replies_after(rig, seat, step):
+    """The brokers hear it, and it hears nothing: a commit takes effect, and it never learns so."""
+    with _cut_after(rig, seat, step, ways=["replies"]) as network:
+        rig.heal(without=seat)
+        rig.kafka.run(network.reset())
+
+
+def lose_requests_after(rig, seat, step):
+    """A short cut that breaks its connections, with requests on their way. It must send them again."""
+    with _cut_after(rig, seat, step, ways=["requests"]) as network:
+        rig.kafka.run(network.reset())
+    _new_work_ends(rig)
+
+
+def cut_from_one_broker(rig, seat):
+    """From the leader of one of its changelogs, until it gives a transaction up."""
+    worker, leaders = rig.seats[seat], _leaders(rig, CHANGELOG)
+    port = rig.brokers.port_of(leaders[int(min(worker.status()["partitions"]))])
+    before = worker.log.count("recovering from")
+    with _cut_after(rig, seat, "_begin", ports=[port]) as network:
+        rig.wait(
+            lambda: worker.log.count("recovering from") > before or worker.get("/readyz")[0] == 503,
+            f"{seat} to notice",
+        )
+        rig.kafka.run(network.mend())
+    _new_work_ends(rig)
+
+
+def cut_off_all(rig, _seat):
+    """No worker reaches any broker, for longer than a session lasts, while senders go on."""
+    for network in rig.networks.values():
+        rig.kafka.run(network.cut())
+    for worker in rig.seats.values():
+        rig.wait(lambda worker=worker: worker.get("/readyz")[0] == 503, "the worker to notice")
+        assert worker.get("/healthz")[0] == 200
+    for network in rig.networks.values():
+        rig.kafka.run(network.mend())
+    _new_work_ends(rig)
+
+
+def kill_server(rig, _seat):
+    """kill -9 of the HTTP server, while its executor has work in hand."""
+    rig.front.kill_during_work()
 
 
 def leave_and_join(rig, seat):
@@ -140,7 +195,7 @@ def reject_batch(rig, seat):
 
 def lose_leader(rig, _seat):
     """kill -9 of the broker that leads most of the changelog. Work must go on without it."""
-    [(node, _)] = Counter(leader for leader, _ in _replicas(rig, CHANGELOG)).most_common(1)
+    [(node, _)] = Counter(_leaders(rig, CHANGELOG)).most_common(1)
     rig.brokers.kill(node)
     rig.wait(lambda: all(leader not in (node, -1) for leader, _ in _replicas(rig, CHANGELOG)), "new leaders")
     _new_work_ends(rig)
@@ -170,9 +225,24 @@ def configure(rig, topic, changes):
     rig.wait(lambda: rig.kafka.configure(topic, changes) is None, f"{topic} to be configured")
 
 
+@contextmanager
+def _cut_after(rig, seat, step, **what):
+    network = rig.networks[seat]
+    rig.arm(seat, "pause", step)()
+    held = network.held
+    rig.kafka.run(network.cut(**what))
+    (rig.kafka.folder / seat / "unblock").touch()
+    rig.wait(lambda: network.held > held, "the cut to hold something back")
+    yield network
+
+
 def _new_work_ends(rig):
     names = {f"p{number}" for number in range(rig.traffic.sent, rig.traffic.sent + 20)}
     rig.wait(lambda: len(names & rig.traffic.ended) >= 10, "new proposals to end")
+
+
+def _leaders(rig, topic):
+    return [leader for leader, _ in _replicas(rig, topic)]
 
 
 def _replicas(rig, topic):
@@ -181,7 +251,7 @@ def _replicas(rig, topic):
     [(*_, partitions)] = rig.wait(
         lambda: rig.ask(lambda admin: admin._send_request(request)), "metadata"
     ).topics
-    return [(leader, in_sync) for _, _, leader, _, in_sync, *_ in partitions]
+    return [(leader, in_sync) for _, _, leader, _, in_sync, *_ in sorted(partitions, key=itemgetter(1))]
 
 
 def _stores(rig, seat):

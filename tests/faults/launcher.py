@@ -3,7 +3,7 @@
 Each transaction gains one record on `journal`: the order in which the core took its inputs.
 The file DIR/trap holds "ACTION STEP". The worker deletes it, and suffers the action after that step.
 A record is as slow as `takes_seconds` in its metadata says.
-It starts once a file cue-PID, beside DIR, gives it a port.
+It starts once a file cue-PID, beside DIR, gives it a port, and the proxies that stand for the brokers.
 """
 
 import asyncio
@@ -14,6 +14,8 @@ import signal
 import sys
 import time
 from pathlib import Path
+
+from aiokafka.conn import AIOKafkaConnection
 
 from gate.cli.main import main
 from gate.controller.core import Core
@@ -77,6 +79,10 @@ async def suffer(trap, step, victim):
     elif action == "diverge":  # the store takes a transaction that Kafka does not, as when a log is set back
         victim._end = victim._producer.abort_transaction
         victim._write_locally = write_and_die(victim._write_locally)
+    elif action == "pause":  # this partition alone, until the test has cut the network
+        while not trap.with_name("unblock").exists():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        trap.with_name("unblock").unlink()
     elif action == "block":  # the whole event loop, as a stalled disk would
         while not trap.with_name("unblock").exists():
             time.sleep(0.1)  # noqa: ASYNC251
@@ -117,7 +123,17 @@ def set_traps(trap):
     scan, LogReader.scan = LogReader.scan, trapped_scan
 
 
-def wait_for_port(cue):
+def go_through(proxies):
+    """Brokers tell every client the same addresses, so a worker's own way to them is set here."""
+    create = AIOKafkaConnection.__init__
+
+    def create_to_proxy(self, host, port, **options):
+        create(self, host, proxies[str(port)], **options)
+
+    AIOKafkaConnection.__init__ = create_to_proxy
+
+
+def wait_for(cue):
     """A spare has done its imports by the time that it is needed."""
     importlib.import_module("gate.worker.app")
     parent = os.getppid()
@@ -125,12 +141,15 @@ def wait_for_port(cue):
         if os.getppid() != parent:
             sys.exit(1)
         time.sleep(0.1)
-    return cue.read_text()
+    return json.loads(cue.read_text())
 
 
 if __name__ == "__main__":
     state = Path(sys.argv[sys.argv.index("--state") + 1])
     keep_journal()
     set_traps(state / "trap")
-    sys.argv += ["--port", wait_for_port(state.with_name(f"cue-{os.getpid()}"))]
+    port, proxies = wait_for(state.with_name(f"cue-{os.getpid()}"))
+    if proxies:
+        go_through(proxies)
+    sys.argv += ["--port", str(port)]
     main()

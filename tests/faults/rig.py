@@ -15,6 +15,7 @@ from gate.kafka.topics import admin_client, group_offsets
 from tests.faults.brokers import free_ports
 from tests.faults.history import read_history
 from tests.faults.launcher import JOURNAL
+from tests.faults.network import Network
 from tests.faults.traffic import Traffic, policy_for
 from tests.faults.verdict import judge
 from tests.stream.play import QUICK_TAKEOVER
@@ -27,9 +28,10 @@ IMPATIENT = (*QUICK_TAKEOVER, "--transaction-timeout-seconds", 6)
 class Rig:
     """A seat is a machine: a state folder, and the worker that runs on it now."""
 
-    def __init__(self, kafka, *flags, brokers=None, partitions=2, timeout="4s", seed=1):
+    def __init__(self, kafka, *flags, brokers=None, partitions=2, timeout="4s", seed=1, is_proxied=False):
         self.kafka, self.brokers, self.seats, self._flags = kafka, brokers, {}, flags
-        self._spares = {}
+        self.front = None
+        self._spares, self.networks, self._is_proxied = {}, {}, is_proxied
         kafka.create_topics(partitions)
         replicas = len(brokers.nodes) if brokers else 1
         kafka.run(kafka.admin.create_topics([NewTopic(kafka.prefix + JOURNAL, partitions, replicas)]))
@@ -45,6 +47,8 @@ class Rig:
 
     def __exit__(self, *_):
         self._stop_traffic()
+        for network in self.networks.values():
+            self.kafka.run(network.close())
 
     def start(self, *seats):
         for seat in seats:
@@ -52,7 +56,11 @@ class Rig:
             worker = self.seats[seat] = self._spares.pop(seat)
             worker.port = free_ports(1)
             worker.url = f"http://127.0.0.1:{worker.port}"
-            _publish(self.kafka.folder / f"cue-{worker.process.pid}", str(worker.port))
+            if self._is_proxied and seat not in self.networks:
+                ports = [int(it.rpartition(":")[2]) for it in self.kafka.bootstrap.split(",")]
+                self.networks[seat] = self.kafka.run(Network().open(ports))
+            cue = worker.port, self._is_proxied and self.networks[seat].ports
+            _publish(self.kafka.folder / f"cue-{worker.process.pid}", json.dumps(cue))
 
     def prepare(self, *seats):
         """Have a process ready for the next `start`."""
@@ -116,7 +124,7 @@ class Rig:
 
         return self.kafka.run(run())
 
-    def finish(self):
+    def finish(self, once_ended=lambda: None):
         """Let every case end and every input be handled, then stop the workers."""
         traffic = self.traffic
         traffic.end_proposals()
@@ -124,6 +132,7 @@ class Rig:
             while not traffic.is_done:
                 ended = len(traffic.ended)
                 self.wait(lambda ended=ended: traffic.is_done or len(traffic.ended) > ended, "an ending")
+        once_ended()
         self._stop_traffic()
         for topics in (INPUTS, [FORWARDED]):
             self.wait(lambda topics=topics: self.ask(self._is_drained(topics)), f"{topics} to be drained")

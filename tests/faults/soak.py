@@ -1,4 +1,4 @@
-"""The soak behind `make chaos`: three workers and three brokers under seeded traffic and faults."""
+"""The soak behind `make chaos`: three workers, three brokers and a server under seeded traffic and faults."""
 
 import argparse
 import asyncio
@@ -19,6 +19,7 @@ from gate.kafka.manifest import CHANGELOG
 from tests.faults import harm
 from tests.faults.brokers import Brokers
 from tests.faults.caller import Caller
+from tests.faults.front import Front
 from tests.faults.history import records_of
 from tests.faults.rig import Rig
 from tests.faults.verdict import judge
@@ -31,7 +32,16 @@ PARTITIONS = 6
 FLAGS = ("--transaction-timeout-seconds", 20)
 BURST_SECONDS = 6
 
+PARTITIONINGS = [
+    *(partial(harm.cut_off_after, step=step) for step in ("_send", "_send_offsets")),
+    partial(harm.lose_replies_after, step="_send_offsets"),
+    partial(harm.lose_requests_after, step="_begin"),
+    partial(harm.cut_from_one_broker),
+    partial(harm.cut_off_all),
+]
 MENU = [
+    *PARTITIONINGS,
+    partial(harm.kill_server),
     partial(harm.cold_start),
     partial(harm.slow_records),
     partial(harm.lose_leader),
@@ -54,7 +64,7 @@ def soak(options, folder):
     rng, began = random.Random(options.seed), time.monotonic()
     faults = list(islice(cycle(MENU), options.faults))
     rng.shuffle(faults)
-    struck, enough = 0, threading.Event()  # SIGUSR1 cuts the run short, and it is judged as it stands
+    struck, enough = [], threading.Event()  # SIGUSR1 cuts the run short, and it is judged as it stands
 
     def say(text):
         print(f"{time.monotonic() - began:5.0f} s  {text}", file=sys.stderr, flush=True)
@@ -70,12 +80,13 @@ def soak(options, folder):
         brokers = stack.enter_context(Brokers(folder / "brokers", 3))
         kafka = stack.enter_context(Cluster(brokers.bootstrap, folder))
         shape = {"partitions": PARTITIONS, "timeout": "30s", "seed": options.seed}
-        rig = Rig(kafka, *FLAGS, brokers=brokers, **shape)
+        rig = Rig(kafka, *FLAGS, brokers=brokers, is_proxied=True, **shape)
         rig.start(*SEATS)
         # Short segments, so that restores meet a changelog that is being compacted.
         kafka.configure(CHANGELOG, {"segment.ms": "60000", "min.insync.replicas": "2"})
         stack.enter_context(rig)
         rig.heal()
+        rig.front = front = stack.enter_context(Front(rig))
         caller = Caller(kafka, next(iter(rig.policy["agents"])))
         calling = kafka.run(started(caller.run()))
         signal.signal(signal.SIGUSR1, lambda *_: enough.set())
@@ -94,25 +105,38 @@ def soak(options, folder):
             )
             fault(rig, seat)
             rig.heal()
-            struck += 1
+            struck.append(fault)
         send_until(options.proposals)
         caller.is_stopped = True
         kafka.run(asyncio.wait_for(calling, 60))
         say("waiting for every case to end")
-        rig.finish()
+        front.end_proposals()
+        rig.finish(front.drain)
         say("judging")
         history = rig.history()
         verdict = judge(rig.policy, history, rig.traffic.sent, folder, PARTITIONS)
         verdict.problems["callers misinformed"] = caller.misinformed(history)
+        proposed, executed, repeated = front.judge(history, verdict)
         verdict.seen.update(f"calls told {told}" for told in caller.told.values())
         aborted = kafka.run(count_endings(kafka)) - sum(verdict.seen[topic] for topic in ENDINGS)
         say("done")
-    print(f"seed {options.seed}: {rig.traffic.sent:,} proposals, {struck} faults, 3 workers, 3 brokers")
     print(", ".join(f"{name} {count:,}" for name, count in sorted(verdict.seen.items())))
-    print(f"aborted endings, which only a read_uncommitted reader sees: {aborted:,}")
     for name, found in verdict.problems.items():
         print(f"{name}: {len(found):,}", *found[:3], sep="\n    ")
-    return rig.traffic.sent >= options.proposals and struck == len(faults) and not verdict.failures
+    counts = {name: len(it) for name, it in verdict.problems.items()}
+    cuts = sum(it in PARTITIONINGS for it in struck)
+    lost = counts["lost"] + counts["releases lost before an executor"]
+    doubled = counts["doubled"] + counts["releases doubled after their result"]
+    print(
+        f"Seed {options.seed}, 3 workers, 3 brokers, 1 server, {(time.monotonic() - began) / 60:.1f} minutes",
+        f"{len(struck)} faults, of which {cuts} were network partitions",
+        f"{rig.traffic.sent:,} proposals on Kafka and {proposed:,} over HTTP",
+        f"{executed:,} actions executed over HTTP, of which {repeated:,} came again before their result",
+        f"{aborted:,} aborted endings, which only a read_uncommitted reader sees",
+        f"{lost:,} lost, {doubled:,} doubled, {sum(counts.values()) - lost - doubled:,} other problems",
+        sep="\n",
+    )
+    return rig.traffic.sent >= options.proposals and struck == faults and not verdict.failures
 
 
 async def started(coroutine):

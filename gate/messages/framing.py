@@ -1,0 +1,34 @@
+"""What the serializers of schema registries put before a message. The gate needs no schema to read JSON."""
+
+import zlib
+
+from gate.messages import limits
+
+_HEADER_BYTES = {
+    b"\0": (5, 9),  # Confluent's id of four bytes, or Apicurio's of eight
+    b"\1": (17,),  # Confluent's GUID
+    b"\3": (18,),  # AWS Glue's kind of compression, and its UUID
+}
+_GLUE_WITH_ZLIB = b"\3\5"
+_OBJECT_STARTS = (b'{"', b"{ ", b"{\n", b"{\r", b"{\t", b"\xef\xbb\xbf{")
+
+
+def unframed(value: bytes) -> bytes | None:
+    """What follows a registry's header, or None if there is no header. Raises `ValueError`."""
+    if (sizes := _HEADER_BYTES.get(value[:1])) is None:
+        return None
+    rest = value[next((it for it in sizes if value.startswith(_OBJECT_STARTS, it)), sizes[0]) :]
+    return _inflated(rest) if value.startswith(_GLUE_WITH_ZLIB) else rest
+
+
+def _inflated(data: bytes) -> bytes:
+    stream = zlib.decompressobj()
+    try:
+        value = stream.decompress(data, limits.MESSAGE_BYTES + 1)
+    except zlib.error as error:
+        raise ValueError(error) from None
+    if len(value) > limits.MESSAGE_BYTES:
+        raise ValueError(f"unpacked, it is above the limit of {limits.MESSAGE_BYTES:,} bytes")
+    if not stream.eof or stream.unused_data:
+        raise ValueError("its compressed data is cut short, or has bytes after it")
+    return value
