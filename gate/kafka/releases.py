@@ -16,8 +16,8 @@ from aiokafka.protocol.types import CompactArray, CompactString, Int16, Int32, S
 from gate.kafka.internals import FollowingClient
 from gate.kafka.settings import Settings
 
-UNSAFE_RELEASES = {30: "4.3"}
-"""By the highest level of the feature `metadata.version`."""
+UNSAFE_RELEASES = {30: "4.3", 33: "4.4"}
+"""By the highest level of the feature `metadata.version`, as 4.3.2 and 4.4.0 report it. 4.2.2 has 29."""
 
 _DEADLINE_SECONDS = 5.0
 _API_VERSIONS, _FIRST_WITH_FEATURES, _FEATURES_TAG = 18, 3, 0

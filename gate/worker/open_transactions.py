@@ -21,7 +21,7 @@ class OpenTransactions:
         self._logged: set[tuple[TopicPartition, int]] = set()
 
     def saw(self, starts: Mapping[TopicPartition, int]) -> dict[TopicPartition, float]:
-        """From where each log's oldest open transaction starts, the seconds of those that were seen before."""
+        """Takes where each log's oldest open transaction starts. Gives the ages of those seen before."""
         now, earlier = time.monotonic(), self._first_seen
         self._first_seen = {it: earlier.get(it, now) for it in starts.items()}
         lasting = {it: now - earlier[it] for it in starts.items() if it in earlier}

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 
 class Network:
-    """A cut holds bytes back and closes nothing. When it is mended they arrive late, as TCP would resend them."""
+    """A cut holds bytes back and closes nothing. After it they arrive late, as TCP would resend them."""
 
     def __init__(self):
         self.ports = {}
