@@ -12,9 +12,9 @@ from gate.server.callers import Role, add_person
 from tests.server.served import Served
 from tests.support.logbook import ENDINGS
 
-_AGENTS, _EXECUTORS = 2, 3
+_AGENTS, _EXECUTORS = 2, 8
 _PAUSE_SECONDS = 0.3
-_WORK = "/v1/work/answer?wait=1&limit=20&lease=15&start=earliest"
+_WORK = "/v1/work/answer?wait=1&limit=10&lease=15&start=earliest"
 
 
 class Front:
@@ -60,7 +60,7 @@ class Front:
 
     def drain(self):
         """Once every case has ended. It waits out the leases whose replies were lost."""
-        released = _actions(it.value for it in self._rig.kafka.records("answer"))
+        released = _releases(it.value for it in self._rig.kafka.records("answer"))
         left, since = None, time.monotonic()
         while (now := len(released.keys() - self.reported.keys())) and time.monotonic() < since + 60:
             left, since = now, since if now == left else time.monotonic()
@@ -75,7 +75,7 @@ class Front:
             for topic, key, value, _ in history.outputs
             if topic in ENDINGS and key.startswith(b"http")
         }
-        released = _actions(value for topic, _, value, _ in history.outputs if topic == "answer")
+        released = _releases(value for topic, _, value, _ in history.outputs if topic == "answer")
         verdict.problems |= {
             "HTTP agents misinformed": [it for it in self.told.items() if endings.get(it[0]) != it[1]],
             "releases lost before an executor": sorted(released.keys() - self.reported.keys()),
@@ -133,7 +133,5 @@ class Front:
                     self.reported.setdefault(name, time.monotonic())
 
 
-def _actions(releases):
-    """By proposal id, the id of each release of an action."""
-    with_action = (json.loads(it) for it in releases if b'"action":' in it)
-    return {it["proposal_id"]: it["decision_id"] for it in with_action}
+def _releases(values):
+    return {it["proposal_id"]: it["decision_id"] for it in map(json.loads, values)}

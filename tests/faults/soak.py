@@ -131,7 +131,7 @@ def soak(options, folder):
         f"Seed {options.seed}, 3 workers, 3 brokers, 1 server, {(time.monotonic() - began) / 60:.1f} minutes",
         f"{len(struck)} faults, of which {cuts} were network partitions",
         f"{rig.traffic.sent:,} proposals on Kafka and {proposed:,} over HTTP",
-        f"{executed:,} actions executed over HTTP, of which {repeated:,} came again before their result",
+        f"{executed:,} releases executed over HTTP, of which {repeated:,} came again before their result",
         f"{aborted:,} aborted endings, which only a read_uncommitted reader sees",
         f"{lost:,} lost, {doubled:,} doubled, {sum(counts.values()) - lost - doubled:,} other problems",
         sep="\n",
