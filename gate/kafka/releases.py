@@ -6,51 +6,17 @@ which rises with each minor release. Other makers' brokers report none, or one u
 
 import asyncio
 from contextlib import suppress
-from io import BytesIO
-from typing import Any
 
 from aiokafka.errors import KafkaError
-from aiokafka.protocol.api import Request, RequestStruct, Response, ResponseHeader_v0
-from aiokafka.protocol.types import CompactArray, CompactString, Int16, Int32, Schema, TaggedFields
 
 from gate.kafka.internals import FollowingClient
+from gate.kafka.requests import FeaturesRequest
 from gate.kafka.settings import Settings
 
 UNSAFE_RELEASES = {30: "4.3", 33: "4.4"}
 """By the highest level of the feature `metadata.version`, as 4.3.2 and 4.4.0 report it. 4.2.2 has 29."""
 
 _DEADLINE_SECONDS = 5.0
-_API_VERSIONS, _FIRST_WITH_FEATURES, _FEATURES_TAG = 18, 3, 0
-_RANGE = ("min", Int16), ("max", Int16), ("tags", TaggedFields)
-_FEATURES = CompactArray(("name", CompactString("utf-8")), *_RANGE)
-
-
-class _Versions(Response):  # type: ignore[misc]
-    API_KEY, API_VERSION = _API_VERSIONS, _FIRST_WITH_FEATURES
-    SCHEMA = Schema(
-        ("error_code", Int16),
-        ("apis", CompactArray(("key", Int16), *_RANGE)),
-        ("throttle_time_ms", Int32),
-        ("tags", TaggedFields),
-    )
-
-
-class _VersionsQuestion(RequestStruct):  # type: ignore[misc]
-    API_KEY, API_VERSION, RESPONSE_TYPE = _API_VERSIONS, _FIRST_WITH_FEATURES, _Versions
-    FLEXIBLE_VERSION = True
-    SCHEMA = Schema(
-        ("software", CompactString("utf-8")), ("release", CompactString("utf-8")), ("tags", TaggedFields)
-    )
-
-    def parse_response_header(self, read_buffer: Any) -> Any:
-        return ResponseHeader_v0.decode(read_buffer)  # this reply alone keeps the old header
-
-
-class _VersionsRequest(Request[_VersionsQuestion]):  # type: ignore[misc]
-    API_KEY = _API_VERSIONS
-
-    def build(self, request_struct_class: Any) -> Any:
-        return request_struct_class("metagate", "0", {})
 
 
 async def metadata_levels(settings: Settings) -> dict[int, int]:
@@ -59,10 +25,9 @@ async def metadata_levels(settings: Settings) -> dict[int, int]:
 
     async def ask(node: int) -> None:
         with suppress(KafkaError, NotImplementedError, ValueError):
-            tags = (await client.send(node, _VersionsRequest())).tags
-            for name, _, highest, _ in _FEATURES.decode(BytesIO(tags.get(_FEATURES_TAG, b"\1"))):
-                if name == "metadata.version":
-                    levels[node] = highest
+            features = (await client.send(node, FeaturesRequest())).highest_levels()
+            if level := features.get("metadata.version"):
+                levels[node] = level
 
     try:
         with suppress(KafkaError, OSError):

@@ -24,6 +24,7 @@ from gate.kafka.manifest import (
     TOPICS,
     Topic,
 )
+from gate.kafka.requests import SetTopicConfig
 from gate.kafka.settings import Settings
 
 _TIMEOUT_SECONDS = 60
@@ -32,6 +33,7 @@ _REFUSED_SETTING = (errors.InvalidConfigurationError.errno, errors.PolicyViolati
 TOMBSTONES = "delete.retention.ms"
 _LEAST_MESSAGE_BYTES = RECORD_BYTES + 1_000  # with its batch's overhead
 _LEAST_TOMBSTONE_MS = 3_600_000
+_NO_LIMIT = str(2**63 - 1)
 _CHANGE = re.compile(r"(?:([\w-]+):)?([a-z][a-z0-9._-]*)(?:=(.+))?")
 _NUMBERS = ("max.message.bytes", "min.insync.replicas", "retention.ms", "retention.bytes", TOMBSTONES)
 
@@ -185,6 +187,7 @@ async def create_topics(
                         f"{settings.topic(name)} has {count} partitions, not {partitions}. "
                         "Each agent's state lives on one partition, so only `gate topics grow` may add any"
                     )
+            layout = await _limit_compaction_lag(admin, settings, layout, overrides)
             missing = [topic for topic in EVERY_TOPIC if topic.name not in layout.counts]
             if missing:
                 replication = replication or min(3, len((await admin.describe_cluster())["brokers"]))
@@ -211,10 +214,31 @@ async def create_topics(
     return layout, [topic.name for topic in missing]
 
 
+async def _limit_compaction_lag(
+    admin: AIOKafkaAdminClient, settings: Settings, layout: Layout, overrides: Sequence[Override]
+) -> Layout:
+    """A changelog that was made without a limit would keep erased content for ever."""
+    changelog = next(it for it in TOPICS if it.name == CHANGELOG)
+    lag = config_of(changelog, overrides, replication=1).get(COMPACTION_LAG, _NO_LIMIT)
+    if lag == _NO_LIMIT or layout.configs.get(CHANGELOG, {}).get(COMPACTION_LAG) != _NO_LIMIT:
+        return layout
+    name = settings.topic(CHANGELOG)
+    [(code, message, *_)] = (await ask(admin, SetTopicConfig(name, COMPACTION_LAG, lag))).responses
+    if code:
+        raise StreamError(
+            f"cannot set {COMPACTION_LAG} on {name}: {message or errors.for_code(code).__name__}; "
+            "--drop NAME leaves a setting to the cluster"
+        )
+    while layout.configs[CHANGELOG][COMPACTION_LAG] == _NO_LIMIT:
+        await asyncio.sleep(0.05)
+        layout = await read_layout(admin, settings, EVERY_TOPIC)
+    return layout
+
+
 def _require_overrides(
     settings: Settings, layout: Layout, overrides: Sequence[Override], topics: list[Topic]
 ) -> None:
-    """No topic that exists is changed, so a setting that it lacks must not pass as applied."""
+    """A topic that exists keeps its settings, so one that it lacks must not pass as applied."""
     if unlike := [
         f"{settings.topic(topic.name)} exists with {name}={found}, not {value}; change it with Kafka's tools"
         for topic in topics

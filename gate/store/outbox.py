@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from gate.messages.inputs import GUARDED
 from gate.messages.jsontext import encode, fields_of, read_trusted, subject_digest
 from gate.messages.outputs import emptied
 from gate.messages.receipts import ENDINGS
@@ -29,6 +30,7 @@ _INDEXES = {
     "outbox_by_reader": "(reader) WHERE reader IS NOT NULL AND NOT is_taken",
 }
 _KEEP_ALL = "CREATE TABLE IF NOT EXISTS outbox_keeps_all (nothing_here)"
+_NOTE_EXECUTOR = "CREATE TABLE outbox_has_executor (nothing_here)"
 _RECORDS = "SELECT seq, topic, key, value, traceparent, row_sum FROM outbox"
 _PENDING_ON = f"{_RECORDS} INDEXED BY outbox_pending WHERE NOT is_taken AND topic = ? AND seq > ?"
 _REQUESTS = ("retrieve", "verify", "human")
@@ -70,8 +72,11 @@ def erased_subject(record: Record) -> str | None:
 class Outbox:
     """The gate's lock guards it. An acknowledged ending stays, so that its proposer can still ask for it."""
 
-    def __init__(self, store: SqliteStore, *, keep_all: bool = False) -> None:
-        """`keep_all` holds for this state from now on: it has a reader that acknowledges every record."""
+    def __init__(self, store: SqliteStore, *, keep_all: bool = False, keep_receipts: bool = False) -> None:
+        """`keep_all` holds for this state from now on: it has a reader that acknowledges every record.
+
+        Without that or `keep_receipts`, it keeps only commands' receipts, for the next receipt file.
+        """
         self._store = store
         self.reader: str | None = None
         """Marks what is added, for a reader that must not take what another was given."""
@@ -83,8 +88,10 @@ class Outbox:
             if keep_all:
                 self._db.execute(_KEEP_ALL)
             self.keeps_all = bool(self._columns_of("outbox_keeps_all"))
+            self._keeps_receipts = keep_receipts or self.keeps_all
             query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'outbox'"
             [(self.last_number,)] = self._db.execute(query)
+            self._last_before_opening: int = self.last_number
 
     def _step_up(self) -> None:
         if "row_sum" in (columns := self._columns_of("outbox")):
@@ -108,6 +115,8 @@ class Outbox:
         for at, (topic, key, value, headers) in enumerate(records):
             if topic == "monitor-requests":  # answered within the call, or else they time out
                 continue
+            if topic == "receipts" and not (self._keeps_receipts or b'"kind":"control"' in value):
+                continue
             self.last_number += 1
             row = (self.last_number, now, topic, key, value, dict(headers).get("traceparent"))
             more = (_subject_in(topic, value), self.reader, checksum(topic, value))
@@ -129,6 +138,25 @@ class Outbox:
 
     def pending_for_reader(self) -> list[Record]:
         return self._read(f"{_RECORDS} WHERE reader = ? AND NOT is_taken ORDER BY seq", [self.reader])
+
+    def start_executor(self, start: float | None) -> str | None:
+        """Settles once which releases are an executor's. If that needs a `start`, it names an earlier one.
+
+        The application may have run those of an earlier opening by itself, and had no need to say so.
+        """
+        with self._store.transaction() as db:
+            if self._columns_of("outbox_has_executor"):
+                return None
+            waiting = "NOT is_taken AND topic = 'answer'"
+            if start is not None:
+                db.execute(f"UPDATE outbox SET is_taken = 1 WHERE {waiting} AND time < ?", [start])
+            elif not self.keeps_all:
+                query = f"SELECT value FROM outbox WHERE {waiting} AND seq <= ?"
+                for (value,) in db.execute(query, [self._last_before_opening]):
+                    if GUARDED not in (release := read_trusted(value))["proposal"].get("metadata", ()):
+                        return str(release["decision_id"])
+            db.execute(_NOTE_EXECUTOR)
+        return None
 
     def acknowledge(self, records: Iterable[Record]) -> None:
         with self._store.transaction() as db:
@@ -154,15 +182,21 @@ class Outbox:
     def expire(
         self, content_before: float, all_before: float, is_open: Callable[[str, str | int], bool | None]
     ) -> None:
-        """Where nobody has promised to acknowledge, content stays no longer than it does in the state."""
+        """What nobody has promised to acknowledge keeps its content no longer than the state does."""
         with self._store.transaction() as db:
             query = "DELETE FROM outbox WHERE is_taken = ? AND time < ?"
             db.executemany(query, [(1, content_before), (0, all_before)])
             if self.keeps_all:
                 return
             old = "outbox WHERE is_taken = 0 AND time < ?"
-            db.execute(f"DELETE FROM {old} AND topic NOT IN {_REQUESTS}", [content_before])
-            requests = db.execute(f"SELECT seq, value FROM {old}", [content_before])
+            kept = (
+                *_REQUESTS,
+                "receipts",
+                "alerts",
+                *["answer"] * bool(self._columns_of("outbox_has_executor")),
+            )
+            db.execute(f"DELETE FROM {old} AND topic NOT IN {kept}", [content_before])
+            requests = db.execute(f"SELECT seq, value FROM {old} AND topic IN {_REQUESTS}", [content_before])
             named = ((seq, read_trusted(value)) for seq, value in requests)
             ended = [(seq,) for seq, it in named if not is_open(it["agent"], it["proposal_id"])]
             db.executemany("DELETE FROM outbox WHERE seq = ?", ended)

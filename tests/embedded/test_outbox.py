@@ -207,3 +207,44 @@ def test_an_erasure_reaches_the_outbox(place):
         assert b"base64" not in left[0].value and not any(
             b"zyxwv" in it.read_bytes() for it in place[1].iterdir()
         )
+
+
+@pytest.mark.parametrize(("start", "expected"), [("latest", ["new"]), ("earliest", ["new", "old"])])
+def test_a_first_executor_is_not_handed_what_the_application_may_have_run(place, start, expected):
+    with Gate.open(*place) as gate:
+        gate.handle("proposals", proposal("old"))
+    with Client.embedded(place[0], name="bot", state=place[1]) as client:
+        client.worker("answer")(pytest.fail)
+        with pytest.raises(ClientError, match="start_from"):
+            client.run()
+    done = []
+    with Client.embedded(place[0], name="bot", state=place[1]) as client:
+        client.worker("answer", concurrency=1, start_from=start)(lambda it: done.append(it.proposal_id))
+        client.start()
+        client.propose(**credit(5, id="new"))
+        wait_until(lambda: "new" in done, "the executor")
+    assert sorted(done) == expected
+
+
+def test_a_release_waits_for_its_executor_beyond_the_content_retention(place):
+    with Gate.open(*place) as gate:
+        assert Tap(gate).start_executor(None) is None
+        released = gate.handle("proposals", proposal("p"), START)[0]
+        gate.tick(START + 2 * 86_400)
+        assert gate.pending(["answer"]) == [released]
+
+
+def test_a_command_on_a_stopped_gate_reaches_the_receipt_file_and_takes_nothing_from_it(place, tmp_path):
+    file = tmp_path / "receipts.jsonl"
+    program = f"""
+import os, gate
+gate.Gate.open(*{[*map(str, place)]!r}, receipts={str(file)!r}).handle("proposals", {proposal("p")!r})
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+    file.write_bytes(b"")  # the crash came before the write
+    where = ["--policy", str(place[0]), "--state", str(place[1])]
+    assert CliRunner().invoke(app, ["withdraw", "--agent", "bot", "--operator", "o", *where]).exit_code == 0
+    Gate.open(*place, receipts=file).close()
+    kinds = [json.loads(it).get("kind") for it in file.read_bytes().splitlines()]
+    assert kinds.count("decision") == kinds.count("control") == 1

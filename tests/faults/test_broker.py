@@ -1,5 +1,7 @@
 """What the gate needs of Kafka itself, and some releases lack. KAFKA_VERSION picks the release to try."""
 
+import asyncio
+import os
 from contextlib import suppress
 
 import pytest
@@ -9,6 +11,8 @@ from aiokafka.errors import KafkaError
 
 from gate.kafka.internals import drop_producer
 from gate.kafka.reader import LogReader
+from gate.kafka.releases import release_warnings
+from gate.kafka.settings import Settings
 from tests.faults.brokers import Brokers
 from tests.support.kafka import Cluster, wait_until
 
@@ -48,3 +52,10 @@ def test_a_commit_reaches_a_partition_that_had_no_leader_at_the_time(tmp_path):
             assert [record.value for record in records] == [b"decided"]
         finally:
             kafka.run(drop_producer(producer))
+
+
+def test_only_the_releases_that_lose_it_are_named(tmp_path):
+    release = os.environ.get("KAFKA_VERSION", "")[:3]
+    with Brokers(tmp_path / "broker", 1) as brokers:
+        warnings = asyncio.run(release_warnings(Settings(bootstrap=brokers.bootstrap)))
+    assert [f"Kafka {release}," in it for it in warnings] == [True] * (release in ("4.3", "4.4"))

@@ -164,3 +164,12 @@ print(written() - before, store.unwiped)
         pytest.skip("it counts the bytes written in /proc")
     written, unwiped = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split()
     assert int(written) < 300_000 and unwiped == "None" and 7 not in on_disk(tmp_path)
+
+
+def test_other_users_cannot_read_a_store_or_its_log(tmp_path):
+    with closing(SqliteStore(tmp_path / "db")) as store:
+        store.write([Change("key", b"content", None)])
+        assert [it.stat().st_mode & 0o777 for it in tmp_path.iterdir()] == [0o600, 0o600]
+    (tmp_path / "db").chmod(0o664)
+    SqliteStore(tmp_path / "db").close()
+    assert (tmp_path / "db").stat().st_mode & 0o777 == 0o660

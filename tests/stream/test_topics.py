@@ -14,7 +14,7 @@ from gate.cli.schemas import exported_files
 from gate.kafka.clients import read_committed, send
 from gate.kafka.errors import StreamError
 from gate.kafka.manifest import EVERY_TOPIC, TOPICS
-from gate.kafka.topics import read_layout
+from gate.kafka.topics import create_topics, parse_overrides, read_layout
 from gate.messages import inputs, outputs
 from gate.messages.record import Record
 from tests.stream.play import harmless, policy
@@ -105,3 +105,13 @@ def test_what_is_sent_is_read_back_and_a_missing_topic_is_not_created(kafka):
 
     kafka.create_topics(2).run(send(kafka.settings, records))
     assert kafka.run(read()) == records
+
+
+def test_create_limits_how_long_an_earlier_changelog_keeps_erased_content(kafka):
+    async def create(*drops):
+        overrides = parse_overrides(["changelog:segment.ms=86400000"], drops)
+        return (await create_topics(kafka.settings, 1, None, overrides))[0].configs["changelog"]
+
+    earlier = kafka.run(create("max.compaction.lag.ms"))
+    assert kafka.run(create("max.compaction.lag.ms")) == earlier
+    assert kafka.run(create()) == earlier | {"max.compaction.lag.ms": "604800000"} != earlier
