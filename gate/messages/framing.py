@@ -13,10 +13,14 @@ _GLUE_WITH_ZLIB = b"\3\5"
 _OBJECT_STARTS = (b'{"', b"{ ", b"{\n", b"{\r", b"{\t", b"\xef\xbb\xbf{")
 
 
-def unframed(value: bytes) -> bytes | None:
-    """What follows a registry's header, or None if there is no header. Raises `ValueError`."""
+def is_framed(value: bytes) -> bool:
+    return value[:1] in _HEADER_BYTES
+
+
+def unframed(value: bytes) -> bytes:
+    """Without a registry's header, if it has one. Raises `ValueError`."""
     if (sizes := _HEADER_BYTES.get(value[:1])) is None:
-        return None
+        return value
     rest = value[next((it for it in sizes if value.startswith(_OBJECT_STARTS, it)), sizes[0]) :]
     return _inflated(rest) if value.startswith(_GLUE_WITH_ZLIB) else rest
 

@@ -7,7 +7,9 @@ import pytest
 
 from gate.messages import limits
 
-BODY = json.dumps({"id": "p", "agent": "bot", "family": "chat", "text": "At nine.", "confidence": 0.99}).encode()
+BODY = json.dumps(
+    {"id": "p", "agent": "bot", "family": "chat", "text": "At nine.", "confidence": 0.99}
+).encode()
 UUID = b'{"' + bytes(range(14))  # an id may look like the start of JSON
 PLAIN_HEADERS = {
     "confluent": b'\0\0\0{"',

@@ -100,13 +100,20 @@ def test_a_store_that_is_behind_catches_up_without_being_rebuilt(partition, capl
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda data: b"not a database" * 500, lambda data: data[:4096] + bytes(8192)]
+    "damage",
+    [
+        lambda data: b"not a database" * 500,
+        lambda data: data[:4096] + bytes(8192),
+        lambda data: data.replace(b"amount=100", b"amount=900"),
+    ],
 )
 def test_a_damaged_store_is_rebuilt(partition, damage):
-    partition.commit("a", {"x": b"1"})
+    partition.commit("a", {"x": b"amount=100"})
     path = partition.kafka.folder / "a"
-    path.write_bytes(damage(path.read_bytes()))
-    assert partition.restored("a") == {"x": b"1"}
+    damaged = damage(path.read_bytes())
+    assert damaged != path.read_bytes()
+    path.write_bytes(damaged)
+    assert partition.restored("a") == {"x": b"amount=100"}
 
 
 def test_a_store_of_a_recreated_changelog_is_rebuilt_even_where_the_new_one_is_longer(partition):
