@@ -7,7 +7,15 @@ from typing import Any
 import typer
 
 from gate.cli.terminal import number, print_table
-from gate.learning.status import AgentStatus, CapStatus, FamilyStatus, HoldStatus, every_hold
+from gate.learning.status import (
+    AgentStatus,
+    CapStatus,
+    FamilyStatus,
+    HoldStatus,
+    Interval,
+    ModelStatus,
+    every_hold,
+)
 
 Row = list[str]
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
@@ -31,6 +39,15 @@ def print_status(report: dict[str, Any]) -> None:
         ([name, *_hold_row(hold, now)] for name, agent in agents for hold in every_hold(agent["learning"])),
     )
     families = [found for name, agent in agents for found in _families(name, agent["learning"])]
+    models = [
+        ([name, model], it) for name, agent in agents for model, it in agent["learning"]["models"].items()
+    ]
+    print_table(
+        f"Recent proposals, with 95% intervals{f' and amounts in {unit}' if (unit := policy['unit']) else ''}",
+        ("agent", "model", "since"),
+        ("ended", "labels", "drafts right", "wrong stopped", "wrong released", "costs", "saving"),
+        ([*scope, *_window_row(model)] for scope, model in models if model["window"]["proposals"]),
+    )
     print_table(
         "Calibration",
         ("agent", "model", "family"),
@@ -117,11 +134,29 @@ def _families(agent: str, learning: AgentStatus) -> Iterator[tuple[Row, FamilySt
             yield [agent, name, family], report, learning["drift_threshold"]
 
 
+def _window_row(model: ModelStatus) -> Row:
+    window, figures = model["window"], model["figures"]
+    return [
+        _moment(window["since"] or 0),
+        number(window["proposals"]),
+        number(window["labels"]),
+        _estimate(model["accuracy_interval"], ".0%"),
+        _estimate(figures["wrong_stopped"]),
+        _estimate(figures["wrong_released"]),
+        number(sum(figures["costs"].values())),
+        _estimate(figures["saving"]),
+    ]
+
+
+def _estimate(it: Interval | None, form: str = ",.0f") -> str:
+    return f"{it['estimate']:{form}} ({it['low']:{form}} to {it['high']:{form}})" if it else "too few labels"
+
+
 def _calibration_row(family: FamilyStatus, threshold: float) -> Row:
     return [
         number(family["proposals"]),
         number(family["labels"]),
-        number(family["accuracy"], ".0%"),
+        _estimate(family["accuracy_interval"], ".0%"),
         number(family["calibration_error"], ".3f"),
         number(family["brier"], ".3f"),
         number(family["auroc"], ".2f"),

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from gate.controller.lifecycle import Phase
+from gate.learning.figures import Claims, Ending
 from gate.learning.trace import Labels, Prediction, Trace
 from gate.messages.ids import DecisionId
 from gate.monitors.base import Finding
@@ -85,6 +86,25 @@ class Report(msgspec.Struct, array_like=True):
     """How many repairs the case had by then, which tells the version that `final_correct` judges."""
 
 
+class Account(msgspec.Struct, array_like=True, omit_defaults=True):
+    """What the figures need of a case. From `verdicts` on, only until it has ended."""
+
+    stakes: list[float]
+    """Of the draft's claims."""
+    ending: Ending = "open"
+    block: int = 0
+    is_revised: bool = False
+    last: Claims = []
+    """The last version, where it is not the draft."""
+    gaps: list[str] = []
+    verdicts: list[str] = []
+    was_repaired: bool = False
+    was_sent_to_person: bool = False
+    review_cost: float = 0.0
+    reviewer_risk: float = 0.0
+    declining_price: float = 0.0
+
+
 class Case(msgspec.Struct, array_like=True):
     agent: str
     id: str | int
@@ -152,6 +172,7 @@ class Case(msgspec.Struct, array_like=True):
     """The reply to the required check. `check` has that to any other request on `verify`."""
     rewrites: int = 0
     """How often the checker has answered the required check with another action."""
+    account: Account | None = None
 
     @property
     def key(self) -> str:

@@ -162,6 +162,7 @@ class Core:
             "policy": {
                 **msgspec.structs.asdict(ctx.stamp),
                 "shadow": ctx.policy.shadow,
+                "unit": ctx.policy.unit,
                 "earlier": earlier_revisions(self._state),
             },
             "agents": agents,

@@ -5,12 +5,13 @@ from typing import Any
 import msgspec
 
 from gate.authority.ruling import Ruling
-from gate.controller import lapsing
+from gate.controller import accounting, lapsing
 from gate.controller.case import Case, Waiting
 from gate.controller.context import Context
 from gate.controller.lifecycle import AWAITS_EFFECT, OPEN, Move, after
 from gate.controller.pricing import Choice
 from gate.controller.receipts import write_receipt
+from gate.controller.scoring import work_of
 from gate.controller.serving import OVERDUE_RATIO, hands_over
 from gate.messages.inputs import Proposal
 from gate.messages.outputs import timestamp
@@ -57,6 +58,9 @@ def dispatch(
     write_receipt(ctx, case, proposal, choice, ruling)
     kind = "shadow" if case.shadow else "decision"
     ctx.out.counts[kind, ctx.label(case.agent), case.family, route, choice.reason] += 1
+    if not case.shadow:
+        ctx.out.counts["work", *work_of(ctx, case, proposal), route] += 1
+    accounting.on_decision(ctx, case, choice)
     if is_ending:
         _end(ctx, case, proposal, route)
     ctx.save(case)

@@ -22,6 +22,12 @@ def scope_of(ctx: Context, case: Case) -> Scope:
     return ctx.learner.scope(case.agent, case.model, case.family, ctx.now)
 
 
+def work_of(ctx: Context, case: Case, proposal: Proposal) -> tuple[str, str, str]:
+    """The agent, model and action, as names from bounded sets."""
+    model = case.trace.scope.model if case.trace else ctx.learner.known_as(case.agent, case.model)
+    return ctx.label(case.agent), model, _listed_action(ctx, proposal) or ""
+
+
 def _listed_action(ctx: Context, proposal: Proposal) -> str | None:
     """Unlisted actions share a name, so that made-up ones cannot multiply."""
     if proposal.action is None:

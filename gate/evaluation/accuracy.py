@@ -22,7 +22,7 @@ def accuracies(cases: Cases, family: Array) -> list[Measure | None]:
         ending = _ending(route, reviews[row], objections[row])
         summary = CaseSummary(
             ending=ending,
-            draft=Exposure(error=1 - p, wrong=None if correct == UNKNOWN else 1 - correct),
+            draft=Exposure(1.0, 1 - p, wrong=None if correct == UNKNOWN else 1 - correct),
             released=Exposure() if is_revised or ending == "edited" else None,
             is_audited=is_audited,
             audit_chance=chance,

@@ -14,6 +14,7 @@ from gate.evaluation.labels import Label, judges_score, label_of, settle
 from gate.evaluation.receipts import Alert, Entry, EvidenceError, Outcome
 from gate.evaluation.selection import Selection
 from gate.learning.features import CONFIDENCE
+from gate.learning.figures import harm_of
 from gate.messages.receipts import REPAIR_ROUTES, ROUTES, DecisionReceipt, EffectReceipt, ReviewReceipt
 
 MOST_SIGNALS = 32
@@ -249,6 +250,6 @@ class Ledger:
             correct = final
         if correct is not None:
             case["correct"] = correct
-            case["harm"] = losses.harm_of(claims, correct, known) if claims else case["stake"] * (not correct)
+            case["harm"] = harm_of(claims, correct, known) if claims else case["stake"] * (not correct)
         if final is not None or (correct is not None and not (case["revised"] or self._needs_final_label)):
             case["final_correct"] = correct if final is None else final

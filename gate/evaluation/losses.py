@@ -25,22 +25,6 @@ def risk_of(claims: list[Claim]) -> float:
     return pricing.risk((it.stake, it.p) for it in claims)
 
 
-def harm_if_wrong(risk: float, p: float, stake: float) -> float:
-    """The stake to expect in wrong claims, where a verdict says that one is wrong but not which."""
-    return min(risk / (1 - p), stake) if p < 1 - 1e-9 else stake
-
-
-def harm_of(claims: list[tuple[str, float, float]], correct: bool, known: dict[str, bool]) -> float:
-    """Of (id, stake, probability) triples, under a verdict on the whole and on some of the claims."""
-    if correct:
-        return 0.0
-    named = [stake for name, stake, _ in claims if known.get(name) is False]
-    others = [(stake, p) for name, stake, p in claims if name not in known]
-    if named:
-        return sum(named) + pricing.risk(others)
-    return harm_if_wrong(pricing.risk(others), prod(p for _, p in others), sum(stake for stake, _ in others))
-
-
 def listed_review_cost(terms: Terms) -> float:
     """Without the surcharge of a long queue, which steers the choice but is not paid."""
     return (terms.cost or 0.0) / pricing.review_price(1.0, max(terms.in_flight or 0, 0), terms.capacity or 0)

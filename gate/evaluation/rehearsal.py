@@ -11,9 +11,9 @@ import numpy as np
 from gate.controller.core import Core
 from gate.evaluation.cases import Cases
 from gate.evaluation.ledger import Ledger
-from gate.evaluation.losses import harm_of
 from gate.evaluation.receipts import entries_of
 from gate.evaluation.table import NO_TEXT, PastCases, Repair
+from gate.learning.figures import harm_of
 from gate.messages.decode import Inbound, Refused, decode
 from gate.messages.inputs import Proposal
 from gate.messages.jsontext import encode, read_trusted

@@ -11,7 +11,7 @@ from gate.learning.calibrator import UNTAUGHT, Calibrator, Example, Posterior
 from gate.learning.drift import DriftWatch
 from gate.learning.features import CONFIDENCE, Encoder, logit, readable, sigmoid
 from gate.learning.standing import Hold, Holds
-from gate.learning.status import ActionStatus, Cause
+from gate.learning.status import Cause
 from gate.learning.trace import Labels, Prediction, Scope, Trace
 from gate.learning.verdicts import Labelling, Trial, claim_labels, claim_weight, mean_factors, whole_verdict
 from gate.policy.model import Policy
@@ -273,12 +273,12 @@ class Drafts:
         posterior = self._posterior(scope, None)
         return {readable(name): posterior.mean[i] for name, i in posterior.index.items()}
 
-    def actions(self, scope: Scope) -> dict[str, ActionStatus]:
+    def actions(self, scope: Scope) -> dict[str, int]:
+        """The labels of each that has any."""
         start = scope.family + _WITHIN
         cells = (it for pool in self._action_pools(scope) for it in self._of_actions.families(pool))
         names = [it.removeprefix(start) for it in cells if it.startswith(start)]
-        baselines = {name: self._baseline(scope, name) for name in names}
-        return {name: {"labels": it.outcomes, "accuracy": 1 - it.error} for name, it in baselines.items()}
+        return {name: self._baseline(scope, name).outcomes for name in names}
 
     def _pool(self, scope: Scope, action: str | None) -> tuple[Calibrator, tuple[str, ...]]:
         """Actions share weights only with others of their level, so right reads say nothing of writes."""

@@ -63,7 +63,7 @@ def wilson(share: float, count: float, z: float = Z) -> tuple[float, float]:
     return max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0)
 
 
-class _Sums(Struct, array_like=True, gc=False):
+class _Sums(Struct, array_like=True, gc=False, omit_defaults=True):
     """A miss is a value less its prediction, and `w` is the inverse of a fair label's chance."""
 
     cases: float = 0.0

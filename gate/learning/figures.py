@@ -4,21 +4,28 @@ The loss without a gate is that of releasing every draft. The loss with it is wh
 reviewers cost, the price of work declined unreviewed, and the stakes of the wrong answers that went out.
 """
 
+from math import prod
 from typing import Literal, Self
 
 from msgspec import Struct, field
 
 from gate.learning.estimates import Estimate, Item, Tally, label_chance
+from gate.learning.trace import Labels
 
+Claims = list[tuple[str, float, float]]
+"""The id, stake and probability of each."""
 Ending = Literal["open", "refused", "cancelled", "automatic", "approved", "edited", "rejected", "declined"]
-"""`refused` is before any route was weighed, as by a denial, and `declined` is after that, unreviewed."""
+"""`refused` is before any route was weighed, as by a denial, and `declined` is after that, unreviewed.
+
+In shadow mode, all that would not have gone out at once is `declined`.
+"""
 
 _RELEASED: tuple[Ending, ...] = ("automatic", "approved", "edited")
 _REVIEWED: tuple[Ending, ...] = ("approved", "edited", "rejected")
-_NEVER_LABELLED: tuple[Ending, ...] = ("open", "refused", "cancelled")
+_NEVER_LABELLED: tuple[Ending, ...] = ("refused", "cancelled")
 
 
-class Exposure(Struct, array_like=True, gc=False):
+class Exposure(Struct, gc=False):
     """What one version of a proposal could lose, and what it did lose, once a label says."""
 
     stake: float = 0.0
@@ -89,6 +96,25 @@ class Summary(Struct, kw_only=True):
     saving: Estimate | None
 
 
+class ShadowSummary(Struct, kw_only=True):
+    """First decisions that nothing followed. So they have no costs, and no saving can be claimed."""
+
+    proposals: int
+    automatic: int
+    reviews: int
+    repairs: int
+    labels: int
+    accuracy: Estimate | None
+    wrong_released: Estimate | None
+    wrong_held: Estimate | None
+    """Wrong drafts that would have been repaired, reviewed or declined."""
+
+    @classmethod
+    def of(cls, it: Summary) -> Self:
+        shared = {name: getattr(it, name) for name in cls.__struct_fields__ if name != "wrong_held"}
+        return cls(**shared, wrong_held=it.wrong_stopped)
+
+
 class Figures(Struct, array_like=True):
     counts: dict[str, float] = {}
     wrong_drafts: Tally = field(default_factory=Tally)
@@ -112,7 +138,7 @@ class Figures(Struct, array_like=True):
         ):
             if amount:
                 self.counts[name] = self.counts.get(name, 0.0) + times * amount
-        if case.ending not in _NEVER_LABELLED:
+        if case.ending not in _NEVER_LABELLED and case.draft.stake:  # without a stake, no label is asked for
             self._tally(case, times)
 
     def add(self, other: "Figures") -> Self:
@@ -139,7 +165,7 @@ class Figures(Struct, array_like=True):
             amount("declining_cost"),
         )
         avoided = self.harm_avoided.total(is_vouched_for=has_labels)
-        endings = (*_RELEASED, "rejected", "declined", *_NEVER_LABELLED)
+        endings = (*_RELEASED, "rejected", "declined", "open", *_NEVER_LABELLED)
         return Summary(
             proposals=round(amount("proposals")),
             automatic=round(amount("automatic")),
@@ -176,6 +202,8 @@ class Figures(Struct, array_like=True):
             last = _expecting(last, is_wrong=False)
             draft = draft if is_kept and case.released else _expecting(draft, is_wrong=not is_kept)
         add(self.wrong_drafts, draft.error, 1.0, draft.wrong)
+        if case.ending == "open":
+            return
         if case.ending not in _RELEASED:
             last = Exposure(wrong=0.0)
         else:
@@ -191,3 +219,45 @@ class Figures(Struct, array_like=True):
 
 def _expecting(it: Exposure, *, is_wrong: bool) -> Exposure:
     return Exposure(it.stake, float(is_wrong), is_wrong * it.stake, it.wrong, it.harm)
+
+
+def released_exposure(
+    last: Claims, gaps: list[str], labels: Labels, ending: Ending, is_revised: bool
+) -> Exposure:
+    kept = [it for it in last if it[0] not in gaps]
+    if labels.final_correct is not None or labels.correct is None:
+        return exposure_of(kept, labels.final_correct, {})
+    if ending == "edited":  # the editor vouches for it, and the label has nothing against that
+        return exposure_of(kept, True, {})
+    if is_revised or labels.correct:
+        return exposure_of(kept, None if is_revised else True, {})
+    # Some claim of the draft was wrong, perhaps one that the partial answer left out.
+    named = [name for name, is_right in labels.claims.items() if not is_right]
+    if named:
+        return exposure_of(kept, not any(name in named for name, _, _ in kept), labels.claims)
+    exposure = exposure_of(kept, False, labels.claims)
+    exposure.wrong = min(exposure.error / max(1 - prod(p for _, _, p in last), 1e-9), 1.0)
+    exposure.harm *= exposure.wrong
+    return exposure
+
+
+def exposure_of(claims: Claims, correct: bool | None, known: dict[str, bool]) -> Exposure:
+    exposure = Exposure(
+        sum(stake for _, stake, _ in claims),
+        1 - prod(p for _, _, p in claims),
+        sum(stake * (1 - p) for _, stake, p in claims),
+    )
+    if correct is not None:
+        exposure.wrong, exposure.harm = float(not correct), harm_of(claims, correct, known)
+    return exposure
+
+
+def harm_of(claims: Claims, correct: bool, known: dict[str, bool]) -> float:
+    """Under a verdict on the whole and on some of the claims."""
+    if correct:
+        return 0.0
+    named = [stake for name, stake, _ in claims if known.get(name) is False]
+    others = exposure_of([it for it in claims if it[0] not in known], None, {})
+    if named:
+        return sum(named) + others.risk
+    return min(others.risk / others.error, others.stake) if others.error > 1e-9 else others.stake

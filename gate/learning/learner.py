@@ -14,7 +14,8 @@ from gate.learning.early_warning import EarlyWarning
 from gate.learning.error_cap import ErrorCaps
 from gate.learning.features import Encoder, Signal
 from gate.learning.judges import Judges
-from gate.learning.model_names import ModelNames
+from gate.learning.model_names import UNNAMED_MODEL, ModelNames
+from gate.learning.recent_figures import RecentFigures
 from gate.learning.repair_rates import CHANGED, SILENT
 from gate.learning.repairs import ROUTES, Repairs, whole_kind
 from gate.learning.reporting import Reporter
@@ -22,7 +23,7 @@ from gate.learning.route_watch import RouteWatch
 from gate.learning.scorecard import Scorecard, Scorecards
 from gate.learning.shiryaev_roberts import DRAFT_STAKES
 from gate.learning.silence import SilenceWatch
-from gate.learning.standing import Alert, Hold, Holds
+from gate.learning.standing import OTHER_MODELS, Alert, Hold, Holds
 from gate.learning.status import AgentStatus, Evidence
 from gate.learning.trace import Labels, Outlook, Prediction, Scope, Standing, Trace
 from gate.learning.verdicts import is_fair_for_draft, is_fair_for_result, whole_verdict
@@ -57,6 +58,10 @@ class Learner:
 
     def scope(self, agent: str, model: str | None, family: str, now: float) -> Scope:
         return Scope(agent, self._names.admit(agent, model, now), family)
+
+    def known_as(self, agent: str, model: str | None) -> str:
+        """For work that is not scored, and so admits no name."""
+        return UNNAMED_MODEL if not model else model if model in self.known_models(agent) else OTHER_MODELS
 
     def known_models(self, agent: str) -> list[str]:
         """The names that this agent has a record under, and those that the policy lists for it."""
@@ -246,6 +251,7 @@ class Learner:
             self._silence,
             self._judges,
             self.caps,
+            RecentFigures(self._state),
         )
         return Reporter(self._policy, self._threshold, *parts).agent(agent)
 

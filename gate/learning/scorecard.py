@@ -96,11 +96,10 @@ def quality(cards: Iterable[Scorecard]) -> Quality:
     right, wrong = sum(rights), sum(wrongs)
     total = right + wrong
     if total < 1e-9:
-        return {"calibration_error": None, "brier": None, "auroc": None, "accuracy": None}
+        return {"calibration_error": None, "brier": None, "auroc": None}
     ordered_pairs = sum(count * (sum(wrongs[:at]) + wrongs[at] / 2) for at, count in enumerate(rights))
     return {
         "calibration_error": sum(map(abs, gaps)) / total,
         "brier": min(1.0, squared_error / total),
         "auroc": ordered_pairs / (right * wrong) if min(right, wrong) > 1e-9 else None,
-        "accuracy": right / total,
     }

@@ -1,6 +1,6 @@
 """What `Learner.status` reports about one agent. All of it is JSON, and every name is from a bounded set."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 Cause = Literal[
     "miscalibration",
@@ -59,20 +59,34 @@ class RouteStatus(TypedDict):
 
 
 class Quality(TypedDict):
-    """Over recent fair labels, of the probability given at decision time. None until there are labels."""
+    """Of the probability given at decision time, over recent fair labels, each weighted by its chance."""
 
     calibration_error: float | None
     brier: float | None
     auroc: float | None
-    accuracy: float | None
 
 
-class ActionStatus(TypedDict):
+class WindowStatus(TypedDict):
+    """The scored proposals that an estimate is about."""
+
+    since: float | None
+    proposals: int
     labels: int
-    accuracy: float
+    """The fair ones."""
 
 
-class FamilyStatus(Quality):
+class Accuracy(TypedDict):
+    accuracy: float | None
+    """The estimated share of all drafts that are right. None while the labels are too few."""
+    accuracy_interval: Interval | None
+    window: WindowStatus
+
+
+class ActionStatus(Accuracy):
+    labels: int
+
+
+class FamilyStatus(Quality, Accuracy):
     withdrawn: Cause | None
     """The cause of the withdrawal that covers this family, whatever its scope."""
     suspended: list[str]
@@ -92,7 +106,6 @@ class FamilyStatus(Quality):
     """Log-odds of being right, per unit of each feature."""
     routes: dict[str, RouteStatus]
     actions: dict[str, ActionStatus]
-    """Those that have labels."""
 
 
 class JudgeStatus(TypedDict):
@@ -121,7 +134,11 @@ class CapStatus(TypedDict):
     standing: Literal["below", "consistent", "above", "too_few_audits"]
 
 
-class ModelStatus(Quality):
+class ModelStatus(Quality, Accuracy):
+    figures: dict[str, Any]
+    """A `figures.Summary` of the window's live proposals: what the gate did, cost and saved."""
+    shadow: dict[str, Any] | None
+    """A `figures.ShadowSummary` of those decided in shadow mode, if the window has any."""
     withdrawn: Cause | None
     """The cause of a withdrawal that covers all of this model's families."""
     drift_evidence: float

@@ -5,22 +5,21 @@ Receipts are cut down to postings first, so that a million of them can be sorted
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from math import inf, prod
+from math import inf
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from gate.evaluation import losses
-from gate.evaluation.labels import Label, Settled, judges_score, label_of, settle
+from gate.evaluation.labels import Label, judges_score, label_of, settle
 from gate.evaluation.receipts import Entry, Outcome
 from gate.evaluation.selection import NO_ACTION, UNNAMED
-from gate.learning.figures import CaseSummary, Ending, Exposure
+from gate.learning.figures import CaseSummary, Claims, Ending, exposure_of, released_exposure
+from gate.learning.trace import Labels
 from gate.messages.ids import DecisionId
 from gate.messages.receipts import ENDINGS, REPAIR_ROUTES, DecisionReceipt, ReviewReceipt
 
 Dimension = Literal["agent", "action", "family", "model", "day", "route"]
-Claims = list[tuple[str, float, float]]
-"""The id, stake and probability of each."""
 
 _TAKEN_BACK = ("cancelled", "erased")
 
@@ -118,7 +117,7 @@ def account_of(opened: Opened, postings: Iterable[Posting]) -> Account:
     correct = labels.final_correct if labels.correct is None and is_as_drafted else labels.correct
     case = CaseSummary(
         ending=ending,
-        draft=_exposure(first.claims, correct, labels.claims),
+        draft=exposure_of(first.claims, correct, labels.claims),
         was_repaired=any(it.route in REPAIR_ROUTES for it in decisions),
         was_sent_to_person=any(it.route == "human" for it in decisions),
         is_audited=opened.is_audited,
@@ -128,7 +127,7 @@ def account_of(opened: Opened, postings: Iterable[Posting]) -> Account:
         review_cost=sum(by_step[it.step].review_price for it in reviews if it.step in by_step),
     )
     if not is_as_drafted:
-        case.released = _released(last, labels, ending, is_revised)
+        case.released = released_exposure(last.claims, last.gaps, Labels(*labels[:3]), ending, is_revised)
     if ending in ("approved", "edited", "rejected"):
         case.reviewer_risk = max(it.reviewer_risk for it in decisions)
     elif ending == "declined":
@@ -149,35 +148,6 @@ def _ending(first: Decided, last: Decided, reviews: list[Reviewed]) -> Ending:
     if "reject" in verdicts:
         return "rejected"
     return "refused" if first is last and first.declining_price is None else "declined"
-
-
-def _released(last: Decided, labels: Settled, ending: Ending, is_revised: bool) -> Exposure:
-    kept = [it for it in last.claims if it[0] not in last.gaps]
-    if labels.final_correct is not None or labels.correct is None:
-        return _exposure(kept, labels.final_correct, {})
-    if ending == "edited":  # the editor vouches for it, and the label has nothing against that
-        return _exposure(kept, True, {})
-    if is_revised or labels.correct:
-        return _exposure(kept, None if is_revised else True, {})
-    # Some claim of the draft was wrong, perhaps one that the partial answer left out.
-    named = [name for name, is_right in labels.claims.items() if not is_right]
-    if named:
-        return _exposure(kept, not any(name in named for name, _, _ in kept), labels.claims)
-    exposure = _exposure(kept, False, labels.claims)
-    exposure.wrong = min(exposure.error / max(1 - prod(p for _, _, p in last.claims), 1e-9), 1.0)
-    exposure.harm *= exposure.wrong
-    return exposure
-
-
-def _exposure(claims: Claims, correct: bool | None, known: dict[str, bool]) -> Exposure:
-    exposure = Exposure(
-        sum(stake for _, stake, _ in claims),
-        1 - prod(p for _, _, p in claims),
-        sum(stake * (1 - p) for _, stake, p in claims),
-    )
-    if correct is not None:
-        exposure.wrong, exposure.harm = float(not correct), losses.harm_of(claims, correct, known)
-    return exposure
 
 
 def _opened(first: DecisionReceipt) -> Opened:

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric as Family
 
-from gate.learning.status import AgentStatus, FamilyStatus, HoldStatus, Interval, every_hold
+from gate.learning.status import AgentStatus, FamilyStatus, HoldStatus, Interval, ModelStatus, every_hold
 from gate.messages.inputs import MODELS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -25,6 +25,7 @@ _COUNTERS = {
     "duplicate": "gate_duplicates_total",
     "dead_letter": "gate_dead_letters_total",
     "decision": "gate_decisions_total",
+    "work": "gate_model_decisions_total",
     "shadow": "gate_shadow_decisions_total",
     "audit": "gate_audits_total",
     "outcome": "gate_outcomes_total",
@@ -85,6 +86,7 @@ def _gauge(labels: str, help: str) -> Metric:
 CATALOG = {
     # Counted after each commit.
     "gate_decisions_total": _counter("agent family route reason", "Decisions committed."),
+    "gate_model_decisions_total": _counter("agent model action route", "Decisions, by model and tool."),
     "gate_shadow_decisions_total": _counter(
         "agent family route reason", "Decisions that were only written as receipts, in shadow mode."
     ),
@@ -105,7 +107,7 @@ CATALOG = {
     "gate_commit_seconds": Metric("histogram", (), "Duration of a committed transaction."),
     # Read from the committed state.
     "gate_policy_revision": _gauge("", "Revision of the policy in force."),
-    "gate_policy_info": _gauge("digest shadow", "1 for the policy in force."),
+    "gate_policy_info": _gauge("digest shadow unit", "1 for the policy in force."),
     "gate_open_cases": _gauge("agent", "Proposals that wait for a monitor, a worker or a person."),
     "gate_early_outcomes": _gauge("agent", "Outcomes that wait for their proposal."),
     "gate_review_queue_depth": _gauge("agent", "Cases that wait for a person."),
@@ -153,11 +155,27 @@ CATALOG = {
     "gate_calibration_error": _gauge("agent model family", "Expected calibration error over recent labels."),
     "gate_brier_score": _gauge("agent model family", "Brier score over recent labels."),
     "gate_discrimination_auroc": _gauge("agent model family", "AUROC over recent labels; 0.5 is chance."),
-    "gate_accuracy_ratio": _gauge("agent model family", "Share of recently labelled drafts that were right."),
+    "gate_accuracy_ratio": _gauge("agent model family", "Estimated share of all drafts that are right."),
+    "gate_accuracy_estimate_ratio": _gauge(
+        "agent model family action bound", "The same with its interval. No family or action means all."
+    ),
+    "gate_window_start_timestamp_seconds": _gauge("agent model", "When the window of the estimates begins."),
+    "gate_window_proposals": _gauge("agent model ending", "Live proposals in the window, by how they ended."),
+    "gate_window_labels": _gauge("agent model", "Fair labels in the window."),
+    "gate_window_wrong_answers": _gauge(
+        "agent model fate bound", "Estimated wrong answers in the window that were stopped, or released."
+    ),
+    "gate_window_cost": _gauge("agent model item", "What the gate cost in the window, in the policy's unit."),
+    "gate_window_harm": _gauge(
+        "agent model fate bound", "The stakes of the wrong answers stopped, or released."
+    ),
+    "gate_window_saving": _gauge("agent model bound", "The loss without a gate, less the loss with it."),
     "gate_judge_verdicts_total": _counter("agent model judge", "Verdicts of one judge."),
     "gate_judge_agreement_ratio": _gauge(
         "agent model judge", "Share of its verdicts that people agree with."
     ),
+    "gate_judge_catch_ratio": _gauge("agent model judge", "Share of wrong drafts that it fails."),
+    "gate_judge_pass_ratio": _gauge("agent model judge", "Share of right drafts that it passes."),
     "gate_judge_useful": _gauge("agent model judge", "1 while it is shown to tell right from wrong."),
     "gate_max_error_ratio": _gauge("agent family", "The cap on errors. No family means the agent's."),
     "gate_automatic_error_ratio": _gauge(
@@ -302,7 +320,11 @@ def _family(name: str) -> Any:
 def status_samples(status: dict[str, Any]) -> Iterator[Sample]:
     policy = status["policy"]
     yield "gate_policy_revision", (), policy["revision"]
-    yield "gate_policy_info", (policy["digest"], "true" if policy["shadow"] else "false"), 1
+    yield (
+        "gate_policy_info",
+        (policy["digest"], "true" if policy["shadow"] else "false", policy["unit"] or ""),
+        1,
+    )
     for agent, report in status["agents"].items():
         yield from _work(agent, report)
         yield from _standing(agent, report["learning"])
@@ -347,9 +369,12 @@ def _standing(agent: str, learning: AgentStatus) -> Iterator[Sample]:
         for reporter, judge in model["judges"].items():
             yield "gate_judge_verdicts_total", (agent, name, reporter), judge["verdicts"]
             yield "gate_judge_agreement_ratio", (agent, name, reporter), judge["agreement"]
+            yield "gate_judge_catch_ratio", (agent, name, reporter), judge["catches_wrong"]
+            yield "gate_judge_pass_ratio", (agent, name, reporter), judge["passes_right"]
             yield "gate_judge_useful", (agent, name, reporter), judge["useful"]
         yield "gate_drift_evidence", (agent, name), model["drift_evidence"]
         yield "gate_audit_ratio", (agent, name), model["audit_rate"]
+        yield from _of_window((agent, name), model)
         for family, report in model["families"].items():
             yield from _of_family((agent, name, family), report)
 
@@ -368,6 +393,21 @@ def _of_hold(agent: str, hold: HoldStatus) -> Iterator[Sample]:
     yield from _bounds("gate_hold_accuracy_ratio", (agent, name, "since"), hold["accuracy_since"])
 
 
+def _of_window(scope: tuple[str, str], model: ModelStatus) -> Iterator[Sample]:
+    figures = model["figures"]
+    yield from _bounds("gate_accuracy_estimate_ratio", (*scope, "", ""), model["accuracy_interval"])
+    yield "gate_window_start_timestamp_seconds", scope, model["window"]["since"]
+    yield "gate_window_labels", scope, model["window"]["labels"]
+    for ending, count in figures["endings"].items():
+        yield "gate_window_proposals", (*scope, ending), count or None
+    for item, amount in figures["costs"].items():
+        yield "gate_window_cost", (*scope, item), amount
+    for fate, harm in (("stopped", "harm_avoided"), ("released", "harm_released")):
+        yield from _bounds("gate_window_wrong_answers", (*scope, fate), figures[f"wrong_{fate}"])
+        yield from _bounds("gate_window_harm", (*scope, fate), figures[harm])
+    yield from _bounds("gate_window_saving", scope, figures["saving"])
+
+
 def _bounds(name: str, labels: tuple[str, ...], interval: Interval | None) -> Iterator[Sample]:
     if interval:
         yield name, (*labels, "estimate"), interval["estimate"]
@@ -384,6 +424,8 @@ def _of_family(scope: tuple[str, ...], family: FamilyStatus) -> Iterator[Sample]
     yield "gate_brier_score", scope, family["brier"]
     yield "gate_discrimination_auroc", scope, family["auroc"]
     yield "gate_accuracy_ratio", scope, family["accuracy"]
+    for action, it in {"": family, **family["actions"]}.items():
+        yield from _bounds("gate_accuracy_estimate_ratio", (*scope, action), it["accuracy_interval"])
     yield "gate_family_drift_evidence", scope, family["drift_evidence"]
     for route, repair in family["routes"].items():
         yield "gate_repair_fix_ratio", (*scope, route), repair["fix"]

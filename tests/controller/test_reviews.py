@@ -91,12 +91,12 @@ def test_reviews_answered_in_reverse_order_each_get_their_own_verdict(desk):
 
 def test_an_approval_after_the_time_out_releases_nothing_and_is_no_label(desk):
     asked = desk.credit(500).decision
-    learned = desk.status()["learning"]
+    learned = desk.status()["learning"]["models"]["default"]["families"]
     desk.now += 3_601  # no tick: the review itself finds the timer due
     out = desk.review(asked)
     assert out.verdict == ("declined", "expire", "expired")
     assert out.receipt["time"] == desk.now - 1
-    assert out.one("dead-letter") and desk.status()["learning"] == learned
+    assert out.one("dead-letter") and desk.status()["learning"]["models"]["default"]["families"] == learned
 
 
 @pytest.mark.parametrize("verdict", ["Not safe.", "false", "", "APPROVE", True])

@@ -32,12 +32,14 @@ def test_with_every_label_the_figures_are_exact(open_desk, reported):
     desk.propose(id="waiting", **DOUBTFUL)
     for id in ("right", "slipped", "caught", "passed", "edited", "expired"):
         desk.outcome(id, id in ("right", "passed", "expired"))
+    assert reported(desk)["accuracy"] is None  # a draft that still waits is a draft too
+    desk.outcome("waiting", False)
     it = reported(desk)
     assert (it["proposals"], it["automatic"], it["reviews"], it["unit"]) == (8, 2, 5, "EUR")
     assert (it["endings"]["refused"], it["endings"]["open"]) == (1, 1)
     assert it["costs"] == pytest.approx({"machines": 0, "reviews": 6, "reviewer_errors": 0.6, "declined": 20})
     assert (it["accuracy"], it["wrong_released"], it["wrong_stopped"]) == (
-        exactly(0.5),
+        exactly(3 / 7),
         exactly(1),
         exactly(2),
     )

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from gate.controller import lapsing
+from gate.controller import accounting, lapsing
 from gate.controller.case import Case
 from gate.controller.context import FILED, Context, current_version
 from gate.controller.dispatch import dispatch, forget_content
@@ -60,6 +60,7 @@ def _erase(ctx: Context, case: Case) -> None:
     if case.phase in OPEN:
         proposal = current_version(case)
         ctx.workload.end(case, ctx.now, None)
+        accounting.take_back(ctx, case)
         case.claims, case.findings, case.consulting, case.facts, case.trace = [], [], {}, {}, None
         case.proposal = without_content(case.id, case.agent)
         dispatch(ctx, case, proposal, Choice("declined", "abstain", "erased"))

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from gate.controller import breaker, threads
+from gate.controller import accounting, breaker, threads
 from gate.controller.case import Case, Report
 from gate.controller.context import Context
 from gate.controller.lifecycle import Phase
@@ -142,7 +142,8 @@ def _join_verdict(ctx: Context, case: Case, outcome: Outcome, name: str) -> None
     if trace:
         status = "not_sampled" if score is None else "repeated" if name in case.grades else "judged"
     if trace and score is not None and status == "judged":
-        case.grades = case.grades | {name: grade_of(score)}
+        with accounting.recounting(ctx, case):
+            case.grades = case.grades | {name: grade_of(score)}
         ctx.learner.saw_verdict(trace, name, case.grades[name], case.grades.keys() - {name})
         if (is_right := _verdict_of_people(case)) is not None:
             ctx.learner.compare_verdict(trace, name, case.grades[name], is_right, ctx.now)
@@ -203,7 +204,8 @@ def _learn(ctx: Context, case: Case, trace: Trace, report: Report) -> str:
         )
         return "complaint"
     was_known = _verdict_of_people(case) is not None
-    previous, case.labels = case.labels, _known_labels(case, trace)
+    with accounting.recounting(ctx, case):
+        previous, case.labels = case.labels, _known_labels(case, trace)
     if case.labels == previous:
         return "repeated"
     if not was_known and (is_right := _verdict_of_people(case)) is not None:

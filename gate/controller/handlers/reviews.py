@@ -3,7 +3,7 @@
 import unicodedata
 from typing import Any
 
-from gate.controller import breaker, revision
+from gate.controller import accounting, breaker, revision
 from gate.controller.advance import advance, expired, valid_approvals
 from gate.controller.case import Approval, Case
 from gate.controller.context import Context, current_version
@@ -100,6 +100,7 @@ def _person(name: str) -> str:
 
 
 def _record(ctx: Context, case: Case, review: Review, **more: float) -> None:
+    accounting.on_review(case, review.verdict)
     ctx.receipt(
         case,
         ReviewReceipt,
