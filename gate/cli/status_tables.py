@@ -42,11 +42,18 @@ def print_status(report: dict[str, Any]) -> None:
     models = [
         ([name, model], it) for name, agent in agents for model, it in agent["learning"]["models"].items()
     ]
+    amounts = f" and amounts in {policy['unit']}" if policy["unit"] else ""
     print_table(
-        f"Recent proposals, with 95% intervals{f' and amounts in {unit}' if (unit := policy['unit']) else ''}",
+        f"Recent scored proposals, with 95% intervals{amounts}",
         ("agent", "model", "since"),
-        ("ended", "labels", "drafts right", "wrong stopped", "wrong released", "costs", "saving"),
-        ([*scope, *_window_row(model)] for scope, model in models if model["window"]["proposals"]),
+        ("scored", "labels", "drafts right", "wrong stopped", "wrong released", "costs", "saving"),
+        ([*scope, *_window_row(model)] for scope, model in models if model["figures"]["proposals"]),
+    )
+    print_table(
+        "Recent scored proposals in shadow mode: what the gate would have done",
+        ("agent", "model", "since"),
+        ("seen", "answer", "repair", "person", "labels", "drafts right", "wrong held", "wrong released"),
+        ([*scope, *_shadow_row(model, it)] for scope, model in models if (it := model["shadow"])),
     )
     print_table(
         "Calibration",
@@ -135,16 +142,26 @@ def _families(agent: str, learning: AgentStatus) -> Iterator[tuple[Row, FamilySt
 
 
 def _window_row(model: ModelStatus) -> Row:
-    window, figures = model["window"], model["figures"]
+    figures = model["figures"]
     return [
-        _moment(window["since"] or 0),
-        number(window["proposals"]),
-        number(window["labels"]),
-        _estimate(model["accuracy_interval"], ".0%"),
+        _moment(model["window"]["since"] or 0),
+        number(figures["proposals"]),
+        number(figures["labels"]),
+        _estimate(figures["accuracy"], ".0%"),
         _estimate(figures["wrong_stopped"]),
         _estimate(figures["wrong_released"]),
         number(sum(figures["costs"].values())),
         _estimate(figures["saving"]),
+    ]
+
+
+def _shadow_row(model: ModelStatus, shadow: dict[str, Any]) -> Row:
+    return [
+        _moment(model["window"]["since"] or 0),
+        *(number(shadow[it]) for it in ("proposals", "automatic", "repairs", "reviews", "labels")),
+        _estimate(shadow["accuracy"], ".0%"),
+        _estimate(shadow["wrong_held"]),
+        _estimate(shadow["wrong_released"]),
     ]
 
 

@@ -171,8 +171,8 @@ def _first_trace(ctx: Context, case: Case, scope: Scope, choice: Choice) -> Trac
     bits = hashlib.blake2b(f"{ctx.policy.audit_seed}\x1f{case.ref}".encode(), digest_size=12).digest()
     if not case.shadow:
         _explore(ctx, choice, int.from_bytes(bits[6:]) / 2**48)
-    # A review brings its own label, and in shadow no audit is sent.
-    sd = 0.0 if choice.route == "human" or case.shadow else max(it.look.sd for it in case.claims)
+    # A review brings its own label, but in shadow nobody reviews.
+    sd = 0.0 if choice.route == "human" and not case.shadow else max(it.look.sd for it in case.claims)
     explored, rate = choice.reason == "exploration", ctx.learner.audit_rate(scope, sd)
     rate = rate if ctx.has_stake(case) else 0.0
     is_drawn = int.from_bytes(bits[:6]) / 2**48 < rate

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gate.controller import lapsing, serving, threads
+from gate.controller import accounting, lapsing, serving, threads
 from gate.controller.case import Case
 from gate.controller.context import CLOCK, Clock, Context, current_version
 from gate.controller.dispatch import dispatch, forget_content
@@ -147,6 +147,7 @@ class Core:
         for agent in filter(ctx.owns, ctx.policy.agents):
             backlog = ctx.workload.backlog(agent)
             agents[agent] = {
+                "shadow": ctx.policy.is_in_shadow(agent),
                 "open_cases": backlog.open_cases,
                 "early_outcomes": backlog.early_outcomes,
                 "reviews": {
@@ -199,6 +200,7 @@ class Core:
 
     def _abandon(self, case: Case) -> None:
         self._ctx.workload.end(case, self._ctx.now, None)
+        accounting.take_back(self._ctx, case)
         # What the case has gathered may be what made it too large to write.
         case.claims, case.findings, case.consulting, case.draft, case.trace = [], [], {}, None, None
         dispatch(self._ctx, case, current_version(case), Choice("declined", "abstain", "unprocessable"))

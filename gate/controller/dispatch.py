@@ -1,14 +1,16 @@
 """Carries out a choice: the one place that moves a case, emits its decision and writes the receipt."""
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from gate.authority.request import Unreadable
 from gate.authority.ruling import Ruling
 from gate.controller import accounting, lapsing
 from gate.controller.case import Case, Waiting
 from gate.controller.context import Context
-from gate.controller.lifecycle import AWAITS_EFFECT, OPEN, Move, after
+from gate.controller.lifecycle import AWAITS_EFFECT, OPEN, Move, Phase, after
 from gate.controller.pricing import Choice
 from gate.controller.receipts import write_receipt
 from gate.controller.scoring import work_of
@@ -28,6 +30,7 @@ _MOVES = {
     "human": Move.ESCALATE,
 }
 _MOVES_AFTER_RELEASE = {"verify": Move.READ_BACK, "human": Move.REFER}
+_NEVER_RAN = ("cancelled", "erased", "unprocessable")
 
 
 def move(ctx: Context, case: Case, how: Move) -> None:
@@ -41,10 +44,14 @@ def dispatch(
 ) -> None:
     route, is_released = choice.route, case.phase in AWAITS_EFFECT
     is_ending = case.shadow or route in ENDINGS
-    move(ctx, case, Move.OBSERVE if case.shadow else (_MOVES_AFTER_RELEASE if is_released else _MOVES)[route])
+    moves = _MOVES_AFTER_RELEASE if is_released else _MOVES
+    move(ctx, case, how := _move_in_shadow(ctx, case, choice) if case.shadow else moves[route])
     case.step, case.lookups = case.step + 1, 0
-    if route == "answer":
+    if how is Move.RELEASE:
         ctx.authority.spend(proposal, ctx.now, ctx.facts(case, proposal))
+    elif how is Move.OBSERVE:
+        with suppress(Unreadable):  # no rule could rest on such a call
+            ctx.authority.spend(proposal, ctx.now, ctx.facts(case, proposal))
     elif is_ending:
         ctx.authority.free(proposal)
     elif not is_released:
@@ -66,6 +73,12 @@ def dispatch(
     ctx.save(case)
 
 
+def _move_in_shadow(ctx: Context, case: Case, choice: Choice) -> Move:
+    """Nothing held the agent back, so its thread goes on from this call, whatever the route."""
+    has_run = case.agent in ctx.policy.agents and choice.reason not in _NEVER_RAN
+    return Move.OBSERVE if has_run else Move.DECLINE
+
+
 def _wait(ctx: Context, case: Case, choice: Choice, deadline: float | None) -> None:
     routes = ctx.policy.routes
     route = routes.human if choice.route == "human" else routes.repair(choice.route)
@@ -83,10 +96,10 @@ def _wait(ctx: Context, case: Case, choice: Choice, deadline: float | None) -> N
 
 
 def _end(ctx: Context, case: Case, proposal: Proposal, route: str) -> None:
-    if case.trace and case.trace.audited and not case.shadow:
+    if case.trace and case.trace.audited:
         request = {
             "decision_id": case.decision_id,
-            "ending": route,
+            "ending": "shadow" if case.shadow else route,
             "probability": case.trace.audit_probability,
             "claims": list(case.trace.draft),
             "proposal": msgspec.Raw(case.in_context),
@@ -98,12 +111,13 @@ def _end(ctx: Context, case: Case, proposal: Proposal, route: str) -> None:
     case.draft, case.approvals, case.conversation, case.facts = None, {}, b"", {}
     case.action, case.check, case.resumes = None, None, "decide"
     case.action_check, case.rewrites = None, 0
-    if route == "answer" and not case.shadow:
+    if case.phase is Phase.RELEASED:
         case.release_id = case.decision_id
         lapsing.on_release(ctx, case, proposal)
-        if proposal.action:  # a readback would need the content
+        # A readback needs the content, and so does taking a failed call out of its thread.
+        if proposal.action and not (case.shadow and case.thread is None):
             rule = ctx.policy.actions.get(proposal.action.name)
-            if rule and rule.confirm_within:
+            if rule and rule.confirm_within and not case.shadow:
                 case.due, case.needs_confirmation = ctx.wall + rule.confirm_within, True
             elif ctx.policy.content_retention:
                 case.forget_at, case.due = case.due, ctx.now + ctx.policy.content_seconds

@@ -31,7 +31,7 @@ _WARNINGS = Kind("lapses", _Warnings)
 
 
 def on_release(ctx: Context, case: Case, proposal: Proposal) -> None:
-    if case.deadline is not None and _is_for_an_executor(proposal):
+    if case.deadline is not None and _is_for_an_executor(case, proposal):
         ctx.state.put(DEADLINE.key(case.agent, case.ref), _Deadline(), case.deadline)
 
 
@@ -44,14 +44,16 @@ def on_deadline(ctx: Context, key: str) -> None:
 
 def on_erasure(ctx: Context, case: Case) -> None:
     """For a released case, while it still has its content."""
-    if (case.deadline is None or case.deadline > ctx.now) and _is_for_an_executor(current_version(case)):
+    if (case.deadline is None or case.deadline > ctx.now) and _is_for_an_executor(
+        case, current_version(case)
+    ):
         if DEADLINE.get(ctx.state, case.agent, case.ref):
             ctx.state.delete(DEADLINE.key(case.agent, case.ref))
         _lapse(ctx, case, "erased")
 
 
-def _is_for_an_executor(proposal: Proposal) -> bool:
-    return proposal.action is not None and GUARDED not in (proposal.metadata or ())
+def _is_for_an_executor(case: Case, proposal: Proposal) -> bool:
+    return not case.shadow and proposal.action is not None and GUARDED not in (proposal.metadata or ())
 
 
 def _lapse(ctx: Context, case: Case, why: str) -> None:

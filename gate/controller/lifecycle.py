@@ -12,7 +12,7 @@ class Phase(StrEnum):
     SCORING = "scoring"  # waits for facts or slow monitors
     REPAIRING = "repairing"  # waits for a worker
     REVIEWING = "reviewing"  # waits for people
-    RELEASED = "released"  # on `answer`; its effect is not reported yet
+    RELEASED = "released"  # on `answer`, or made in shadow mode; its effect is not reported yet
     READING_BACK = "reading_back"  # a worker checks whether the released action took effect
     RESOLVING = "resolving"  # a person does
     CLOSED = "closed"  # only outcomes matter now
@@ -24,7 +24,7 @@ class Move(StrEnum):
     ESCALATE = "escalate"
     RELEASE = "release"
     DECLINE = "decline"
-    OBSERVE = "observe"  # shadow mode: the first decision is also the last
+    OBSERVE = "observe"  # shadow mode: whatever the first decision is, the agent has gone ahead
     READ_BACK = "read_back"
     REFER = "refer"
     SETTLE = "settle"
@@ -38,8 +38,8 @@ _ROUTED = {
 }
 
 TRANSITIONS: dict[Phase, dict[Move, Phase]] = {
-    Phase.NEW: {**_ROUTED, Move.CONSULT: Phase.SCORING, Move.OBSERVE: Phase.CLOSED},
-    Phase.SCORING: {**_ROUTED, Move.CONSULT: Phase.SCORING, Move.OBSERVE: Phase.CLOSED},
+    Phase.NEW: {**_ROUTED, Move.CONSULT: Phase.SCORING, Move.OBSERVE: Phase.RELEASED},
+    Phase.SCORING: {**_ROUTED, Move.CONSULT: Phase.SCORING, Move.OBSERVE: Phase.RELEASED},
     Phase.REPAIRING: {**_ROUTED, Move.CONSULT: Phase.SCORING},
     Phase.REVIEWING: {**_ROUTED, Move.CONSULT: Phase.SCORING},
     Phase.RELEASED: {

@@ -38,7 +38,7 @@ def listing(edition: Edition, store: Store, plugins: Mapping[str, Any], now: flo
     ctx.now = now
     for key in store.keys(CASE.key("")):
         case = unpacked(key, store.read(key) or b"", Case)  # not through `state`, which would cache them all
-        if case.phase is Phase.RELEASED:
+        if case.phase is Phase.RELEASED and not case.shadow:
             ctx.out.about(case, "answer", {"decision_id": case.release_id, "subject": case.subject})
             yield from ctx.out.take_records()
         if case.waiting is None:

@@ -107,9 +107,9 @@ class Learner:
 
     def saw_proposal(self, trace: Trace, now: float, rate: float | None = None) -> None:
         """`rate` is the chance that it had of an audit, apart from exploration."""
-        agent, turn = self._policy.agents[trace.scope.agent], self._cards.count_proposal(trace.scope, now)
+        turn = self._cards.count_proposal(trace.scope, now)
         self._warning.saw_proposal(trace, turn, self.audit_rate(trace.scope) if rate is None else rate)
-        if trace.audited and not (self._policy.shadow or agent.shadow):  # in shadow no audit is sent
+        if trace.audited:
             self._silence.asked(trace.scope.agent, now)
 
     def saw_result(

@@ -8,7 +8,7 @@ from gate.learning.drafts import Drafts
 from gate.learning.early_warning import EarlyWarning
 from gate.learning.error_cap import ErrorCaps
 from gate.learning.estimates import Tally
-from gate.learning.figures import Figures
+from gate.learning.figures import Figures, ShadowSummary
 from gate.learning.judges import Judges
 from gate.learning.recent_figures import RecentFigures, Window
 from gate.learning.repairs import ROUTES, Repairs
@@ -63,6 +63,7 @@ class Reporter:
         listed = dict.fromkeys([*self.policy.families, DEFAULT_FAMILY])
         scopes = [scope for family in listed if self.cards.has(scope := Scope(agent, model, family))]
         window = self.figures.window(agent, model)
+        shadow = window.shadow
         families = {scope.family: self._family(scope, window) for scope in scopes}
         evidence = [it["drift_evidence"] for it in families.values()]
         raised = self.warning.pulse(agent).raised.get(model)
@@ -70,6 +71,7 @@ class Reporter:
             **quality(map(self.cards.card, scopes)),
             **_accuracy(window),
             "figures": msgspec.to_builtins(window.live.summary()),
+            "shadow": msgspec.to_builtins(ShadowSummary.of(shadow.summary())) if shadow.counts else None,
             "withdrawn": self._withdrawn(agent, model, None),
             "drift_evidence": max([self.drafts.evidence(agent, model), *evidence]),
             "audit_rate": self.warning.audit_rate(agent, model),

@@ -99,7 +99,7 @@ class AuditRequest(AboutProposal):
     """Please label this proposal with an outcome."""
 
     decision_id: str
-    ending: Literal["answer", "declined"]
+    ending: Literal["answer", "declined", "shadow"]
     probability: float
     claims: list[str]
     """The ids of the first draft's claims."""

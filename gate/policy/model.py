@@ -126,6 +126,9 @@ class Policy(Input):
             return name, self.families[name]
         return DEFAULT_FAMILY, self.families.get(DEFAULT_FAMILY, _UNLISTED_FAMILY)
 
+    def is_in_shadow(self, agent: str) -> bool:
+        return self.shadow or (agent in self.agents and self.agents[agent].shadow)
+
     def review_capacity(self, agent: str) -> int:
         human, entry = self.routes.human, self.agents.get(agent)
         if human is None:

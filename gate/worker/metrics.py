@@ -107,7 +107,9 @@ CATALOG = {
     "gate_commit_seconds": Metric("histogram", (), "Duration of a committed transaction."),
     # Read from the committed state.
     "gate_policy_revision": _gauge("", "Revision of the policy in force."),
-    "gate_policy_info": _gauge("digest shadow unit", "1 for the policy in force."),
+    "gate_policy_info": _gauge("digest shadow", "1 for the policy in force."),
+    "gate_unit_info": _gauge("unit", "1 for the unit of stakes and costs, if the policy names one."),
+    "gate_shadow": _gauge("agent", "1 while the agent is in shadow mode."),
     "gate_open_cases": _gauge("agent", "Proposals that wait for a monitor, a worker or a person."),
     "gate_early_outcomes": _gauge("agent", "Outcomes that wait for their proposal."),
     "gate_review_queue_depth": _gauge("agent", "Cases that wait for a person."),
@@ -170,6 +172,12 @@ CATALOG = {
         "agent model fate bound", "The stakes of the wrong answers stopped, or released."
     ),
     "gate_window_saving": _gauge("agent model bound", "The loss without a gate, less the loss with it."),
+    "gate_shadow_window_proposals": _gauge(
+        "agent model route", "Shadow decisions in the window: answer, repair, human or declined."
+    ),
+    "gate_shadow_window_wrong_answers": _gauge(
+        "agent model fate bound", "Estimated wrong drafts among them that would be held, or released."
+    ),
     "gate_judge_verdicts_total": _counter("agent model judge", "Verdicts of one judge."),
     "gate_judge_agreement_ratio": _gauge(
         "agent model judge", "Share of its verdicts that people agree with."
@@ -320,11 +328,9 @@ def _family(name: str) -> Any:
 def status_samples(status: dict[str, Any]) -> Iterator[Sample]:
     policy = status["policy"]
     yield "gate_policy_revision", (), policy["revision"]
-    yield (
-        "gate_policy_info",
-        (policy["digest"], "true" if policy["shadow"] else "false", policy["unit"] or ""),
-        1,
-    )
+    yield "gate_policy_info", (policy["digest"], "true" if policy["shadow"] else "false"), 1
+    if policy["unit"]:
+        yield "gate_unit_info", (policy["unit"],), 1
     for agent, report in status["agents"].items():
         yield from _work(agent, report)
         yield from _standing(agent, report["learning"])
@@ -332,6 +338,7 @@ def status_samples(status: dict[str, Any]) -> Iterator[Sample]:
 
 def _work(agent: str, report: dict[str, Any]) -> Iterator[Sample]:
     reviews = report["reviews"]
+    yield "gate_shadow", (agent,), report["shadow"]
     yield "gate_open_cases", (agent,), report["open_cases"]
     yield "gate_early_outcomes", (agent,), report["early_outcomes"]
     yield "gate_review_queue_depth", (agent,), reviews["depth"]
@@ -406,6 +413,12 @@ def _of_window(scope: tuple[str, str], model: ModelStatus) -> Iterator[Sample]:
         yield from _bounds("gate_window_wrong_answers", (*scope, fate), figures[f"wrong_{fate}"])
         yield from _bounds("gate_window_harm", (*scope, fate), figures[harm])
     yield from _bounds("gate_window_saving", scope, figures["saving"])
+    if shadow := model["shadow"]:
+        counts = {"answer": shadow["automatic"], "repair": shadow["repairs"], "human": shadow["reviews"]}
+        for route, count in (*counts.items(), ("declined", shadow["proposals"] - sum(counts.values()))):
+            yield "gate_shadow_window_proposals", (*scope, route), count
+        for fate in ("held", "released"):
+            yield from _bounds("gate_shadow_window_wrong_answers", (*scope, fate), shadow[f"wrong_{fate}"])
 
 
 def _bounds(name: str, labels: tuple[str, ...], interval: Interval | None) -> Iterator[Sample]:

@@ -182,6 +182,5 @@ def _size(early: Early) -> int:
 def _keeps_modes(old: Policy, new: Policy) -> bool:
     """Work must meet the mode, live or shadow, in which its sender believed the gate to be."""
     return all(
-        (old.shadow or old.agents[name].shadow) == (new.shadow or new.agents[name].shadow)
-        for name in old.agents.keys() & new.agents.keys()
+        old.is_in_shadow(name) == new.is_in_shadow(name) for name in old.agents.keys() & new.agents.keys()
     )

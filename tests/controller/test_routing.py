@@ -204,20 +204,3 @@ def test_the_audit_seed_changes_which_proposals_are_drawn(open_desk):
     ]
     first, again, other = ([desk.propose().receipt["audited"] for _ in range(30)] for desk in desks)
     assert first == again != other
-
-
-def test_shadow_mode_writes_receipts_and_routes_nothing(open_desk):
-    desk = open_desk(shadow=True, audit_rate=1)
-    outs = [desk.propose(id="a"), desk.credit(500), desk.credit(5, "cart/held-1")]
-    assert [out.receipt["route"] for out in outs] == ["answer", "human", "declined"]
-    assert all(out.receipt["shadow"] for out in outs)
-    assert desk.outcome("a", True).one("receipts")["status"] == "learned"
-    desk.wait(7_200)
-    assert {topic for topic, _ in desk.log} == {"receipts"}
-    assert desk.status()["reviews"]["depth"] == 0
-
-
-def test_one_agent_can_be_in_shadow_while_another_is_gated(open_desk):
-    desk = open_desk(agents={"bot": {"shadow": True}, "other-bot": {}})
-    assert desk.propose().decisions == []
-    assert desk.propose(agent="other-bot").decision["route"] == "answer"

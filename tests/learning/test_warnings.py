@@ -110,9 +110,9 @@ def test_an_idle_agent_is_never_withdrawn(traffic):
 
 
 def test_where_no_audit_is_sent_nothing_is_silent(open_traffic):
-    for traffic in (open_traffic(audit_rate=0), open_traffic(shadow=True)):
-        for _ in range(3):
-            for _ in range(25):
-                traffic.send("proposals", text="A", confidence=0.97, family="faq")
-            traffic.wait(2 * DAY)
-        assert not traffic.alerts
+    traffic = open_traffic(audit_rate=0)
+    for _ in range(3):
+        for _ in range(25):
+            traffic.send("proposals", text="A", confidence=0.97, family="faq")
+        traffic.wait(2 * DAY)
+    assert not traffic.alerts

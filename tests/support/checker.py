@@ -199,10 +199,7 @@ class Judge:
         is_cancelled = receipt["time"] < self.cancelled.pop(self.subject, 0)
         self.expect(is_cancelled == (receipt["reason"] == "cancelled"), "cancel", receipt["reason"])
         if receipt.get("shadow"):
-            # A decision that was routed all the same is left over at the end, with no receipt.
-            self.cases[self.subject] = Case(
-                ending="shadow", remembered_until=receipt["time"] + book.retention
-            )
+            self.observe(receipt, book)
             return
         if not self.expect(emitted, "receipt", "a receipt has no decision"):
             return
@@ -253,6 +250,20 @@ class Judge:
         self.expect(decision["route"] != "answer", "help", "released when its repair timed out")
         if wait.is_for_its_whole_time and written - receipt["time"] < 1:  # else the gate itself was down
             self.timed_out.add((receipt["agent"], wait.route))
+
+    def observe(self, receipt, book):
+        """A shadow decision that was routed all the same is left over at the end, with no receipt."""
+        now, agent = receipt["time"], receipt["agent"]
+        self.cases[self.subject] = Case(ending="shadow", remembered_until=now + book.retention)
+        self.audited += [(agent, receipt["decision_id"])] * receipt["audited"]
+        if receipt["reason"] in ("cancelled", "erased", "unprocessable", "unlisted_agent"):
+            return
+        for sent in self.log.messages("proposals", *self.subject):
+            if isinstance(sent.get("action"), dict) and sent["action"].get("name") == receipt.get("action"):
+                until, earlier = self.threads.get((agent, sent.get("thread")), (0, []))
+                calls = [*earlier * (now < until), sent["action"]]
+                self.threads[agent, sent.get("thread")] = now + book.retention, calls
+                return
 
     def version(self, case, wait, decision, receipt, book):
         """The proposal is what its agent sent, revised only by those who were asked, and in time."""

@@ -23,11 +23,8 @@ def on_result(ctx: Context, case: Case, result: Result) -> None:
         _settle(ctx, case, "confirmed" if result.status == "done" else "failed", "executor")
     else:
         _record(ctx, case, "unknown", "executor")
-        if (
-            case.phase is Phase.RELEASED
-            and case.proposal
-            and (ctx.has_stake(case) or case.needs_confirmation)
-        ):
+        is_worth_asking = not case.shadow and (ctx.has_stake(case) or case.needs_confirmation)
+        if case.phase is Phase.RELEASED and case.proposal and is_worth_asking:
             _read_back(ctx, case, "effect_unknown")
 
 

@@ -25,7 +25,6 @@ _CANCELLED = Kind("cancelled", _Cancelled)
 
 
 def new_case(ctx: Context, proposal: Proposal, form: bytes, digest: str, traceparent: bytes | None) -> Case:
-    entry = ctx.policy.agents.get(proposal.agent)
     return Case(
         agent=proposal.agent,
         id=proposal.id,
@@ -37,7 +36,7 @@ def new_case(ctx: Context, proposal: Proposal, form: bytes, digest: str, tracepa
         family=ctx.policy.family_of(proposal.family)[0],
         thread=None if proposal.thread is None else str(proposal.thread),
         deadline=proposal.deadline,
-        shadow=ctx.policy.shadow or (entry is not None and entry.shadow),
+        shadow=ctx.policy.is_in_shadow(proposal.agent),
         traceparent=traceparent,
         subject=None if proposal.subject is None else subject_digest(proposal.subject),
     )
