@@ -102,7 +102,12 @@ services:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped
     ports: ["127.0.0.1:9090:9090"]
-    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --web.external-url=http://127.0.0.1:9090
+      - --web.user-assets=/docs # the alerts link to the runbook there
+    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "./docs:/docs:ro", "prometheus:/prometheus"]
 
   alertmanager:
     image: prom/alertmanager:v0.28.1

@@ -205,6 +205,8 @@ class Stack:
             f"--config.file={path}",
             f"--storage.tsdb.path={self._folder / 'prometheus'}",
             f"--web.listen-address={self._address['prometheus']}",
+            f"--web.external-url=http://{self._address['prometheus']}",
+            f"--web.user-assets={ROOT / 'docs'}",
         ]
         self.children.start("prometheus", ["prometheus", *flags])
 

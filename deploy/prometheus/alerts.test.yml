@@ -18,14 +18,14 @@ tests:
           - exp_labels: {agent: bot, model: m, cause: dead_signal, severity: critical}
             exp_annotations:
               summary: "bot has lost the automatic answer (dead_signal): model m, family (all)"
-              runbook: docs/runbook.md#gateagentwithdrawn
+              runbook: "/user/runbook.md#gateagentwithdrawn"
       - alertname: GateAgentWithdrawn
         eval_time: 6m
         exp_alerts:
           - exp_labels: {agent: bot, model: m, cause: dead_signal, severity: critical}
             exp_annotations:
               summary: "bot has lost the automatic answer (dead_signal): model m, family (all)"
-              runbook: docs/runbook.md#gateagentwithdrawn
+              runbook: "/user/runbook.md#gateagentwithdrawn"
       - {alertname: GateAgentWithdrawn, eval_time: 14m, exp_alerts: []}
 
   - name: a planned withdrawal is a notice, and one that a new model inherits from it pages
@@ -44,14 +44,14 @@ tests:
           - exp_labels: {agent: bot, model: canary, hold: h-1, severity: info}
             exp_annotations:
               summary: "An operator has withdrawn bot: model canary, family (all)"
-              runbook: docs/runbook.md#gatewithdrawnbyoperator
+              runbook: "/user/runbook.md#gatewithdrawnbyoperator"
       - alertname: GateAgentWithdrawn
         eval_time: 8m
         exp_alerts:
           - exp_labels: {agent: bot, model: next, cause: operator, hold: h-2, severity: critical}
             exp_annotations:
               summary: "bot has lost the automatic answer (operator): model next, family (all)"
-              runbook: docs/runbook.md#gateagentwithdrawn
+              runbook: "/user/runbook.md#gateagentwithdrawn"
 
   - name: a worse model alerts for hours, until its own hold ends
     interval: 1m
@@ -67,7 +67,7 @@ tests:
           - exp_labels: {agent: bot, model: m, hold: h-1, severity: warning}
             exp_annotations:
               summary: "bot on m is not as good as before. Roll it back, or accept the new level by ending the hold h-1"
-              runbook: docs/runbook.md#gateawaitsacceptance
+              runbook: "/user/runbook.md#gateawaitsacceptance"
       - {alertname: GateAwaitsAcceptance, eval_time: 248m, exp_alerts: []}
       - alertname: GateAccuracyFell
         eval_time: 248m
@@ -75,8 +75,50 @@ tests:
           - exp_labels: {agent: bot, model: m, hold: h-2, severity: critical}
             exp_annotations:
               summary: "bot on m is right less often than it was. Roll it back, or accept the new level by ending the hold h-2"
-              runbook: docs/runbook.md#gateaccuracyfell
+              runbook: "/user/runbook.md#gateaccuracyfell"
       - {alertname: GateAccuracyFell, eval_time: 258m, exp_alerts: []}
+
+  - name: trouble in shadow mode is a warning, and pages once the agent is switched on
+    interval: 1m
+    input_series:
+      - {series: 'gate_shadow{agent="bot"}', values: 1x6 0x6}
+      - {series: 'gate_withdrawn{agent="bot", cause="outcomes_silent", hold="h-1"}', values: _x2 1x11}
+      - {series: 'gate_error_cap_standing{agent="bot", standing="above"}', values: _x2 1x11}
+    alert_rule_test:
+      - {alertname: GateNotReadyToSwitchOn, eval_time: 1m, exp_alerts: []}
+      - {alertname: GateAgentWithdrawn, eval_time: 5m, exp_alerts: []}
+      - {alertname: GateErrorAboveCap, eval_time: 5m, exp_alerts: []}
+      - alertname: GateNotReadyToSwitchOn
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {agent: bot, severity: warning}
+            exp_annotations:
+              summary: "bot is in shadow mode. If it were live, it would be withdrawn or above its cap"
+              runbook: "/user/runbook.md#gatenotreadytoswitchon"
+      - {alertname: GateNotReadyToSwitchOn, eval_time: 11m, exp_alerts: []}
+      - alertname: GateAgentWithdrawn
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {agent: bot, cause: outcomes_silent, hold: h-1, severity: critical}
+            exp_annotations:
+              summary: "bot has lost the automatic answer (outcomes_silent): model (all), family (all)"
+              runbook: "/user/runbook.md#gateagentwithdrawn"
+
+  - name: a sure and lasting loss is a notice, and a saving that is only in doubt is none
+    interval: 1m
+    input_series:
+      - {series: 'gate_window_saving{agent="bot", model="m", bound="high"}', values: -3x365}
+      - {series: 'gate_window_saving{agent="bot", model="unsure", bound="estimate"}', values: -3x365}
+      - {series: 'gate_window_saving{agent="bot", model="unsure", bound="high"}', values: 4x365}
+    alert_rule_test:
+      - {alertname: GateCostsMoreThanItSaves, eval_time: 5h, exp_alerts: []}
+      - alertname: GateCostsMoreThanItSaves
+        eval_time: 362m
+        exp_alerts:
+          - exp_labels: {agent: bot, model: m, severity: info}
+            exp_annotations:
+              summary: "For bot on m, the gate costs more than the errors that it stops"
+              runbook: "/user/runbook.md#gatecostsmorethanitsaves"
 
   - name: a route that nobody serves is named until work comes back
     interval: 1m
@@ -91,7 +133,7 @@ tests:
           - exp_labels: {agent: bot, route: retrieve, severity: warning}
             exp_annotations:
               summary: "Nobody serves the route retrieve for bot"
-              runbook: docs/runbook.md#gaterouteunserved
+              runbook: "/user/runbook.md#gaterouteunserved"
       - {alertname: GateRouteUnserved, eval_time: 13m, exp_alerts: []}
 
   - name: one release with an unknown effect fires
@@ -106,7 +148,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "Nobody knows whether a released action of bot ran"
-              runbook: docs/runbook.md#gateeffectunknown
+              runbook: "/user/runbook.md#gateeffectunknown"
 
   - name: a suspension fires until it is lifted
     interval: 1m
@@ -121,7 +163,7 @@ tests:
           - exp_labels: {agent: bot, route: verify, cause: operator, severity: warning}
             exp_annotations:
               summary: "verify is suspended for bot (operator)"
-              runbook: docs/runbook.md#gateroutesuspended
+              runbook: "/user/runbook.md#gateroutesuspended"
       - {alertname: GateRouteSuspended, eval_time: 9m, exp_alerts: []}
 
   - name: a new warning fires, and old ones that come with a restored partition do not
@@ -137,7 +179,7 @@ tests:
           - exp_labels: {agent: bot, severity: info}
             exp_annotations:
               summary: "bot behaves differently, so the gate asks for more audits"
-              runbook: docs/runbook.md#gateearlywarning
+              runbook: "/user/runbook.md#gateearlywarning"
       - {alertname: GateEarlyWarning, eval_time: 25m, exp_alerts: []}
 
   - name: GateErrorAboveCap fires
@@ -152,7 +194,7 @@ tests:
           - exp_labels: {agent: bot, severity: critical}
             exp_annotations:
               summary: "Audits find more errors in the automatic answers of bot than max_error allows"
-              runbook: docs/runbook.md#gateerrorabovecap
+              runbook: "/user/runbook.md#gateerrorabovecap"
 
   - name: GateErrorCapUnvouched fires
     interval: 1m
@@ -166,7 +208,7 @@ tests:
           - exp_labels: {agent: bot, severity: info}
             exp_annotations:
               summary: "Too few audits of bot have come to vouch for max_error"
-              runbook: docs/runbook.md#gateerrorcapunvouched
+              runbook: "/user/runbook.md#gateerrorcapunvouched"
 
   - name: GateJudgeChanged fires
     interval: 1m
@@ -180,7 +222,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "A judge of bot no longer agrees with people as it did"
-              runbook: docs/runbook.md#gatejudgechanged
+              runbook: "/user/runbook.md#gatejudgechanged"
 
   - name: drift evidence fires when it stays high, and not on a spike
     interval: 1m
@@ -196,7 +238,7 @@ tests:
           - exp_labels: {agent: bot, model: m, severity: info}
             exp_annotations:
               summary: "bot on m is nearing a withdrawal"
-              runbook: docs/runbook.md#gatedriftevidencerising
+              runbook: "/user/runbook.md#gatedriftevidencerising"
 
   - name: calibration error fires only on enough labels
     interval: 1m
@@ -215,7 +257,7 @@ tests:
           - exp_labels: {agent: bot, model: m, family: faq, severity: warning}
             exp_annotations:
               summary: "The gate's probabilities for bot in faq are off"
-              runbook: docs/runbook.md#gatemiscalibrated
+              runbook: "/user/runbook.md#gatemiscalibrated"
 
   - name: unanswered audits fire until an outcome comes
     interval: 1m
@@ -229,7 +271,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "No outcomes arrive for bot, so the gate cannot see drift"
-              runbook: docs/runbook.md#gateoutcomesstopped
+              runbook: "/user/runbook.md#gateoutcomesstopped"
       - {alertname: GateOutcomesStopped, eval_time: 14m, exp_alerts: []}
 
   - name: days without an outcome fire for a busy agent, and not for an idle one
@@ -247,7 +289,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "No outcomes arrive for bot, so the gate cannot see drift"
-              runbook: docs/runbook.md#gateoutcomesstopped
+              runbook: "/user/runbook.md#gateoutcomesstopped"
 
   - name: a queue fires when it stays above 80%
     interval: 1m
@@ -264,7 +306,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "The review queue of bot is over 80% full"
-              runbook: docs/runbook.md#gatereviewqueuefilling
+              runbook: "/user/runbook.md#gatereviewqueuefilling"
 
   - name: a full queue fires through a dip, and an agent without a queue never does
     interval: 1m
@@ -281,7 +323,7 @@ tests:
           - exp_labels: {agent: bot, severity: critical}
             exp_annotations:
               summary: "The review queue of bot is full, and the overflow is declined"
-              runbook: docs/runbook.md#gatereviewqueuefull
+              runbook: "/user/runbook.md#gatereviewqueuefull"
       - {alertname: GateReviewQueueFull, eval_time: 12m, exp_alerts: []}
 
   - name: a review fires after four hours
@@ -296,7 +338,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "A review for bot has waited over four hours"
-              runbook: docs/runbook.md#gatereviewswaiting
+              runbook: "/user/runbook.md#gatereviewswaiting"
 
   - name: time-outs fire as a share of the endings
     interval: 1m
@@ -314,7 +356,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "Over 5% of the proposals of bot end in a time-out"
-              runbook: docs/runbook.md#gatecasesexpiring
+              runbook: "/user/runbook.md#gatecasesexpiring"
 
   - name: a monitor's failure fires on a series that is born at 1, and on a later rise
     interval: 1m
@@ -329,7 +371,7 @@ tests:
           - exp_labels: {monitor: judge, severity: warning}
             exp_annotations:
               summary: "The monitor judge has failed"
-              runbook: docs/runbook.md#gatemonitorfailing
+              runbook: "/user/runbook.md#gatemonitorfailing"
       - {alertname: GateMonitorFailing, eval_time: 25m, exp_alerts: []}
       - alertname: GateMonitorFailing
         eval_time: 31m
@@ -337,7 +379,7 @@ tests:
           - exp_labels: {monitor: judge, severity: warning}
             exp_annotations:
               summary: "The monitor judge has failed"
-              runbook: docs/runbook.md#gatemonitorfailing
+              runbook: "/user/runbook.md#gatemonitorfailing"
 
   - name: a dead letter fires on a series that is born at 1, and on a later rise
     interval: 1m
@@ -352,7 +394,7 @@ tests:
           - exp_labels: {topic: reviews, severity: warning}
             exp_annotations:
               summary: "The gate has refused records on reviews"
-              runbook: docs/runbook.md#gatedeadletters
+              runbook: "/user/runbook.md#gatedeadletters"
       - {alertname: GateDeadLetters, eval_time: 25m, exp_alerts: []}
       - alertname: GateDeadLetters
         eval_time: 31m
@@ -360,7 +402,7 @@ tests:
           - exp_labels: {topic: reviews, severity: warning}
             exp_annotations:
               summary: "The gate has refused records on reviews"
-              runbook: docs/runbook.md#gatedeadletters
+              runbook: "/user/runbook.md#gatedeadletters"
 
   - name: a retention gap fires on a series that is born at 1, and on a later rise
     interval: 1m
@@ -375,7 +417,7 @@ tests:
           - exp_labels: {topic: proposals, severity: critical}
             exp_annotations:
               summary: "Kafka deleted records on proposals before the gate had read them"
-              runbook: docs/runbook.md#gateretentiongap
+              runbook: "/user/runbook.md#gateretentiongap"
       - {alertname: GateRetentionGap, eval_time: 25m, exp_alerts: []}
       - alertname: GateRetentionGap
         eval_time: 31m
@@ -383,7 +425,7 @@ tests:
           - exp_labels: {topic: proposals, severity: critical}
             exp_annotations:
               summary: "Kafka deleted records on proposals before the gate had read them"
-              runbook: docs/runbook.md#gateretentiongap
+              runbook: "/user/runbook.md#gateretentiongap"
 
   - name: a rewound input fires, also on a worker that has just started
     interval: 1m
@@ -398,7 +440,7 @@ tests:
           - exp_labels: {topic: proposals, severity: critical}
             exp_annotations:
               summary: "proposals has lost its newest records, or was made again"
-              runbook: docs/runbook.md#gateinputrewound
+              runbook: "/user/runbook.md#gateinputrewound"
       - {alertname: GateInputRewound, eval_time: 25m, exp_alerts: []}
 
   - name: a worker that stays down fires, and a restart does not
@@ -415,7 +457,7 @@ tests:
           - exp_labels: {job: gate, severity: critical}
             exp_annotations:
               summary: "A gate worker cannot be scraped"
-              runbook: docs/runbook.md#gateworkerdown
+              runbook: "/user/runbook.md#gateworkerdown"
 
   - name: no worker at all fires
     interval: 1m
@@ -428,7 +470,7 @@ tests:
           - exp_labels: {job: gate, severity: critical}
             exp_annotations:
               summary: "A gate worker cannot be scraped"
-              runbook: docs/runbook.md#gateworkerdown
+              runbook: "/user/runbook.md#gateworkerdown"
 
   - name: a partition without a worker fires, though another is reported twice
     interval: 1m
@@ -445,7 +487,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "No worker serves 1 of the gate's partitions"
-              runbook: docs/runbook.md#gatepartitionunowned
+              runbook: "/user/runbook.md#gatepartitionunowned"
 
   - name: a worker that restores nothing fires
     interval: 1m
@@ -458,7 +500,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "No worker serves 2 of the gate's partitions"
-              runbook: docs/runbook.md#gatepartitionunowned
+              runbook: "/user/runbook.md#gatepartitionunowned"
 
   - name: waiting input without commits fires, and neither a drained nor a busy partition does
     interval: 1m
@@ -477,7 +519,7 @@ tests:
           - exp_labels: {partition: "0", severity: critical}
             exp_annotations:
               summary: "Partition 0 has input waiting and commits nothing"
-              runbook: docs/runbook.md#gatepartitionstalled
+              runbook: "/user/runbook.md#gatepartitionstalled"
 
   - name: lasting lag fires, and neither a commit marker nor a burst does
     interval: 1m
@@ -493,7 +535,7 @@ tests:
           - exp_labels: {partition: "0", severity: warning}
             exp_annotations:
               summary: "Partition 0 is over 1,000 records behind"
-              runbook: docs/runbook.md#gateconsumerlag
+              runbook: "/user/runbook.md#gateconsumerlag"
 
   - name: a slow tail fires
     interval: 1m
@@ -512,7 +554,7 @@ tests:
           - exp_labels: {partition: "0", severity: warning}
             exp_annotations:
               summary: "On partition 0, over 1% of the inputs wait more than 5 s"
-              runbook: docs/runbook.md#gateslowdecisions
+              runbook: "/user/runbook.md#gateslowdecisions"
 
   - name: repeated aborts fire, and one does not
     interval: 1m
@@ -526,7 +568,7 @@ tests:
           - exp_labels: {partition: "0", cause: timeout, severity: warning}
             exp_annotations:
               summary: "Partition 0 keeps starting over (timeout)"
-              runbook: docs/runbook.md#gatetransactionsaborting
+              runbook: "/user/runbook.md#gatetransactionsaborting"
 
   - name: two policies fire once a roll-out should be over
     interval: 1m
@@ -543,4 +585,4 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "The partitions decide by different policies"
-              runbook: docs/runbook.md#gatepoliciesdiffer
+              runbook: "/user/runbook.md#gatepoliciesdiffer"

@@ -2,6 +2,9 @@
 #
 # increase() misses a series whose first sample is already above zero. Where one event is enough for an alert,
 # `x > 0 unless x offset 15m` catches that.
+#
+# Prometheus itself serves the runbook, given --web.user-assets with the docs folder, so the links open while
+# the gate is down.
 groups:
   - name: gate-standing
     rules:
@@ -11,13 +14,13 @@ groups:
           max by (agent, model, family, cause, hold) (
             max_over_time(gate_withdrawn{cause!="operator"}[2m])
             or max_over_time(gate_withdrawn{inherited_from!=""}[2m])
-          ) == 1
+          ) == 1 unless on (agent) max_over_time(gate_shadow[2m]) == 1
         labels: {severity: critical}
         annotations:
           summary: >-
             {{ $labels.agent }} has lost the automatic answer ({{ $labels.cause }}):
             model {{ or $labels.model "(all)" }}, family {{ or $labels.family "(all)" }}
-          runbook: docs/runbook.md#gateagentwithdrawn
+          runbook: "{{ $externalURL }}/user/runbook.md#gateagentwithdrawn"
 
       - alert: GateWithdrawnByOperator
         expr: |
@@ -29,7 +32,7 @@ groups:
           summary: >-
             An operator has withdrawn {{ $labels.agent }}:
             model {{ or $labels.model "(all)" }}, family {{ or $labels.family "(all)" }}
-          runbook: docs/runbook.md#gatewithdrawnbyoperator
+          runbook: "{{ $externalURL }}/user/runbook.md#gatewithdrawnbyoperator"
 
       - alert: GateAwaitsAcceptance
         expr: max by (agent, model, family, hold) (max_over_time(gate_awaits_acceptance[2m])) == 1
@@ -38,7 +41,7 @@ groups:
           summary: >-
             {{ $labels.agent }} on {{ $labels.model }} is not as good as before.
             Roll it back, or accept the new level by ending the hold {{ $labels.hold }}
-          runbook: docs/runbook.md#gateawaitsacceptance
+          runbook: "{{ $externalURL }}/user/runbook.md#gateawaitsacceptance"
 
       - alert: GateAccuracyFell
         expr: max by (agent, model, family, hold) (max_over_time(gate_accuracy_fell[2m])) == 1
@@ -47,21 +50,23 @@ groups:
           summary: >-
             {{ $labels.agent }} on {{ $labels.model }} is right less often than it was.
             Roll it back, or accept the new level by ending the hold {{ $labels.hold }}
-          runbook: docs/runbook.md#gateaccuracyfell
+          runbook: "{{ $externalURL }}/user/runbook.md#gateaccuracyfell"
 
       - alert: GateRouteSuspended
         expr: max by (agent, model, family, route, cause, hold) (max_over_time(gate_route_suspended[2m])) == 1
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.route }} is suspended for {{ $labels.agent }} ({{ $labels.cause }})"
-          runbook: docs/runbook.md#gateroutesuspended
+          runbook: "{{ $externalURL }}/user/runbook.md#gateroutesuspended"
 
       - alert: GateErrorAboveCap
-        expr: max by (agent, family) (max_over_time(gate_error_cap_standing{standing="above"}[2m])) == 1
+        expr: |
+          max by (agent, family) (max_over_time(gate_error_cap_standing{standing="above"}[2m])) == 1
+            unless on (agent) max_over_time(gate_shadow[2m]) == 1
         labels: {severity: critical}
         annotations:
           summary: "Audits find more errors in the automatic answers of {{ $labels.agent }} than max_error allows"
-          runbook: docs/runbook.md#gateerrorabovecap
+          runbook: "{{ $externalURL }}/user/runbook.md#gateerrorabovecap"
 
       - alert: GateErrorCapUnvouched
         expr: max by (agent, family) (max_over_time(gate_error_cap_standing{standing="too_few_audits"}[2m])) == 1
@@ -69,14 +74,34 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Too few audits of {{ $labels.agent }} have come to vouch for max_error"
-          runbook: docs/runbook.md#gateerrorcapunvouched
+          runbook: "{{ $externalURL }}/user/runbook.md#gateerrorcapunvouched"
+
+      - alert: GateNotReadyToSwitchOn
+        expr: |
+          max by (agent) (
+            max_over_time(gate_withdrawn{cause!="operator"}[2m])
+            or max_over_time(gate_withdrawn{inherited_from!=""}[2m])
+            or max_over_time(gate_error_cap_standing{standing="above"}[2m])
+          ) == 1 and on (agent) max_over_time(gate_shadow[2m]) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} is in shadow mode. If it were live, it would be withdrawn or above its cap"
+          runbook: "{{ $externalURL }}/user/runbook.md#gatenotreadytoswitchon"
+
+      - alert: GateCostsMoreThanItSaves
+        expr: max by (agent, model) (max_over_time(gate_window_saving{bound="high"}[2m])) < 0
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: "For {{ $labels.agent }} on {{ $labels.model }}, the gate costs more than the errors that it stops"
+          runbook: "{{ $externalURL }}/user/runbook.md#gatecostsmorethanitsaves"
 
       - alert: GateJudgeChanged
         expr: sum by (agent) (increase(gate_alerts_total{cause="judge_changed"}[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "A judge of {{ $labels.agent }} no longer agrees with people as it did"
-          runbook: docs/runbook.md#gatejudgechanged
+          runbook: "{{ $externalURL }}/user/runbook.md#gatejudgechanged"
 
       - alert: GateEarlyWarning
         # This counter is part of the state, so a new series may carry old warnings.
@@ -84,7 +109,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.agent }} behaves differently, so the gate asks for more audits"
-          runbook: docs/runbook.md#gateearlywarning
+          runbook: "{{ $externalURL }}/user/runbook.md#gateearlywarning"
 
       - alert: GateDriftEvidenceRising
         expr: |
@@ -94,7 +119,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.agent }} on {{ $labels.model }} is nearing a withdrawal"
-          runbook: docs/runbook.md#gatedriftevidencerising
+          runbook: "{{ $externalURL }}/user/runbook.md#gatedriftevidencerising"
 
       - alert: GateMiscalibrated
         expr: |
@@ -104,7 +129,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The gate's probabilities for {{ $labels.agent }} in {{ $labels.family }} are off"
-          runbook: docs/runbook.md#gatemiscalibrated
+          runbook: "{{ $externalURL }}/user/runbook.md#gatemiscalibrated"
 
       - alert: GateOutcomesStopped
         # The second part covers an agent without audits, whose labels came from reviews.
@@ -117,7 +142,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "No outcomes arrive for {{ $labels.agent }}, so the gate cannot see drift"
-          runbook: docs/runbook.md#gateoutcomesstopped
+          runbook: "{{ $externalURL }}/user/runbook.md#gateoutcomesstopped"
 
   - name: gate-work
     rules:
@@ -127,7 +152,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The review queue of {{ $labels.agent }} is over 80% full"
-          runbook: docs/runbook.md#gatereviewqueuefilling
+          runbook: "{{ $externalURL }}/user/runbook.md#gatereviewqueuefilling"
 
       - alert: GateReviewQueueFull
         # A queue under pressure dips below its capacity with every verdict.
@@ -136,7 +161,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The review queue of {{ $labels.agent }} is full, and the overflow is declined"
-          runbook: docs/runbook.md#gatereviewqueuefull
+          runbook: "{{ $externalURL }}/user/runbook.md#gatereviewqueuefull"
 
       - alert: GateReviewsWaiting
         expr: time() - min by (agent) (gate_review_oldest_timestamp_seconds) > 4 * 3600
@@ -144,14 +169,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A review for {{ $labels.agent }} has waited over four hours"
-          runbook: docs/runbook.md#gatereviewswaiting
+          runbook: "{{ $externalURL }}/user/runbook.md#gatereviewswaiting"
 
       - alert: GateRouteUnserved
         expr: max by (agent, route) (max_over_time(gate_route_unserved[2m])) == 1
         labels: {severity: warning}
         annotations:
           summary: "Nobody serves the route {{ $labels.route }} for {{ $labels.agent }}"
-          runbook: docs/runbook.md#gaterouteunserved
+          runbook: "{{ $externalURL }}/user/runbook.md#gaterouteunserved"
 
       - alert: GateCasesExpiring
         expr: |
@@ -161,14 +186,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over 5% of the proposals of {{ $labels.agent }} end in a time-out"
-          runbook: docs/runbook.md#gatecasesexpiring
+          runbook: "{{ $externalURL }}/user/runbook.md#gatecasesexpiring"
 
       - alert: GateEffectUnknown
         expr: sum by (agent) (increase(gate_alerts_total{cause=~"effect_unknown|effect_unresolved"}[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "Nobody knows whether a released action of {{ $labels.agent }} ran"
-          runbook: docs/runbook.md#gateeffectunknown
+          runbook: "{{ $externalURL }}/user/runbook.md#gateeffectunknown"
 
       - alert: GateMonitorFailing
         expr: |
@@ -179,7 +204,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The monitor {{ $labels.monitor }} has failed"
-          runbook: docs/runbook.md#gatemonitorfailing
+          runbook: "{{ $externalURL }}/user/runbook.md#gatemonitorfailing"
 
       - alert: GateDeadLetters
         expr: |
@@ -190,7 +215,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The gate has refused records on {{ $labels.topic }}"
-          runbook: docs/runbook.md#gatedeadletters
+          runbook: "{{ $externalURL }}/user/runbook.md#gatedeadletters"
 
   - name: gate-service
     rules:
@@ -200,7 +225,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A gate worker cannot be scraped"
-          runbook: docs/runbook.md#gateworkerdown
+          runbook: "{{ $externalURL }}/user/runbook.md#gateworkerdown"
 
       - alert: GatePartitionUnowned
         expr: max(gate_partitions) - (count(count by (partition) (gate_partition_owned)) or vector(0)) > 0
@@ -208,7 +233,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No worker serves {{ $value }} of the gate's partitions"
-          runbook: docs/runbook.md#gatepartitionunowned
+          runbook: "{{ $externalURL }}/user/runbook.md#gatepartitionunowned"
 
       - alert: GatePartitionStalled
         # Above 1, since a commit marker at the end of a drained topic may count as a record.
@@ -219,7 +244,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Partition {{ $labels.partition }} has input waiting and commits nothing"
-          runbook: docs/runbook.md#gatepartitionstalled
+          runbook: "{{ $externalURL }}/user/runbook.md#gatepartitionstalled"
 
       - alert: GateConsumerLag
         expr: sum by (partition) (gate_consumer_lag_records) > 1000
@@ -227,7 +252,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Partition {{ $labels.partition }} is over 1,000 records behind"
-          runbook: docs/runbook.md#gateconsumerlag
+          runbook: "{{ $externalURL }}/user/runbook.md#gateconsumerlag"
 
       - alert: GateSlowDecisions
         expr: histogram_quantile(0.99, sum by (partition, le) (rate(gate_latency_seconds_bucket[5m]))) > 5
@@ -235,14 +260,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "On partition {{ $labels.partition }}, over 1% of the inputs wait more than 5 s"
-          runbook: docs/runbook.md#gateslowdecisions
+          runbook: "{{ $externalURL }}/user/runbook.md#gateslowdecisions"
 
       - alert: GateTransactionsAborting
         expr: sum by (partition, cause) (increase(gate_transactions_aborted_total[10m])) > 5
         labels: {severity: warning}
         annotations:
           summary: "Partition {{ $labels.partition }} keeps starting over ({{ $labels.cause }})"
-          runbook: docs/runbook.md#gatetransactionsaborting
+          runbook: "{{ $externalURL }}/user/runbook.md#gatetransactionsaborting"
 
       - alert: GateRetentionGap
         expr: |
@@ -253,7 +278,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Kafka deleted records on {{ $labels.topic }} before the gate had read them"
-          runbook: docs/runbook.md#gateretentiongap
+          runbook: "{{ $externalURL }}/user/runbook.md#gateretentiongap"
 
       - alert: GateInputRewound
         expr: |
@@ -264,7 +289,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.topic }} has lost its newest records, or was made again"
-          runbook: docs/runbook.md#gateinputrewound
+          runbook: "{{ $externalURL }}/user/runbook.md#gateinputrewound"
 
       - alert: GatePoliciesDiffer
         expr: count(count by (digest) (gate_policy_info)) > 1
@@ -272,4 +297,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The partitions decide by different policies"
-          runbook: docs/runbook.md#gatepoliciesdiffer
+          runbook: "{{ $externalURL }}/user/runbook.md#gatepoliciesdiffer"

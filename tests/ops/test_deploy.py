@@ -57,7 +57,7 @@ def test_every_rule_links_to_its_runbook_entry():
     entries = re.findall(r"^### (\w+)\n\n\S", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     assert sorted(entries) == sorted(RULES)
     for name, rule in RULES.items():
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook"] == "{{ $externalURL }}/user/runbook.md#" + name.lower()
 
 
 def test_every_metric_and_label_in_the_rules_and_the_dashboard_exists():

@@ -9,7 +9,7 @@ import urllib.request
 import pytest
 import yaml
 
-from tests.ops.monitoring import PANEL_QUERIES, RULES_FILE, program
+from tests.ops.monitoring import PANEL_QUERIES, ROOT, RULES_FILE, program
 from tests.support.kafka import free_port, wait_until
 
 pytestmark = pytest.mark.prometheus
@@ -19,12 +19,12 @@ POLICY = {
     "consequences": {"low": 1},
     # Every other route costs more than a wrong answer, so only a withdrawal keeps work from `answer`.
     "routes": {"human": {"cost": 2}, "retrieve": {"cost": 5}, "declined": {"cost": 5}},
-    "agents": {"drifting": {}, "steady": {}, "unchecked": {}},
+    "agents": {"drifting": {}, "steady": {}, "unchecked": {}, "tried": {"shadow": True}},
     "audit_rate": 1,
     "withdrawal": {"reinstatement": "manual", "silence": {"audits": 5, "wait": "1s", "withdraw": False}},
 }
-# Nothing in this test makes a monitor fail, sends work to a repair, or answers a review.
-EMPTY_PANELS = {"Monitor failures", "Aborted transactions", "Time until work is back"}
+# This test has no failing monitor, repair, answered review, judge or cap.
+EMPTY_PANELS = {"Monitor failures", "Aborted transactions", "Time until work is back", "Judges", "Error caps"}
 
 
 class Prometheus:
@@ -38,7 +38,8 @@ class Prometheus:
         }
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         flags = ["--config.file=prometheus.yml", f"--web.listen-address=127.0.0.1:{self.port}"]
-        flags.append("--storage.tsdb.path=prometheus-data")
+        flags += ["--storage.tsdb.path=prometheus-data", f"--web.user-assets={ROOT / 'docs'}"]
+        flags.append(f"--web.external-url=http://127.0.0.1:{self.port}")
         self.process = subprocess.Popen([program("prometheus"), *flags], cwd=folder)
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -62,6 +63,12 @@ class Prometheus:
 
     def firing(self, alert):
         return self.wait_for(f'ALERTS{{alertname="{alert}", alertstate="firing"}}')
+
+    def runbook_of(self, alert):
+        """What opens at the link of a firing alert."""
+        alerts = [it for it in self.get("alerts")["alerts"] if it["labels"]["alertname"] == alert]
+        with self._opener.open(alerts[0]["annotations"]["runbook"], timeout=30) as response:
+            return response.read().decode()
 
     def ever(self, alerts):
         """The alerts that have been pending or firing at any time."""
@@ -179,18 +186,21 @@ def test_a_judge_and_few_audits_withdraw_an_agent_that_states_no_confidence(kafk
 def test_stopped_outcomes_alert_drained_topics_do_not_and_the_dashboard_has_data(kafka, prometheus):
     kafka.create_topics(2)
     worker = start_worker(kafka, prometheus, "state")
-    for agent in ("steady", "unchecked"):
+    for agent in ("steady", "unchecked", "tried"):
         feed(kafka, worker, agent, range(40), lambda confidence: confidence)
     kafka.send_all([proposal("unchecked", id) for id in range(40, 50)])
     assert [it["agent"] for it in prometheus.firing("GateOutcomesStopped")] == ["unchecked"]
 
     kafka.send("proposals", b"not JSON")
     assert [it["topic"] for it in prometheus.firing("GateDeadLetters")] == ["proposals"]
+    assert "### GateDeadLetters" in prometheus.runbook_of("GateDeadLetters")
 
     command = {"id": 1, "operator": "on-call", "command": "withdraw", "agent": "steady"}
     kafka.send("control", command, key=b"steady")  # the next proposal could overtake a forwarded command
     assert route_of(kafka, "steady", "held") == "human"
     prometheus.wait_for("sum(gate_review_queue_depth) > 0")
+    assert [it["severity"] for it in prometheus.firing("GateWithdrawnByOperator")] == ["info"]
+    assert not prometheus.ever("GateAgentWithdrawn")
 
     # The forwarded topic is written in transactions, so it ends in a commit marker.
     assert kafka.records("forwarded")

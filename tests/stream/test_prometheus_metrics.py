@@ -66,7 +66,11 @@ def busy(partition):
 def test_the_series_say_what_happened(busy):
     assert sum(busy.values("gate_decisions_total", agent="bot", family="chat")) == 21
     assert busy.values("gate_labels_total", model='a "quoted\\ name') == [20]
-    assert busy.values("gate_accuracy_ratio") == [pytest.approx(0.75, abs=0.02)]
+    assert busy.values("gate_accuracy_ratio") == [pytest.approx(0.75, abs=0.02)]  # the wrong ones are open
+    assert sum(busy.values("gate_model_decisions_total", model='a "quoted\\ name', action="")) == 20
+    for route in ("answer", "human"):
+        by_model = busy.values("gate_model_decisions_total", route=route)
+        assert sum(by_model) == sum(busy.values("gate_decisions_total", route=route)) > 0
     assert busy.values("gate_withdrawn", agent="bot", model="", family="chat", cause="operator") == [1]
     assert busy.values("gate_route_suspended", agent="bot", route="verify") == [1]
     assert (
