@@ -19,7 +19,8 @@ from typing import Any
 
 from gate.controller.core import Core
 from gate.messages.decode import decode
-from gate.policy.load import policy_from
+from gate.messages.record import Record
+from gate.policy.load import Edition, policy_from
 from gate.state import Change
 from gate.store.sqlite import SqliteStore
 
@@ -31,16 +32,15 @@ SWAPS = [
 ]
 TASKS = ("boolq", "sciq", "sat_en", "lsat_ar")
 BEFORE, HORIZON, LABEL_DELAY = 8_000, 3_000, 200
-EDITION = policy_from(
-    {
-        "version": 1,
-        "consequences": {"low": 1, "medium": 5, "high": 20},
-        "routes": {"verify": {"cost": 0.1}, "human": {"cost": 1.2, "error": 0.015}},
-        "families": {task: {"consequence": "low"} for task in TASKS},
-        "agents": {"agent": {}},
-        "max_rounds": 1,
-    }
-)
+POLICY = {
+    "version": 1,
+    "consequences": {"low": 1, "medium": 5, "high": 20},
+    "routes": {"verify": {"cost": 0.1}, "human": {"cost": 1.2, "error": 0.015}},
+    "families": {task: {"consequence": "low"} for task in TASKS},
+    "agents": {"agent": {}},
+    "max_rounds": 1,
+}
+EDITION = policy_from(POLICY)
 
 Row = dict[str, str]
 
@@ -48,14 +48,14 @@ Row = dict[str, str]
 class Run:
     """Plays agent, verifier, reviewer and auditor around the real core."""
 
-    def __init__(self, saved: dict[str, Change]) -> None:
+    def __init__(self, saved: dict[str, Change], edition: Edition = EDITION) -> None:
         self.saved = dict(saved)
         self.at, self.audits = 0, 0
         self.alerts: list[tuple[int, str, str]] = []
         self.labels: deque[tuple[int, dict[str, Any]]] = deque()
         self._store = SqliteStore(None)
         self._store.write(list(saved.values()))
-        self._core = Core(EDITION, self._store)
+        self._core = Core(edition, self._store)
 
     def fork(self) -> "Run":
         changes = self._core.drain().changes
@@ -68,11 +68,12 @@ class Run:
     def first(self, event: str) -> float:
         return min((at - BEFORE for at, name, _ in self.alerts if name == event), default=inf)
 
-    def play(self, draft: Row, check: Row, level: str) -> None:
+    def play(self, draft: Row, check: Row, level: str, **fields: Any) -> set[str]:
+        """Gives the topics that the proposal passed through."""
         self.at += 1
         while self.labels and self.labels[0][0] <= self.at:
             self._send("outcomes", self.labels.popleft()[1])
-        proposal = {"id": self.at, "family": draft["task"], "consequence": level, **_said(draft)}
+        proposal = {"id": self.at, "family": draft["task"], "consequence": level, **_said(draft), **fields}
         pending, topics, verdicts = (
             self._send("proposals", proposal),
             set(),
@@ -93,10 +94,15 @@ class Run:
             source = "audit" if "audit" in topics else "review"
             outcome = {"id": self.at, "proposal_id": self.at, "source": source, **verdicts}
             self.labels.append((self.at + LABEL_DELAY, outcome))
+        return topics
+
+    def keep(self, records: list[Record]) -> None:
+        """For a run that needs the receipts."""
 
     def _send(self, topic: str, message: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
         inbound = decode(topic, json.dumps({"agent": "agent", **message}).encode(), ())
         records = self._core.handle(inbound, 1_800_000_000 + self.at / 10)
+        self.keep(records)
         emitted = [(it.topic, json.loads(it.value)) for it in records if it.topic != "receipts"]
         for name, value in emitted:
             if name == "dead-letter":
