@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.speed import workload
-from benchmarks.speed.measure import Plan, cpu_per_item, show
+from benchmarks.speed.measure import START, Plan, cpu_per_item, show
 from gate.controller.core import Core
 from gate.messages.decode import decode
 from gate.policy.load import policy_from
@@ -78,7 +78,7 @@ class _Trial:
         return cpu_per_item(self._handle, messages)
 
     def _handle(self, message: bytes) -> None:
-        records = self._core.handle(decode("proposals", message), workload.START)
+        records = self._core.handle(decode("proposals", message), START)
         self._store.write(self._core.drain().changes)
         assert records[0].topic != "dead-letter", records
 

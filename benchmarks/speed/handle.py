@@ -13,7 +13,7 @@ from statistics import mean, median
 from typing import NamedTuple
 
 from benchmarks.speed import workload
-from benchmarks.speed.measure import Plan, in_turn, ratio_of, show
+from benchmarks.speed.measure import START, Plan, in_turn, ratio_of, show
 from benchmarks.speed.versions import ROOT, TODAY, Version, release
 from gate import Gate
 
@@ -107,7 +107,7 @@ def profile(messages: workload.Messages, order: str) -> None:
     with tempfile.TemporaryDirectory() as folder, Gate.open(workload.write_policy(Path(folder))) as gate:
         with cProfile.Profile() as profiler:
             for number, (_, message) in enumerate(messages):
-                gate.handle("proposals", message, workload.START + number * 0.002)
+                gate.handle("proposals", message, START + number * 0.002)
         pstats.Stats(profiler).strip_dirs().sort_stats(order).print_stats(60)
 
 

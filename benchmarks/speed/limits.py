@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from benchmarks.speed import workload
-from benchmarks.speed.measure import Plan, cpu_per_item, show
+from benchmarks.speed.measure import START, Plan, cpu_per_item, show
 from gate.controller.core import Core
 from gate.messages import limits
 from gate.messages.decode import decode
@@ -106,7 +106,7 @@ def run(plan: Plan) -> None:
 
     def cost(topic: str, value: bytes, is_refused: bool) -> float:
         def handle(message: bytes) -> None:
-            records = core.handle(decode(topic, message), workload.START)
+            records = core.handle(decode(topic, message), START)
             core.drain()
             assert records and (records[0].topic == "dead-letter") == is_refused, records[:1]
 

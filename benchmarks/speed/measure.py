@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import median, quantiles
 from typing import Any, NamedTuple, TypeVar
 
+START = 1_800_000_000.0
+
 Turn = TypeVar("Turn")
 
 

@@ -14,7 +14,6 @@ import yaml
 from gate.messages.jsontext import encode
 from gate.messages.turns import turns_of
 
-START = 1_800_000_000.0
 AGENTS = tuple(f"assistant-{number}" for number in range(8))
 ROUTES = ("answer", "retrieve", "verify", "human", "declined")
 
@@ -101,7 +100,11 @@ def proposals(
 
 
 def tool_calls(data: Path, count: int, seed: int = 0) -> Messages:
-    """Real calls, each with the system prompt and the conversation so far. Episodes are shuffled."""
+    """Real calls, each with the system prompt and the conversation so far. Episodes are shuffled.
+
+    The episodes repeat 50 tasks, and a long run repeats the episodes, which would flatter a host that
+    remembers turns. So each thread's turns end in blanks of its own, and only the system prompt is shared.
+    """
     folder = data / "tau2-strong-agents"
     if not (folder / "episodes.jsonl.gz").is_file():
         raise SystemExit(f"The real tool calls are missing from {folder}; see --data.")
@@ -109,9 +112,12 @@ def tool_calls(data: Path, count: int, seed: int = 0) -> Messages:
     while len(messages) < count:
         for number, calls in enumerate(draw.sample(episodes, len(episodes))):
             agent, thread = AGENTS[number % len(AGENTS)], f"{draw.getrandbits(64):016x}"
+            blanks = "".join(draw.choices(" \t", k=14))
             for call in calls[: count - len(messages)]:
+                prompt, *turns = call["conversation"]
+                turns = [it | {"content": it.get("content", "") + blanks} for it in turns]
                 fields = {"id": f"{draw.getrandbits(64):016x}", "agent": agent, "thread": thread} | call
-                messages.append((agent, encode(fields)))
+                messages.append((agent, encode(fields | {"conversation": [prompt, *turns]})))
     return messages
 
 

@@ -10,14 +10,13 @@ from itertools import count
 from pathlib import Path
 
 import gate
-from benchmarks.speed import workload
-from benchmarks.speed.measure import cpu_per_item
+from benchmarks.speed.measure import START, cpu_per_item
 from gate.store.sqlite import SqliteStore
 
 
 def main() -> None:
     assert Path(gate.__file__).is_relative_to(Path.cwd()), f"the wrong version: {gate.__file__}"
-    clock, topics, written, write = count(workload.START, 0.002), [], [], SqliteStore.write
+    clock, topics, written, write = count(START, 0.002), [], [], SqliteStore.write
 
     def noted(store: SqliteStore, changes: list, *others: object, **named: object) -> None:
         written.extend(changes)
