@@ -17,8 +17,9 @@ from gate.controller.core import Core
 from gate.controller.listing import listing
 from gate.controller.rewinding import rewound
 from gate.files import read_policy
-from gate.messages.decode import Inbound, decode
+from gate.messages.decode import Inbound, decode_for_core
 from gate.messages.fields import read_instant
+from gate.messages.known_turns import KNOWN_TURNS
 from gate.messages.outputs import timestamp
 from gate.messages.problems import suggest
 from gate.messages.record import Headers, Record
@@ -130,7 +131,9 @@ class Gate:
             value = bytes(value)
         elif not (value is None or isinstance(value, bytes)):
             raise TypeError(f"value must be JSON as bytes or str, not {type(value).__name__}")
-        inbound = decode(topic, value, list(headers.items()) if isinstance(headers, Mapping) else headers)
+        inbound = decode_for_core(
+            topic, value, list(headers.items()) if isinstance(headers, Mapping) else headers
+        )
         self._tidy(self._checked_time(now))
         return self._with_slow_monitors(self._take(inbound, now), now)
 
@@ -180,6 +183,7 @@ class Gate:
                     self._drop_written_receipts()
                 self._monitors.close()
                 self._store.close()
+                KNOWN_TURNS.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -332,7 +336,7 @@ class Gate:
         while requests := [record.value for record in records if record.topic == "monitor-requests"]:
             records = [record for record in records if record.topic != "monitor-requests"]
             for reply in self._monitors.answer(requests):
-                records += self._take(decode("monitor-replies", reply), now, is_trusted=True)
+                records += self._take(decode_for_core("monitor-replies", reply), now, is_trusted=True)
         return records
 
 
@@ -383,7 +387,7 @@ class Tap:
 
     def handle_together(self, messages: list[Record]) -> list[list[Record]]:
         """Each message's records. Give those with a `monitor-requests` among them to `consult`."""
-        return self._gate._take_together([decode(it.topic, it.value, it.headers) for it in messages])
+        return self._gate._take_together([decode_for_core(it.topic, it.value, it.headers) for it in messages])
 
     def consult(self, records: list[Record]) -> list[Record]:
         return self._gate._with_slow_monitors(records, None)

@@ -4,10 +4,12 @@ The gate emits an action as it read it, so nobody can read it another way.
 """
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from gate.messages import limits
 from gate.messages.fields import Amount, Id, Input, Instant, Name, Stated
@@ -116,8 +118,18 @@ class ToolCall(Input):
     arguments: dict[str, Any] | str | None = None
 
 
+class _Notes(dict[Callable[[str], Any], Any]):
+    def __init__(self, content: str) -> None:
+        self._content = content
+
+    def __missing__(self, read: Callable[[str], Any]) -> Any:
+        return self.setdefault(read, read(self._content))
+
+
 class Turn(Input):
     """One message of the conversation before a proposal. It is the sender's word, and grants nothing."""
+
+    model_config = ConfigDict(frozen=True)  # proposals share their turns
 
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
@@ -128,6 +140,11 @@ class Turn(Input):
     tool_calls: list[ToolCall] = Field(default_factory=list, max_length=limits.TURNS)
     cut: bool = False
     """Some of the conversation was left out here, to fit the message."""
+
+    @cached_property
+    def notes(self) -> _Notes:
+        """`notes[read]` is `read(content)`, worked out once for all proposals that share this turn."""
+        return _Notes(self.content)
 
 
 class Action(Input):

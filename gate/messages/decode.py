@@ -9,15 +9,15 @@ from pydantic import ValidationError
 
 from gate.messages import cloudevents, limits
 from gate.messages.content import read_arguments
-from gate.messages.inputs import MODELS, Cancellation, Control, Message
-from gate.messages.jsontext import canonical, encode, read_json
+from gate.messages.inputs import MODELS, Cancellation, Control, Message, Proposal
+from gate.messages.jsontext import canonical, encode, read_json, without_nulls
+from gate.messages.known_turns import KNOWN_TURNS
 from gate.messages.problems import problems_of, suggest
 from gate.messages.record import Headers
 from gate.messages.refusals import RefusalCode
 
 _TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 _REGISTRY_PREFIX_BYTES = 5  # a zero byte and a schema id
-_OPAQUE = frozenset({"metadata", "arguments", "policy", "fact"})
 
 
 class Refused(Exception):
@@ -94,6 +94,17 @@ def decode(topic: str, value: bytes | None, headers: Headers = ()) -> Inbound:
     return inbound
 
 
+def decode_for_core(topic: str, value: bytes | None, headers: Headers = ()) -> Inbound:
+    """`decode`, remembering turns. Only for a process that runs the core, as no other hears of erasures."""
+    if topic == "proposals" and value and (parts := KNOWN_TURNS.split(value)):
+        rest, turns, form = parts
+        inbound = decode(topic, rest, headers)
+        if isinstance(inbound.message, Proposal) and inbound.message.conversation == [] and not inbound.event:
+            inbound.value, inbound.message.conversation, inbound.conversation = value, turns, form
+            return inbound
+    return decode(topic, value, headers)
+
+
 def _read_object(inbound: Inbound) -> tuple[dict[str, Any], bytes]:
     try:
         if inbound.headers:
@@ -114,7 +125,7 @@ def _read_object(inbound: Inbound) -> tuple[dict[str, Any], bytes]:
             )
         fields["id"] = inbound.event.id
     if inbound.event or b":null" in form:
-        fields = _without_nulls(fields)
+        fields = without_nulls(fields)
         form = canonical(fields)
     return fields, form
 
@@ -132,16 +143,6 @@ def _read_value(value: bytes | None) -> tuple[Any, bytes]:
     except ValueError as error:
         hint = "; after a schema registry's prefix, send JSON, not Avro or Protobuf" if is_framed else ""
         raise Refused(f"cannot be read as JSON: {error}{hint}") from None
-
-
-def _without_nulls(value: Any) -> Any:
-    if type(value) is dict:
-        return {
-            name: item if name in _OPAQUE else _without_nulls(item)
-            for name, item in value.items()
-            if item is not None
-        }
-    return [_without_nulls(item) for item in value] if type(value) is list else value
 
 
 def problem_of(topic: str, fields: dict[str, Any]) -> str | None:

@@ -28,6 +28,7 @@ def _number(text: str) -> float | Decimal:
 
 
 _CONTAINERS = frozenset((dict, list))
+_OPAQUE = frozenset({"metadata", "arguments", "policy", "fact"})
 _LONG_BYTES = 4_096  # from here on, counting brackets costs more than it saves
 _decode = msgspec.json.Decoder(float_hook=_number).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -68,6 +69,16 @@ def fields_of(value: bytes) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return fields if type(fields) is dict else {}
+
+
+def without_nulls(value: Any) -> Any:
+    if type(value) is dict:
+        return {
+            name: item if name in _OPAQUE else without_nulls(item)
+            for name, item in value.items()
+            if item is not None
+        }
+    return [without_nulls(item) for item in value] if type(value) is list else value
 
 
 def _is_too_deep(value: Any) -> bool:

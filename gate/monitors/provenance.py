@@ -1,13 +1,14 @@
 """Where each of an action's arguments came from: the user, a field of a result, its prose, or nowhere."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from math import log2
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gate.learning.features import Signal
 from gate.messages.content import Action, Turn
@@ -35,11 +36,11 @@ _NUMBER = re.compile(r"[-+]?\d{1,30}(?:\.\d{1,30})?")
 _SCALAR = re.compile(r"[-\d][-+.e\d]*+|true|false")
 _RESPELT = re.compile(r"none|-?\d++[.e][-+e\d]++|-?\d{16,}")
 _CODE = re.compile(r"(?=.*\d)#?[\w-]++")
-_NAMES_AN_ID = re.compile(r"(?i:(?:^|[_\W])(?:ids?|uuids?))$|[a-z]I[dD]s?$")
+_NAMES_AN_ID = re.compile(r"(?:(?i:(?<![^_\W])(?:uu)?ids?)|(?<=[a-z])I[dD]s?)(?:\[\d+\])*$")
 _SURE_CODE = re.compile(r"(?=.*[A-Z])[A-Z\d-]{5,}|[A-Za-z]{2,}[-_]\d{3,}|0\d{3,}|[\da-f-]{32,36}")
 
 
-class Origin(NamedTuple):
+class Origin(Struct):
     argument: str
     value: str
     sort: str
@@ -54,16 +55,19 @@ class _Sources:
     def __init__(self, conversation: list[Turn], evidence: str = "") -> None:
         self._conversation, self._evidence = conversation, evidence
         self._requests = [at for at, it in enumerate(conversation) if it.role in ("system", "user")]
-        self._user = TokenSearch([folded(conversation[at].content) for at in self._requests])
-        self._fields: dict[int, set[str]] = {}
+        requests = [conversation[at].notes for at in self._requests]
+        # The first is mostly a long system prompt that every thread shares, so its search is kept.
+        self._user = TokenSearch(
+            [it[folded] for it in requests[1:]], requests[0][_search] if requests else None
+        )
         self._field_searches = 0
 
     @cached_property
     def _results(self) -> dict[int, str]:
         return {
-            at: folded(turn.content)
+            at: text
             for at, turn in enumerate(self._conversation)
-            if turn.role == "tool" and not (turn.error or _ERROR.match(turn.content))
+            if turn.role == "tool" and not turn.error and (text := turn.notes[_as_source]) is not None
         }
 
     @cached_property
@@ -91,9 +95,7 @@ class _Sources:
         if self._field_searches > _MOST_FIELD_SEARCHES or _RESPELT.fullmatch(value):
             return self._all_fields.get(value)
         for at, text in self._results.items():
-            if at not in self._fields and (value in text or "\\" in text):
-                self._fields[at] = _folded_fields(self._conversation[at].content)
-            if value in self._fields.get(at, ()):
+            if (value in text or "\\" in text) and value in self._conversation[at].notes[_folded_fields]:
                 return at
         return None
 
@@ -101,6 +103,14 @@ class _Sources:
         words = set(PART.findall(_folded(text))) - STOPWORDS
         new = [it for it in words if self._user.first_with(it) is None and self._prose.first_with(it) is None]
         return len(new) / max(len(words), 1)
+
+
+def _search(text: str) -> TokenSearch:
+    return TokenSearch([folded(text)])
+
+
+def _as_source(result: str) -> str | None:
+    return None if _ERROR.match(result) else folded(result)
 
 
 def _first_with(search: TokenSearch, value: str, sort: str) -> int | None:
@@ -135,18 +145,25 @@ class Provenance:
         cited = [it.text for part in (proposal, *(proposal.claims or ())) for it in part.evidence or ()]
         rule, sources = self._actions.get(action.name), _Sources(conversation, " ".join(filter(None, cited)))
         given, invents = origins(action.arguments or {}, sources), rule.invents if rule else []
-        found = [it for it in given if re.split(r"[.\[]", it.argument)[0] not in invents]
-        counts = Counter(f"{it.sort}_from_{it.origin}" for it in found if it.sort in SORTS)
-        signals = {name: log2(1 + count) for name, count in counts.items()}
+        found = (
+            [it for it in given if re.split(r"[.\[]", it.argument)[0] not in invents] if invents else [*given]
+        )
+        names = [f"{it.sort}_from_{it.origin}" for it in found if it.sort in SORTS]
+        signals = {name: log2(1 + names.count(name)) for name in dict.fromkeys(names)}
         if texts := [it.value for it in found if it.sort == "text"]:
             signals["new_words"] = sources.new_share(" ".join(texts))
         parts = [] if "resource" in invents else resource_parts(action.resource)
         named = {part for it in given for part in it.value.split("/")} if parts else ()
         others = [("resource", it, "id") for it in parts if it not in named]
-        others += [(it.argument, address, "address") for it in found for address in _recipients(it)]
+        others += [
+            (it.argument, address, "address")
+            for it in found
+            if "@" in it.value
+            for address in _recipients(it)
+        ]
         found += [Origin(*it, *sources.origin(*it[1:])) for it in others]
-        is_whole = any(turn.role == "user" for turn in conversation)
         invented = [it for it in found if it.origin == "nowhere" and it.sort in ("id", "address")]
+        is_whole = bool(invented) and any(turn.role == "user" for turn in conversation)
         findings = [_finding(it, is_whole and _is_surely_a_reference(it)) for it in invented]
         return Report(signals, sorted(findings, key=lambda it: not it.blocks)[:_MOST_NAMED])
 
@@ -163,7 +180,7 @@ def origins(arguments: dict[str, Any], conversation: "list[Turn] | _Sources") ->
 
 def _recipients(found: Origin) -> list[str]:
     """The addresses, if the value is a list of them and nothing else."""
-    if found.sort == "address" or "@" not in found.value:
+    if found.sort == "address":
         return []
     listed = [it.strip() for it in re.split("[,;]", found.value) if it.strip()]
     listed = [named[1] if (named := _NAMED_ADDRESS.fullmatch(it)) else it for it in listed]
@@ -224,7 +241,7 @@ def _sort(argument: str, value: str) -> str:
 
 
 def _names_an_id(argument: str) -> bool:
-    return bool(_NAMES_AN_ID.search(re.sub(r"(\[\d+\])+$", "", argument)))
+    return "d" in argument.lower() and bool(_NAMES_AN_ID.search(argument))
 
 
 def _is_surely_a_reference(found: Origin) -> bool:

@@ -1,8 +1,8 @@
 """How the thread has gone so far, and whether the user asked for anything like this action."""
 
 import re
-from collections.abc import Iterator
 from math import log1p
+from typing import NamedTuple
 
 from gate.learning.features import Signal
 from gate.messages.content import Action, Turn
@@ -15,6 +15,19 @@ _EMPTY = re.compile(
     r"\W*+(?:null\W*|none\W*|(?:no|nothing|0) .{0,60}|.{0,60} not found.{0,20})?", re.IGNORECASE
 )
 _STEM_LETTERS = 5
+
+
+class _Request(NamedTuple):
+    stems: set[str]
+    is_conditional: bool
+    length: int
+
+
+def _read_request(text: str) -> _Request:
+    words = set(map(str.lower, _WORD.findall(text)))
+    return _Request(
+        {it[:_STEM_LETTERS] for it in words}, not words.isdisjoint(_CONDITIONS), len(text.split())
+    )
 
 
 class Thread:
@@ -46,11 +59,10 @@ def _signals(action: Action, conversation: list[Turn]) -> dict[str, float]:
     if conversation and conversation[-1].role == "assistant":  # the message that makes this very call
         calls = calls[: len(calls) - len(conversation[-1].tool_calls)]
     uses = [call for call in calls if call.name == action.name]
-    requests = [turn.content for turn in conversation if turn.role == "user"]
-    asked = " ".join(requests).encode("ascii", "replace").decode()  # so that lower case keeps each place
-    lower = asked.lower()
+    requests = [turn.notes[_read_request] for turn in conversation if turn.role == "user"]
     verb = _WORD.search(re.split(r"[./:]|__", action.name)[-1])
     stem = verb[0].lower()[:_STEM_LETTERS] if verb else ""
+    stems = [it.stems for it in requests if it.stems]
     signals = {
         "repeated_call": any(_arguments(call.arguments) == (action.arguments or {}) for call in uses),
         "last_result_failed": any(it.error for it in results[-1:]),
@@ -59,21 +71,12 @@ def _signals(action: Action, conversation: list[Turn]) -> dict[str, float]:
         "tool_errors": log1p(sum(it.error for it in results)),
         "earlier_calls": log1p(len(calls) - len(uses)),
         "earlier_uses": log1p(len(uses)),
-        "tool_unnamed": bool(stem and _WORD.search(asked))
-        and all(it[:_STEM_LETTERS] != stem for it in _words_around(stem, asked, lower)),
-        "conditional_request": any(it in _words_around(it, asked, lower) for it in _CONDITIONS),
-        "request_length": log1p(len(requests[-1].split())) if requests else 0,
+        "tool_unnamed": bool(stem and stems) and not any(stem in it for it in stems),
+        "conditional_request": any(it.is_conditional for it in requests),
+        "request_length": log1p(requests[-1].length) if requests else 0,
         "last_result_size": log1p(len(results[-1].content)) if results else 0,
     }
     return {name: float(value) for name, value in signals.items() if value}
-
-
-def _words_around(letters: str, text: str, lower: str) -> Iterator[str]:
-    """Among them is every word of `text` that holds these letters, in lower case."""
-    end = 0
-    while (hit := lower.find(letters, end)) >= 0:
-        start, end = lower.rfind(" ", 0, hit) + 1, lower.find(" ", hit) % (len(lower) + 1)
-        yield from map(str.lower, _WORD.findall(text, start, end))
 
 
 def _arguments(given: object) -> object:

@@ -18,6 +18,7 @@ from gate.worker.transaction import Outgoing
 _MOST_BYTES = 8 * 2**20
 _READ_AHEAD = 32
 _LIGHT_BYTES = 4_096
+_LIGHT_BYTES_WITH_CONVERSATION = 65_536
 _MOST_SECONDS = 0.2  # other partitions, heartbeats and probes share the event loop
 
 
@@ -149,9 +150,8 @@ class Decider:
             events = filter(_is_light, self._feed.coming(_READ_AHEAD))
             coming = [(it, it.inbound()) for it in events]
             self._ahead = {it.place: inbound for it, inbound in coming}
-            self._core.read_ahead(
-                [(inbound, it.time) for it, inbound in coming if self._owner(inbound) == self._partition]
-            )
+            own = [(inbound, it.time) for it, inbound in coming if self._owner(inbound) == self._partition]
+            self._core.read_ahead([it for it in own if len(it[0].canonical) <= _LIGHT_BYTES])
         return self._ahead.pop(event.place, None) or event.inbound()
 
     def _owner(self, inbound: Inbound) -> int:
@@ -203,4 +203,4 @@ class Decider:
 
 
 def _is_light(event: Event) -> bool:
-    return event.topic == "proposals" and len(event.value or b"") <= _LIGHT_BYTES
+    return event.topic == "proposals" and len(event.value or b"") <= _LIGHT_BYTES_WITH_CONVERSATION

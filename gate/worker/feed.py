@@ -14,7 +14,7 @@ from gate.kafka.internals import Fetched
 from gate.kafka.manifest import CONSUMED, FORWARDED, INPUTS
 from gate.kafka.reader import LOG_APPEND_TIME, LogReader, Page
 from gate.kafka.settings import Settings
-from gate.messages.decode import Inbound, decode
+from gate.messages.decode import Inbound, decode_for_core
 from gate.messages.record import Headers, Record
 
 _HEADER_BYTES = 32 * 1024
@@ -79,7 +79,7 @@ class Event(NamedTuple):
         if size > _HEADER_BYTES:
             inbound = self.unread(f"the headers have {size:,} bytes; the limit is {_HEADER_BYTES:,}")
         else:
-            inbound = decode(self.topic, self.value, self.headers)
+            inbound = decode_for_core(self.topic, self.value, self.headers)
         inbound.origin = self.origin
         return inbound
 

@@ -24,6 +24,7 @@ from gate.kafka.reader import LogReader
 from gate.kafka.settings import WorkerSettings
 from gate.kafka.topics import Layout, group_offsets, read_layout
 from gate.messages.decode import Inbound, Refused
+from gate.messages.known_turns import KNOWN_TURNS
 from gate.messages.refusals import RefusalCode
 from gate.monitors.base import Plugins
 from gate.policy.load import Edition
@@ -129,6 +130,7 @@ class Partition:
                 await asyncio.sleep(min(0.05 * 2 ** min(self._failures, 10), _LONGEST_PAUSE_SECONDS))
         finally:
             self.is_deciding, self._unreported = False, None
+            KNOWN_TURNS.clear()
             self._local.close()
 
     def _note(self, error: Exception) -> None:

@@ -71,9 +71,11 @@ def test_a_token_is_found_in_the_first_text_that_has_it(seed):
         asked = sorted(tokens_in(folded(text(draw))).union(*tokens))
         asked += [it[draw.randrange(len(it)) :][: draw.randrange(6)] for it in texts if it]
         kept = TokenSearch(texts)  # it soon gives up searching
+        joined = TokenSearch(texts[1:], TokenSearch(texts[:1]))
         for token in asked:
             first = next((at for at, it in enumerate(tokens) if token in it), None)
             assert TokenSearch(texts).first_with(token) == kept.first_with(token) == first, (token, texts)
+            assert joined.first_with(token) == first, (token, texts)
             found += first is not None
     assert found > 1_000
 

@@ -12,7 +12,7 @@ import uvloop
 from benchmarks.speed.hosts.cores import core_opener
 from benchmarks.speed.hosts.table import TableStore
 from gate.kafka.settings import Settings
-from gate.messages.decode import decode
+from gate.messages.decode import decode_for_core
 
 
 async def main() -> None:
@@ -46,7 +46,7 @@ async def main() -> None:
         async for values in stream.take(most, within=within):
             for value in values:
                 now = time.time()
-                for topic, key, output, _ in core.handle(decode("proposals", value), now, now):
+                for topic, key, output, _ in core.handle(decode_for_core("proposals", value), now, now):
                     # Straight to the producer: a channel's `send` costs more.
                     await app.producer.send(settings.topic(topic), key, output, 0, None, None)
             store.write(core.drain().changes)

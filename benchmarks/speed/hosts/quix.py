@@ -12,7 +12,7 @@ from benchmarks.speed.hosts.table import TableStore
 from gate.controller.core import Core
 from gate.kafka.manifest import TOPICS
 from gate.kafka.settings import Settings
-from gate.messages.decode import decode
+from gate.messages.decode import decode_for_core
 from gate.messages.record import Record
 
 
@@ -53,7 +53,9 @@ def main() -> None:
             cores[key] = open_core(store), store
         core, store = cores[key]
         store.get, store.put, store.drop = state.get_bytes, state.set_bytes, state.delete
-        records = core.handle(decode("proposals", value, headers or ()), timestamp / 1000, time.time())
+        records = core.handle(
+            decode_for_core("proposals", value, headers or ()), timestamp / 1000, time.time()
+        )
         store.write(core.drain().changes)
         return records
 

@@ -11,6 +11,7 @@ from gate.controller.lifecycle import OPEN, Phase
 from gate.controller.pricing import Choice
 from gate.messages.inputs import Control
 from gate.messages.jsontext import subject_digest
+from gate.messages.known_turns import KNOWN_TURNS
 from gate.messages.outputs import without_content
 from gate.state import ERASURE_KIND, Kind, parts_of
 
@@ -33,6 +34,7 @@ def on_erase(ctx: Context, control: Control) -> str:
     """Returns the subject's digest."""
     assert control.subject is not None
     subject = subject_digest(control.subject)
+    KNOWN_TURNS.clear()
     _go_on(ctx, subject, Erasure(ctx.now, control.id, control.operator))
     return subject
 

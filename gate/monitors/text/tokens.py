@@ -49,25 +49,33 @@ def tokens_in(text: str) -> set[str]:
 class TokenSearch:
     """Once searching has cost as much as cutting all the texts into tokens, it does that, to stay linear."""
 
-    def __init__(self, texts: list[str]) -> None:
-        self._texts, self._joined = texts, " ".join(texts)
+    def __init__(self, texts: list[str], first: "TokenSearch | None" = None) -> None:
+        """`first` is the search of one text that comes before these."""
+        self._first, self._texts, self._joined = first, texts, " ".join(texts)
+        self._ends = [*accumulate([len(it) + 1 for it in texts])]
         self._allowance = len(self._joined)
         self._index: dict[str, int] | None = None
 
     def first_with(self, token: str) -> int | None:
         """The position of the first text that has it."""
+        if self._first is None:
+            return self._among_own(token)
+        if self._first._among_own(token) is not None:
+            return 0
+        return None if (at := self._among_own(token)) is None else at + 1
+
+    def _among_own(self, token: str) -> int | None:
         if self._allowance < 0 or len(token) > _MOST_CHARACTERS:
             if self._index is None:
-                self._index = {}
-                for at in reversed(range(len(self._texts))):
-                    self._index |= dict.fromkeys(tokens_in(self._texts[at]), at)
+                texts = reversed([*enumerate(self._texts)])
+                self._index = {it: at for at, text in texts for it in tokens_in(text)}
             return self._index.get(token)
         place = self._find(token, token) if token else None
-        if number := _THOUSANDS.fullmatch(token):
+        if token[:4].isdecimal() and (number := _THOUSANDS.fullmatch(token)):
             grouped = re.sub(r"\B(?=(?:\d{3})+$)", ",", number[1]) + (number[2] or "")
             if (other := self._find(grouped, token)) is not None:
                 place = other if place is None else min(place, other)
-        return place and bisect_right([*accumulate(len(it) + 1 for it in self._texts)], place)
+        return place and bisect_right(self._ends, place)
 
     def _find(self, spelling: str, token: str) -> int | None:
         text, is_word, end = self._joined, token.isalnum() and spelling == token, 0
