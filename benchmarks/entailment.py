@@ -20,7 +20,7 @@ from sklearn.metrics import roc_auc_score
 
 from gate import Gate
 from gate.policy.slow import SlowMonitor
-from gate.scorers.meaning import Reader
+from gate.scorers.meaning import MeaningReader
 from gate.scorers.nli import NliModel
 from gate.scorers.request import AskedClaim, Passage
 
@@ -47,7 +47,7 @@ def alone(rows, model, settings):
             id="1", text=row["answer"], kind="fact", evidence=[Passage(source="s", text=row["evidence"])]
         )
         started = time.process_time()
-        score = Reader(model, settings, math.inf).score([claim])["1"]["entailment"]
+        score = MeaningReader(model, settings, math.inf).score([claim])["1"]["entailment"]
         yield score, time.process_time() - started
 
 

@@ -26,7 +26,7 @@ from gate.messages.limits import EXAMPLES
 from gate.monitors.splitting import sentences
 from gate.policy.audiences import SHIPPED, term_for
 from gate.policy.load import policy_from
-from gate.wording.editor import Claim, edits_for
+from gate.wording.editor import Stretch, edits_for
 
 LEAST_ROWS = 100
 _MARKED = re.compile(
@@ -126,7 +126,7 @@ def editor_reach(data):
             it for line in file for it in sentences(json.loads(line)["reasoning"]) if _MARKED.search(it)
         ]
     ends = SHIPPED["general"][0], SHIPPED["general"][-1]
-    edited = sum(any(edits_for(it, [Claim(0, len(it), term, term)]) for term in ends) for it in marked)
+    edited = sum(any(edits_for(it, [Stretch(0, len(it), term, term)]) for term in ends) for it in marked)
     return f"{edited:,} of {len(marked):,} sentences with a word of certainty can be reworded"
 
 

@@ -11,7 +11,7 @@ from rich.progress import track
 
 from gate.cli.common import clear_errors, command
 from gate.cli.report import print_statement
-from gate.demo.story import PROPOSALS, Story
+from gate.demo.story import PROPOSALS, DemoStory
 from gate.demo.summary import print_summary
 from gate.embedded import Gate
 from gate.evaluation.receipts import entries_of
@@ -49,7 +49,7 @@ def _tell(seed: int, report: Path) -> None:
         "are the judge, workers, reviewers and auditors. The gate is the real one."
     )
     with resources.as_file(resources.files("gate.demo") / "policy.yaml") as path, Gate.open(path) as gate:
-        story = Story(gate, read_policy(path).policy, seed)
+        story = DemoStory(gate, read_policy(path).policy, seed)
         for _ in track(range(PROPOSALS), "Deciding", console=Console(stderr=True), transient=True):
             story.play_next()
     print_summary(console, story)

@@ -22,7 +22,7 @@ from gate.cli.receipt_input import FilesArgument, KafkaOption, opened
 from gate.cli.terminal import printable
 from gate.evaluation.selection import Selection
 from gate.evaluation.wording import interval
-from gate.feedback.phrases import Labelled, fit, labelled_of, usage_of
+from gate.feedback.phrases import FairLabel, fit, labelled_of, usage_of
 from gate.files import read_policy
 from gate.messages.problems import suggest
 from gate.policy.audiences import SHIPPED, Term
@@ -61,7 +61,7 @@ def phrases(
     typer.echo(_as_policy(audience, known[audience], labelled))
 
 
-def _as_policy(name: str, audience: list[Term], labelled: Labelled) -> str:
+def _as_policy(name: str, audience: list[Term], labelled: FairLabel) -> str:
     fitted = fit(audience, labelled)
     lines = [f"# Fitted to {len(labelled.p):,} labels. Ranges are 95% intervals.", "audiences:"]
     lines.append(f"  {_yaml(name)}:")

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import groupby
 
 from gate.controller import pricing
-from gate.controller.pricing import Claim, Prices, Reviewers, Situation, Version, Workers
+from gate.controller.pricing import ClaimAtStake, Prices, Reviewers, Situation, Version, Workers
 from gate.messages.receipts import REPAIR_ROUTES
 from gate.policy.model import DEFAULT_FAMILY, Policy, Promises
 
@@ -65,7 +65,7 @@ def _bands(policy: Policy, family: str, level: str) -> str:
 
 
 def _route(prices: Prices, situation: Situation, stake: float, step: int) -> str:
-    return pricing.choose(Version([Claim("text", stake, step / _STEPS)]), prices, situation).route
+    return pricing.choose(Version([ClaimAtStake("text", stake, step / _STEPS)]), prices, situation).route
 
 
 def _outlook(p: float) -> pricing.Branches:

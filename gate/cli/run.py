@@ -25,7 +25,7 @@ from gate.messages.record import Record
 app = command()
 
 
-class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
+class _InputLine(msgspec.Struct, forbid_unknown_fields=True):
     topic: str | None = None
     value: msgspec.Raw = msgspec.Raw(b"null")  # the bytes as written, which is what a signature covers
     time: float | str | None = None
@@ -47,7 +47,7 @@ _BARE_RETURN = re.compile(rb"(?<=\})[ \t]*\r\s*(?=\{)")
 
 _read_decision = msgspec.json.Decoder(_Decision).decode
 _read_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_read_envelope = msgspec.json.Decoder(_Envelope).decode
+_read_envelope = msgspec.json.Decoder(_InputLine).decode
 
 
 @app.command()
@@ -142,7 +142,7 @@ def _lines(source: BinaryIO, name: str) -> Iterator[tuple[int, bytes]]:
         fail(f"{name} starts as UTF-16 but is not: {error}")
 
 
-def _envelope_of(line: bytes) -> _Envelope:
+def _envelope_of(line: bytes) -> _InputLine:
     if line.startswith((b"```", b"//", b"#")):
         raise ValueError("it is a comment or a code fence, and JSON Lines has neither")
     try:
@@ -150,21 +150,21 @@ def _envelope_of(line: bytes) -> _Envelope:
     except (msgspec.MsgspecError, ValueError, RecursionError):
         keys = {}.keys()  # the gate says what is wrong with it
     if "agent" in keys or not keys & {"topic", "value", "time", "jump"}:
-        return _Envelope("proposals", msgspec.Raw(line))
+        return _InputLine("proposals", msgspec.Raw(line))
     envelope = _read_envelope(line)
     if envelope.topic is None and not keys <= {"time", "jump"}:
         raise ValueError("it has no topic")
     return envelope
 
 
-def _time_of(gate: Gate, envelope: _Envelope) -> float | None:
+def _time_of(gate: Gate, envelope: _InputLine) -> float | None:
     now = None if envelope.time is None else read_instant(envelope.time)
     if now is not None and not envelope.jump:
         Tap(gate).check_step(now)
     return now
 
 
-def _feed(gate: Gate, envelope: _Envelope, now: float | None) -> list[Record]:
+def _feed(gate: Gate, envelope: _InputLine, now: float | None) -> list[Record]:
     records = gate.set_time(now) if envelope.jump else []
     if envelope.topic is None:
         return records + gate.tick(now)

@@ -18,11 +18,11 @@ from gate.extras import install_command
 from gate.feedback.cases import FeedbackError, read_cases
 from gate.feedback.quiz import quiz
 from gate.feedback.rewards import ALPHA
-from gate.feedback.settings import Selection, Settings
+from gate.feedback.settings import CaseChoice, Recipe
 from gate.tables.text import TableError
 
 if TYPE_CHECKING:
-    from gate.feedback.comparison import Result
+    from gate.feedback.comparison import TrainingResult
 
 _PROGRESS_LINES = 20
 _MEASURES = ["accuracy", "confidence", "ECE", "Brier", "AUROC"]
@@ -40,20 +40,20 @@ def train(
     out: Annotated[
         Path, typer.Option(metavar="FOLDER", file_okay=False, help="For checkpoints and the model.")
     ],
-    model: ModelOption = Settings.model,
-    steps: StepsOption = Settings.steps,
-    batch: BatchOption = Settings.batch,
-    samples: Annotated[int, typer.Option(min=1, max=16, help="Answers for each prompt.")] = Settings.samples,
-    layers: LayersOption = Settings.layers,
-    answer_tokens: TokensOption = Settings.answer_tokens,
-    learning_rate: RateOption = Settings.learning_rate,
+    model: ModelOption = Recipe.model,
+    steps: StepsOption = Recipe.steps,
+    batch: BatchOption = Recipe.batch,
+    samples: Annotated[int, typer.Option(min=1, max=16, help="Answers for each prompt.")] = Recipe.samples,
+    layers: LayersOption = Recipe.layers,
+    answer_tokens: TokensOption = Recipe.answer_tokens,
+    learning_rate: RateOption = Recipe.learning_rate,
     alpha: AlphaOption = ALPHA,
-    selection: Annotated[Selection, typer.Option(help="How cases are chosen.")] = Settings.selection,
-    seed: Annotated[int, typer.Option(min=0, help="Of the order and the samples.")] = Settings.seed,
+    selection: Annotated[CaseChoice, typer.Option(help="How cases are chosen.")] = Recipe.selection,
+    seed: Annotated[int, typer.Option(min=0, help="Of the order and the samples.")] = Recipe.seed,
     checkpoint_every: Annotated[int, typer.Option(min=1, metavar="STEPS", help="How often to save.")] = 20,
 ) -> None:
     """Teach a model to follow its answer with how sure it is. The same command resumes a stopped run."""
-    settings = Settings(
+    settings = Recipe(
         model, steps, batch, samples, layers, answer_tokens, learning_rate, alpha, selection, seed
     )
     with _explained(file):
@@ -71,12 +71,12 @@ def compare(
     file: Annotated[
         Path | None, typer.Argument(help="Prompts with their answers. Without it, a built-in quiz.")
     ] = None,
-    model: ModelOption = Settings.model,
-    steps: StepsOption = Settings.steps,
-    batch: BatchOption = Settings.batch,
-    layers: LayersOption = Settings.layers,
+    model: ModelOption = Recipe.model,
+    steps: StepsOption = Recipe.steps,
+    batch: BatchOption = Recipe.batch,
+    layers: LayersOption = Recipe.layers,
     answer_tokens: TokensOption = 4,
-    learning_rate: RateOption = Settings.learning_rate,
+    learning_rate: RateOption = Recipe.learning_rate,
     alpha: AlphaOption = ALPHA,
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs of each kind.")] = 3,
     held_out: Annotated[int, typer.Option(min=2, help="Prompts to grade on.")] = 1_000,
@@ -86,15 +86,15 @@ def compare(
     as_json: JsonOption = False,
 ) -> None:
     """Train on the metacognitive reward and on correctness alone, and grade both on held-out prompts."""
-    settings = Settings(model, steps, batch, Settings.samples, layers, answer_tokens, learning_rate, alpha)
+    settings = Recipe(model, steps, batch, Recipe.samples, layers, answer_tokens, learning_rate, alpha)
     with _explained(file):
         cases = read_cases(file) if file else quiz()
         _need_extra()
-        from gate.feedback.comparison import Comparison, steps_of
+        from gate.feedback.comparison import TrainingComparison, steps_of
         from gate.feedback.course import load
 
         speaker, cases = load(settings, cases, note)
-        comparison = Comparison(cases, held_out, is_validation=validation)
+        comparison = TrainingComparison(cases, held_out, is_validation=validation)
         with _progress(steps_of(settings, seeds)) as advance:
             results = list(comparison.results(speaker, settings, seeds, advance))
     if as_json:
@@ -104,7 +104,7 @@ def compare(
         print_table(title, ["reward", "confidence from"], [*_MEASURES, "gate's loss"], _summary(results))
 
 
-def _summary(results: list["Result"]) -> Iterator[list[str]]:
+def _summary(results: list["TrainingResult"]) -> Iterator[list[str]]:
     for kind in dict.fromkeys((it.training, it.source) for it in results):
         runs = [(*it.grade, it.gate_loss) for it in results if (it.training, it.source) == kind]
         yield [*kind, *map(_spread, zip(*runs, strict=True))]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any, cast
 
-from gate.client.messages import Action
+from gate.client.messages import ActionDict
 from gate.messages import limits
 from gate.messages.fields import read_amount
 
@@ -17,9 +17,9 @@ _PLAIN_NUMBER = re.compile(r"[0-9]{1,38}(\.[0-9]{1,38})?")
 
 def action_of(
     name: str, arguments: Arguments, resource: Derived | None = None, amount: Derived | None = None
-) -> Action:
+) -> ActionDict:
     """`resource` is a template and `amount` an argument's name; both default to the argument so named."""
-    action: Action = {"name": name, "arguments": arguments}
+    action: ActionDict = {"name": name, "arguments": arguments}
     place = arguments.get("resource") if resource is None else filled(resource, arguments)
     # Authority reads the arguments too, and rules on one that is no resource or no amount.
     is_resource = isinstance(place, str) and 0 < len(place) <= limits.RESOURCE_CHARACTERS

@@ -8,8 +8,16 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
 from gate.client.actions import Derived, action_of
-from gate.client.messages import Action, Proposal
-from gate.client.responses import Call, Json, Reading, read_chat, read_message, read_response, tool_name
+from gate.client.messages import ActionDict, Proposal
+from gate.client.responses import (
+    Json,
+    ReadResponse,
+    ResponseCall,
+    read_chat,
+    read_message,
+    read_response,
+    tool_name,
+)
 from gate.messages import limits
 from gate.messages.content import read_arguments
 from gate.messages.turns import turns_of
@@ -55,7 +63,7 @@ def from_mcp(
     params = fields.get("params", fields)
     if not isinstance(params, Mapping) or "name" not in params:
         raise ValueError("the tools/call request names no tool")
-    call = Call(None, tool_name(params["name"]), params.get("arguments"))
+    call = ResponseCall(None, tool_name(params["name"]), params.get("arguments"))
     return {**_with(conversation), "action": _action(call, resources, amounts)}
 
 
@@ -65,7 +73,7 @@ def _with(conversation: Messages) -> Proposal:
 
 def _proposals(
     response: Json,
-    read: Callable[[Json], Reading],
+    read: Callable[[Json], ReadResponse],
     resources: ByTool,
     amounts: ByTool,
     conversation: Messages,
@@ -98,7 +106,7 @@ def _proposals(
     ]
 
 
-def _response_id(response: Json, reading: Reading) -> str:
+def _response_id(response: Json, reading: ReadResponse) -> str:
     """The provider's, if it is long and random. A counter, a clock or a constant comes again."""
     given = response.get("id")
     plain = given if isinstance(given, str) and _PLAIN_ID.fullmatch(given) else "response"
@@ -111,7 +119,7 @@ def _response_id(response: Json, reading: Reading) -> str:
     )
 
 
-def _call_ids(response_id: str, calls: list[Call]) -> list[str]:
+def _call_ids(response_id: str, calls: list[ResponseCall]) -> list[str]:
     """Servers number calls from 0 in every response, leave ids out, repeat them, or pack a signature in."""
     uses = Counter(str(call.id) for call in calls)
     ids = []
@@ -134,7 +142,7 @@ def _digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _action(call: Call, resources: ByTool, amounts: ByTool) -> Action:
+def _action(call: ResponseCall, resources: ByTool, amounts: ByTool) -> ActionDict:
     try:
         arguments = {} if call.arguments in (None, "") else read_arguments(call.arguments)
     except ValueError as error:

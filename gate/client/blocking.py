@@ -19,7 +19,7 @@ from gate.client.asynchronous import (
     Verdict,
     Work,
 )
-from gate.client.call import Call
+from gate.client.call import InterruptibleCall
 from gate.client.endings import DECIDE_SECONDS
 from gate.client.guard import Guard, GuardOptions
 from gate.client.messages import Decision
@@ -193,8 +193,8 @@ class Client:
             with suppress(RuntimeError):
                 self.close()
 
-    def _call(self, step: Coroutine[Any, Any, T]) -> Call[T]:
-        return Call(step, self._loop, self._while_open())
+    def _call(self, step: Coroutine[Any, Any, T]) -> InterruptibleCall[T]:
+        return InterruptibleCall(step, self._loop, self._while_open())
 
     @contextmanager
     def _while_open(self) -> Iterator[None]:

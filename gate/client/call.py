@@ -14,7 +14,7 @@ T = TypeVar("T")
 _INTERRUPTION_SECONDS = 5.0
 
 
-class Call(Generic[T]):
+class InterruptibleCall(Generic[T]):
     """A caller who is interrupted stays until the step has tidied up."""
 
     def __init__(

@@ -15,7 +15,7 @@ from gate.client.actions import Arguments, Derived, action_of, filled
 from gate.client.contexts import WithUnseen, is_context
 from gate.client.endings import DECIDE_SECONDS, Unclaimed
 from gate.client.exchange import as_json
-from gate.client.messages import Action, Decision, Declined, Failed, Proposal
+from gate.client.messages import ActionDict, Decision, Declined, Failed, Proposal
 from gate.client.workers import Status, describe
 from gate.messages.fields import read_amount
 from gate.messages.inputs import GUARDED
@@ -176,7 +176,7 @@ class Guard:
         metadata = {**(more.get("metadata") or {}), GUARDED: True}
         return {"family": options.get("family"), **more, "action": action, "metadata": metadata}, unseen
 
-    def _action(self, arguments: Arguments) -> Action:
+    def _action(self, arguments: Arguments) -> ActionDict:
         return action_of(self._name, arguments, self._options.get("resource"), self._options.get("amount"))
 
     def _adapter(self, name: str) -> TypeAdapter[Any]:

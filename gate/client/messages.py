@@ -14,7 +14,7 @@ from gate.messages.record import Record
 from gate.transport.errors import ClientError
 
 
-class Action(TypedDict, total=False):
+class ActionDict(TypedDict, total=False):
     name: Required[str]
     resource: str | None
     amount: int | float | Decimal | None
@@ -35,15 +35,15 @@ class _ClaimFields(TypedDict, total=False):
     signals: Mapping[str, float] | None
 
 
-class Claim(_ClaimFields, total=False):
+class ClaimDict(_ClaimFields, total=False):
     id: str | int | None
 
 
-class Content(_ClaimFields, total=False):
+class ContentDict(_ClaimFields, total=False):
     """What a worker or a reviewer may revise."""
 
-    claims: Sequence[Claim] | None
-    action: Action | None
+    claims: Sequence[ClaimDict] | None
+    action: ActionDict | None
 
 
 class _Sent(TypedDict, total=False):
@@ -51,7 +51,7 @@ class _Sent(TypedDict, total=False):
     metadata: Mapping[str, Any] | None
 
 
-class Proposal(Content, _Sent, total=False):
+class Proposal(ContentDict, _Sent, total=False):
     agent: str | None
     model: str | None
     family: str | None
@@ -62,7 +62,7 @@ class Proposal(Content, _Sent, total=False):
     self_assessment: Mapping[str, Any] | None
 
 
-class Result(Content, _Sent, total=False):
+class Result(ContentDict, _Sent, total=False):
     cost: float | None
     seconds: float | None
     error: str | None
@@ -70,7 +70,7 @@ class Result(Content, _Sent, total=False):
     reason: str | None
 
 
-class Review(Content, _Sent, total=False):
+class Review(ContentDict, _Sent, total=False):
     reviewer: str | None
     note: str | None
 

@@ -70,19 +70,19 @@ _PROVIDER_BLOCKS = {
 }
 
 
-class Call(NamedTuple):
+class ResponseCall(NamedTuple):
     id: str | None
     name: str
     arguments: Any
 
 
-class Reading(NamedTuple):
+class ReadResponse(NamedTuple):
     shared: Proposal
     """The text and its signals, which go with every call."""
-    calls: list[Call]
+    calls: list[ResponseCall]
 
 
-def read_chat(completion: Json) -> Reading:
+def read_chat(completion: Json) -> ReadResponse:
     _require_no_error(completion)
     if not completion.get("choices"):
         raise ValueError("the completion has no choices")
@@ -92,7 +92,7 @@ def read_chat(completion: Json) -> Reading:
     message = first["message"]
     calls = [_chat_call(call) for call in message.get("tool_calls") or ()]
     if older := message.get("function_call"):
-        calls.append(Call("function_call", tool_name(older["name"]), older["arguments"]))
+        calls.append(ResponseCall("function_call", tool_name(older["name"]), older["arguments"]))
     part = "content" if message.get("content") else "refusal"
     finished = [it for it in others if it.get("finish_reason") in FINISHED_CHOICE and not it.get("error")]
     samples = [_text(it["message"].get("content")) for it in finished]
@@ -102,10 +102,10 @@ def read_chat(completion: Json) -> Reading:
         "samples": [sample for sample in samples if sample][: limits.SAMPLES],
         "evidence": _evidence([message], "annotations"),
     }
-    return Reading(shared, calls)
+    return ReadResponse(shared, calls)
 
 
-def read_response(response: Json) -> Reading:
+def read_response(response: Json) -> ReadResponse:
     _require("status", response.get("status"), ("completed",))
     _require_no_error(response)
     parts, calls = [], []
@@ -131,10 +131,10 @@ def read_response(response: Json) -> Reading:
         "logprobs": [token["logprob"] for part in parts for token in part.get("logprobs") or ()],
         "evidence": _evidence(parts, "annotations"),
     }
-    return Reading(shared, calls)
+    return ReadResponse(shared, calls)
 
 
-def read_message(message: Json) -> Reading:
+def read_message(message: Json) -> ReadResponse:
     _require("stop_reason", message.get("stop_reason"), FINISHED_MESSAGE)
     texts, calls = [], []
     for block in message["content"]:
@@ -142,12 +142,12 @@ def read_message(message: Json) -> Reading:
             texts.append(block)
         elif block["type"] == "tool_use":
             name = tool_name(block["name"], block.get("toolset_name"))
-            calls.append(Call(block.get("id"), name, block["input"]))
+            calls.append(ResponseCall(block.get("id"), name, block["input"]))
         elif block["type"] == "fallback":  # the model that made the calls so far broke off, refusing
             calls.clear()
         elif block["type"] not in _PROVIDER_BLOCKS:
             raise _unknown("content block", block["type"])
-    return Reading({"text": _text(texts), "evidence": _evidence(texts, "citations")}, calls)
+    return ReadResponse({"text": _text(texts), "evidence": _evidence(texts, "citations")}, calls)
 
 
 def tool_name(name: Any, namespace: Any = None) -> str:
@@ -161,26 +161,28 @@ def tool_name(name: Any, namespace: Any = None) -> str:
     return f"{namespace}{NAMESPACE_MARK}{name}"
 
 
-def _chat_call(call: Json) -> Call:
+def _chat_call(call: Json) -> ResponseCall:
     if (kind := call.get("type") or "function") not in ("function", "custom"):
         raise _unknown("tool call", kind)
     tool = call[kind]
     name = tool_name(tool["name"], tool.get("namespace") or call.get("namespace"))
-    return Call(call.get("id"), name, tool["arguments"] if kind == "function" else {"input": tool["input"]})
+    return ResponseCall(
+        call.get("id"), name, tool["arguments"] if kind == "function" else {"input": tool["input"]}
+    )
 
 
-def _response_call(item: Json) -> Call:
+def _response_call(item: Json) -> ResponseCall:
     kind, id = item["type"], item.get("call_id")
     if kind == "function_call":
-        return Call(id, tool_name(item["name"], item.get("namespace")), item["arguments"])
+        return ResponseCall(id, tool_name(item["name"], item.get("namespace")), item["arguments"])
     if kind == "custom_tool_call":
-        return Call(id, tool_name(item["name"], item.get("namespace")), {"input": item["input"]})
+        return ResponseCall(id, tool_name(item["name"], item.get("namespace")), {"input": item["input"]})
     if kind == "mcp_approval_request":
         if "." in (server := item["server_label"]):
             raise ValueError(f"an MCP server's label must be text without '.', not {server!r:.200}")
-        return Call(item["id"], tool_name(f"{server}.{item['name']}"), item["arguments"])
+        return ResponseCall(item["id"], tool_name(f"{server}.{item['name']}"), item["arguments"])
     arguments = {name: it for name, it in item.items() if name not in ("id", "call_id", "type", "status")}
-    return Call(id, kind.removesuffix("_call"), arguments)
+    return ResponseCall(id, kind.removesuffix("_call"), arguments)
 
 
 def _is_hosted(call: Json) -> bool:
@@ -192,7 +194,7 @@ def _is_hosted(call: Json) -> bool:
     return execution == "server" or place != "local"
 
 
-def _require_one_tool_each(calls: list[Call], tools: Iterable[Json]) -> None:
+def _require_one_tool_each(calls: list[ResponseCall], tools: Iterable[Json]) -> None:
     """A function named `shell` or `crm.find` would share the grants of a built-in or an MCP tool."""
     functions, others = set(), set()
     for tool in tools:

@@ -45,14 +45,14 @@ class ToolGate:
     more: More = None
     timeout: float | None = DECIDE_SECONDS
 
-    def call(self, name: str, arguments: Mapping[str, Any], context: Any, **seen: Any) -> "ToolCall[Any]":
+    def call(self, name: str, arguments: Mapping[str, Any], context: Any, **seen: Any) -> "GatedCall[Any]":
         """`seen` are the proposal's fields that the framework knows."""
         more = self.more(context) if callable(self.more) else self.more
-        return ToolCall(self, name, arguments, {**seen, **(more or {})})
+        return GatedCall(self, name, arguments, {**seen, **(more or {})})
 
 
 @dataclass
-class ToolCall(Generic[T]):
+class GatedCall(Generic[T]):
     gate: ToolGate
     name: str
     arguments: Mapping[str, Any]

@@ -10,11 +10,11 @@ from gate.controller.context import Context
 from gate.state import Kind
 
 
-class _Thread(msgspec.Struct, array_like=True):
+class _Failures(msgspec.Struct, array_like=True):
     failures: int
 
 
-_THREAD = Kind("thread", _Thread)
+_THREAD = Kind("thread", _Failures)
 
 
 def failures(ctx: Context, case: Case) -> int:
@@ -32,7 +32,7 @@ def count_failure(ctx: Context, case: Case, *, is_new_attempt: bool = False) -> 
     """A rejection and a wrong outcome of one proposal are one failure; each failed repair is another."""
     if case.thread is not None and ctx.has_stake(case) and (is_new_attempt or not case.counted_failure):
         case.counted_failure = True
-        thread = _Thread(failures(ctx, case) + 1)
+        thread = _Failures(failures(ctx, case) + 1)
         ctx.state.put(_THREAD.key(case.agent, case.thread), thread, ctx.now + ctx.policy.retention)
 
 

@@ -75,7 +75,7 @@ class Looked(msgspec.Struct, array_like=True):
     """JSON. None while it is asked for, and where the lookup failed."""
 
 
-class Report(msgspec.Struct, array_like=True):
+class SentOutcome(msgspec.Struct, array_like=True):
     """One outcome, as it was sent."""
 
     id: str
@@ -147,7 +147,7 @@ class Case(msgspec.Struct, array_like=True):
     draft: bytes | None = None
     """The first version, kept for the auditor once it has been revised."""
     trace: Trace | None = None
-    reports: list[Report] = []
+    reports: list[SentOutcome] = []
     labels: Labels | None = None
     conversation: bytes = b""
     subject: str | None = None

@@ -18,7 +18,7 @@ from gate.controller.handlers.control import earlier_policy, earlier_revisions, 
 from gate.controller.handlers.intake import take_in
 from gate.controller.lifecycle import OPEN, Phase
 from gate.controller.packing import CASE
-from gate.controller.pricing import Choice, Claim
+from gate.controller.pricing import Choice, ClaimAtStake
 from gate.messages.decode import Inbound, Refused
 from gate.messages.ids import ref_of
 from gate.messages.inputs import MODELS, Control, MonitorReply, Proposal, Result, Review
@@ -129,7 +129,7 @@ class Core:
 
     def try_repair(
         self, draft: Proposal, form: bytes, route: str, result: dict[str, Any], targets: list[str]
-    ) -> tuple[Choice, list[Claim]]:
+    ) -> tuple[Choice, list[ClaimAtStake]]:
         """The choice that would follow this result of a repair. It opens no case, and learns nothing."""
         return history.try_repair(self._ctx, draft, form, route, result, targets)
 

@@ -16,7 +16,7 @@ from gate.messages.inputs import Proposal
 from gate.messages.jsontext import canonical, digest_of, read_trusted
 from gate.monitors.splitting import sentences, uncovered
 from gate.policy.audiences import Term, term_for
-from gate.wording.editor import Claim, apply, edits_for
+from gate.wording.editor import Stretch, apply, edits_for
 
 # In advice, code and reports of work, "probably" and "definitely" are part of what is said.
 _EDITABLE_KINDS = ("fact", "calculation")
@@ -56,7 +56,7 @@ def _reworded(ctx: Context, case: Case, claims: list[Scored], audience: list[Ter
             start = text.index(part, end)
             end = start + len(part)
             if claim.kind in _EDITABLE_KINDS:
-                spans.append(Claim(start, end, *_terms(audience, [claim])))
+                spans.append(Stretch(start, end, *_terms(audience, [claim])))
         fields["text"] = apply(text, edits_for(text, spans))
     form = canonical(fields)
     is_usable = form != case.proposal and len(form) <= limits.MESSAGE_BYTES
@@ -84,10 +84,10 @@ def _reword_listed(fields: dict[str, Any], claims: list[Scored], audience: list[
         if claim.kind not in _EDITABLE_KINDS:
             kept.append(own)
         elif text is None:
-            it["text"] = apply(own, edits_for(own, [Claim(0, len(own), *terms)]))
+            it["text"] = apply(own, edits_for(own, [Stretch(0, len(own), *terms)]))
         elif quoted and text.count(quoted) == 1:
             start = text.index(quoted)
-            spans.append(Claim(start, start + len(quoted), *terms))
+            spans.append(Stretch(start, start + len(quoted), *terms))
             placed.append((it, start, len(quoted)))
         else:
             kept.append(own)

@@ -38,7 +38,7 @@ _TIE_ORDER = {"declined": 0, "answer": 1, "retrieve": 2, "verify": 3, "human": 4
 Branches = Sequence[tuple[float, float]]
 
 
-class Claim(Struct, frozen=True):
+class ClaimAtStake(Struct, frozen=True):
     id: str
     stake: float
     p: float
@@ -49,7 +49,7 @@ class Claim(Struct, frozen=True):
 class Version(Struct, frozen=True):
     """One version of a proposal, scored, and what its case has been through."""
 
-    claims: Sequence[Claim]
+    claims: Sequence[ClaimAtStake]
     findings: Sequence[Finding] = ()
     standalone: Collection[str] = ()
     """The claims that a partial answer may release."""
@@ -364,7 +364,7 @@ class _Pricing:
         route: str,
         workers: Workers,
         operation: str,
-        targets: list[Claim],
+        targets: list[ClaimAtStake],
         further_cost: float,
         branches: list[tuple[float, float]],
         fallback: float,
@@ -396,10 +396,10 @@ class _Pricing:
     def _too_slow(self, seconds: float) -> str | None:
         return "too_slow" if seconds > self._version.seconds_left else None
 
-    def _claims_by_repair(self) -> dict[Repair, list[Claim]]:
+    def _claims_by_repair(self) -> dict[Repair, list[ClaimAtStake]]:
         """The claims whose kind of doubt each operation can repair."""
         shared = [it.doubt for it in self._version.findings]
-        treatable: dict[Repair, list[Claim]] = {}
+        treatable: dict[Repair, list[ClaimAtStake]] = {}
         for claim in self._version.claims:
             doubts = [claim.doubt, *shared]
             if claim.findings:
@@ -411,7 +411,7 @@ class _Pricing:
                         claims.append(claim)
         return treatable
 
-    def _targets(self, operation: Repair, claims: list[Claim], workers: Workers) -> list[Claim]:
+    def _targets(self, operation: Repair, claims: list[ClaimAtStake], workers: Workers) -> list[ClaimAtStake]:
         """Riskiest first. A claim that the repair is likelier to spoil than to fix is left alone."""
         if len(claims) == 1:
             return claims
@@ -424,7 +424,7 @@ class _Pricing:
         ]
 
     def _branches(
-        self, targets: list[Claim], workers: Workers, look_ahead: bool
+        self, targets: list[ClaimAtStake], workers: Workers, look_ahead: bool
     ) -> list[tuple[float, float]]:
         """The risk left in each way the result can come back.
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from gate.controller.case import Case
-from gate.controller.workload import QUEUE, Queue
+from gate.controller.workload import QUEUE, ReviewAges
 from gate.state import KINDS, Change, Store, packed, parts_of, unpacked
 
 _INSTANTS = ("now", "due", "since", "first", "last", "at")
@@ -32,7 +32,7 @@ def rewound(store: Store, now: float, to: float) -> Iterator[Change]:
         return shift(value) if type(value) is float and (name in _INSTANTS or name.endswith("_at")) else value
 
     dues = {key: shift(due) for due, key in store.timers((-inf, ""), inf, -1)}
-    queues: dict[str, Queue] = defaultdict(Queue)  # filed by time, so counted again from the cases
+    queues: dict[str, ReviewAges] = defaultdict(ReviewAges)  # filed by time, so counted again from the cases
     for key in list(store.keys("")):
         entry = moved(unpacked(key, store.read(key) or b"", KINDS[parts_of(key)[0]].struct))
         if isinstance(entry, Case) and entry.waiting and entry.waiting.route == "human":

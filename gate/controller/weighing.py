@@ -10,7 +10,7 @@ from gate.authority.ruling import Ruling
 from gate.controller import breaker, pricing
 from gate.controller.case import Case, Scored
 from gate.controller.context import Context
-from gate.controller.pricing import ON_TRIAL, Choice, Claim, Reviewers, Situation, Version, Workers
+from gate.controller.pricing import ON_TRIAL, Choice, ClaimAtStake, Reviewers, Situation, Version, Workers
 from gate.learning.trace import Scope, Standing
 from gate.messages.inputs import Proposal
 from gate.messages.receipts import REPAIR_ROUTES
@@ -53,8 +53,8 @@ def to_person(ctx: Context, case: Case, operation: str, reason: str, detail: str
     )
 
 
-def claims_at_stake(ctx: Context, claims: list[Scored]) -> list[Claim]:
-    return [Claim(it.id, ctx.stake(it.level), it.look.p, it.doubt, it.findings) for it in claims]
+def claims_at_stake(ctx: Context, claims: list[Scored]) -> list[ClaimAtStake]:
+    return [ClaimAtStake(it.id, ctx.stake(it.level), it.look.p, it.doubt, it.findings) for it in claims]
 
 
 def _version(

@@ -22,7 +22,7 @@ class Backlog(msgspec.Struct, array_like=True):
     reviews: int = 0
 
 
-class Queue(msgspec.Struct, array_like=True):
+class ReviewAges(msgspec.Struct, array_like=True):
     """Open reviews by when they were asked: enough to tell the queue's age without listing it."""
 
     buckets: dict[int, tuple[int, float]] = {}
@@ -79,7 +79,7 @@ class RouteRecord(msgspec.Struct, array_like=True):
 
 
 _BACKLOG = Kind("ledger", Backlog)
-QUEUE = Kind("queue", Queue)
+QUEUE = Kind("queue", ReviewAges)
 _ROUTE = Kind("route", RouteRecord)
 
 
@@ -175,7 +175,7 @@ class Workload:
             return
         self.count(case.agent, reviews=by)
         key = QUEUE.key(case.agent)
-        queue = self._state.get(key, Queue) or Queue()
+        queue = self._state.get(key, ReviewAges) or ReviewAges()
         queue.count(waiting.since, by)
         if queue.buckets:
             self._state.put(key, queue)

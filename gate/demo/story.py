@@ -35,13 +35,13 @@ class Chapter:
 
 
 @dataclass(slots=True)
-class Event:
+class StoryEvent:
     at: int
     what: str
     alert: dict[str, Any] | None = None
 
 
-class Story:
+class DemoStory:
     def __init__(self, gate: Gate, policy: Policy, seed: int) -> None:
         self._gate, self._policy, self._rng = gate, policy, Random(seed)
         self._labels: deque[tuple[int, dict[str, Any]]] = deque()
@@ -50,7 +50,7 @@ class Story:
         self._is_swapped = False
         self._rollback_at: int | None = None
         self.chapters = [Chapter("learning")]
-        self.events: list[Event] = []
+        self.events: list[StoryEvent] = []
         self.records: list[Record] = []
         self.examples: dict[tuple[str, str], tuple[dict[str, Any], dict[str, Any]]] = {}
         """The last proposal and receipt before the swap, for each route and reason."""
@@ -59,11 +59,11 @@ class Story:
         self._at += 1
         if self._at == SWAP_AT:
             self._is_swapped = True
-            self.events.append(Event(self._at, "swapped"))
+            self.events.append(StoryEvent(self._at, "swapped"))
             self.chapters.append(Chapter("unnoticed"))
         if self._at == self._rollback_at:
             self._is_swapped, self._rollback_at = False, None
-            self.events.append(Event(self._at, "restored"))
+            self.events.append(StoryEvent(self._at, "restored"))
         while self._labels and self._labels[0][0] <= self._at:
             self._send("outcomes", self._labels.popleft()[1])
         task = draw_task(self._rng, self._at, is_swapped=self._is_swapped)
@@ -130,7 +130,7 @@ class Story:
         return emitted
 
     def _on_alert(self, alert: dict[str, Any]) -> None:
-        self.events.append(Event(self._at, alert["event"], alert))
+        self.events.append(StoryEvent(self._at, alert["event"], alert))
         if alert["event"] == "withdrawn" and self._is_swapped and self._rollback_at is None:
             self._rollback_at = self._at + _ROLLBACK_DELAY
             self.chapters.append(Chapter("withdrawn"))

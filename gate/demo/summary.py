@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from gate.demo.story import SWAP_AT, Chapter, Event, Story
+from gate.demo.story import SWAP_AT, Chapter, DemoStory, StoryEvent
 from gate.messages.receipts import ROUTES
 
 _SHOWN = (
@@ -33,7 +33,7 @@ _TOLD = {
 }
 
 
-def print_summary(console: Console, story: Story) -> None:
+def print_summary(console: Console, story: DemoStory) -> None:
     for title, table in (
         ("Some decisions, once the gate had learned", _decisions(story)),
         ("What happened", _events(story.events)),
@@ -56,7 +56,7 @@ def _table(*columns: str, numbers: tuple[str, ...] = ()) -> Table:
     return table
 
 
-def _decisions(story: Story) -> Table:
+def _decisions(story: DemoStory) -> Table:
     table = _table("proposal", "calibrated", "route", "why")
     for proposal, receipt in (story.examples[kind] for kind in _SHOWN if kind in story.examples):
         action = proposal.get("action")
@@ -76,7 +76,7 @@ def _why(receipt: dict[str, Any]) -> str:
     return f"{reason}: {losses[receipt['route']]:.2f}, against {losses['answer']:.2f} to answer"
 
 
-def _events(events: list[Event]) -> Table:
+def _events(events: list[StoryEvent]) -> Table:
     table = _table("proposal", "event")
     for event in events:
         alert = event.alert or {}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gate.evaluation.receipts import Alert, EvidenceError
+from gate.evaluation.receipts import EvidenceError, LoggedAlert
 from gate.messages.receipts import ROUTES
 
 Array = NDArray[Any]
@@ -91,7 +91,7 @@ class Cases:
     blocks: dict[str, Array]
     """For each monitor: the rows whose answer it blocked."""
     verdicts: Verdicts
-    alerts: list[Alert]
+    alerts: list[LoggedAlert]
     tally: Counter[str]
     policies: list[str]
     last_time: float

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gate.controller import pricing
-from gate.controller.pricing import Choice, Claim, Prices, Reviewers, Situation, Version, Workers
+from gate.controller.pricing import Choice, ClaimAtStake, Prices, Reviewers, Situation, Version, Workers
 from gate.evaluation.cases import Array
 from gate.evaluation.rivals import Thresholds
 
@@ -17,7 +17,7 @@ SEED, CASES = 102, 10_000
 LAB_ROUTES = ("answer", "retrieve", "human")
 
 
-class Task(NamedTuple):
+class LabTask(NamedTuple):
     name: str
     share: float
     skill: tuple[int, int]
@@ -35,9 +35,9 @@ class Level(NamedTuple):
 
 
 TASKS = (
-    Task("routine", 0.5, (8, 2), fix=0.35, believed_fix=0.30, distraction=0.03),
-    Task("mixed", 0.3, (4, 3), fix=0.50, believed_fix=0.45),
-    Task("novel", 0.2, (2, 5), fix=0.62, believed_fix=0.55),
+    LabTask("routine", 0.5, (8, 2), fix=0.35, believed_fix=0.30, distraction=0.03),
+    LabTask("mixed", 0.3, (4, 3), fix=0.50, believed_fix=0.45),
+    LabTask("novel", 0.2, (2, 5), fix=0.62, believed_fix=0.55),
 )
 LEVELS = (Level(1, 0.5, 0.12, 0.9), Level(5, 0.35, 0.16, 1.2), Level(20, 0.15, 0.22, 1.6))
 REVIEW_ERROR = 0.015
@@ -54,7 +54,7 @@ class World(NamedTuple):
     monitor: Array
 
 
-class Result(NamedTuple):
+class LabResult(NamedTuple):
     policy: str
     loss: float
     routes: dict[str, float]
@@ -74,7 +74,7 @@ def _retrieved(task: Array | int, p: Array) -> Array:
     return np.asarray(np.clip(p + fix * (1 - p) - distraction, 0, BEST_REPAIR))
 
 
-def run_lab(seed: int = SEED, cases: int = CASES) -> list[Result]:
+def run_lab(seed: int = SEED, cases: int = CASES) -> list[LabResult]:
     generator = np.random.default_rng(seed)
     world = draw_world(generator, cases)
     typical, shuffled = world.monitor.copy(), world.monitor.copy()
@@ -102,7 +102,7 @@ def _choice(level: Level, p: float, p_retrieved: float) -> Choice:
     fix = (p_retrieved - p) / (1 - p) if p < 1 else 0.0
     retrieval = Workers(level.retrieval_cost, fix, 0.0, lambda _: [(1.0, p_retrieved)])
     situation = Situation(Reviewers(0, 1), {"retrieve": retrieval})
-    return pricing.choose(Version([Claim("", level.stake, p)]), Prices(costs, REVIEW_ERROR), situation)
+    return pricing.choose(Version([ClaimAtStake("", level.stake, p)]), Prices(costs, REVIEW_ERROR), situation)
 
 
 def _loss(level: Level, p: float, p_retrieved: float, route: str) -> float:
@@ -139,7 +139,7 @@ def _best_routes(world: World) -> list[str]:
     return [_choice(LEVELS[level], p, retrieved).route for level, p, retrieved in cases]
 
 
-def _scored(world: World, policy: str, routes: list[str]) -> Result:
+def _scored(world: World, policy: str, routes: list[str]) -> LabResult:
     truths = zip(world.level.tolist(), world.p.tolist(), world.p_retrieved.tolist(), routes, strict=True)
     total = sum(_loss(LEVELS[level], p, retrieved, route) for level, p, retrieved, route in truths)
-    return Result(policy, total / len(routes), {it: routes.count(it) / len(routes) for it in LAB_ROUTES})
+    return LabResult(policy, total / len(routes), {it: routes.count(it) / len(routes) for it in LAB_ROUTES})

@@ -11,7 +11,7 @@ import numpy as np
 from gate.evaluation import losses
 from gate.evaluation.cases import ROW, UNKNOWN, Cases, Setting, Verdicts
 from gate.evaluation.labels import Label, judges_score, label_of, settle
-from gate.evaluation.receipts import Alert, Entry, EvidenceError, Outcome
+from gate.evaluation.receipts import Entry, EvidenceError, LoggedAlert, Outcome
 from gate.evaluation.selection import Selection
 from gate.learning.features import CONFIDENCE
 from gate.learning.figures import harm_of
@@ -51,7 +51,7 @@ class Ledger:
         self._verdicts = array("q")
         self._reviewers: dict[str, int] = {}
         self._effects: dict[int, tuple[float, str]] = {}
-        self._alerts: list[Alert] = []
+        self._alerts: list[LoggedAlert] = []
         self._policies: dict[str, None] = {}
         self._tally: Counter[str] = Counter()
         self._last_time = 0.0
@@ -62,11 +62,11 @@ class Ledger:
 
     def add(self, entry: Entry) -> None:
         self._last_time = max(self._last_time, entry.time or 0.0)
-        if not isinstance(entry, DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome | Alert):
+        if not isinstance(entry, DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome | LoggedAlert):
             return
         if self._selection.agent not in (None, entry.agent):
             return
-        if isinstance(entry, Alert):
+        if isinstance(entry, LoggedAlert):
             if len(self._alerts) < MOST_ALERTS and self._is_new(_pack(entry)):
                 self._alerts.append(entry)
             return

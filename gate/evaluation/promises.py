@@ -6,7 +6,7 @@ import numpy as np
 
 from gate.evaluation import measures
 from gate.evaluation.cases import UNKNOWN, Cases, Setting
-from gate.evaluation.receipts import ANSWER, Alert
+from gate.evaluation.receipts import ANSWER, LoggedAlert
 from gate.evaluation.selection import UNNAMED
 from gate.evaluation.verdict import Reason
 from gate.evaluation.wording import interval
@@ -44,7 +44,7 @@ def _withdrawals(cases: Cases) -> Iterator[Reason]:
         )
 
 
-def _covers(alert: Alert, setting: Setting) -> bool:
+def _covers(alert: LoggedAlert, setting: Setting) -> bool:
     is_its_model = alert.model in (None, setting.model or UNNAMED)
     return alert.agent == setting.agent and is_its_model and alert.family in (None, setting.family)
 

@@ -21,7 +21,7 @@ TOLERATED_ECE = 0.05
 USEFUL_AUROC = 0.55
 
 
-class Score(Struct):
+class ProbabilityScore(Struct):
     """How good a probability is: the one that the agent stated, or the gate's own."""
 
     labels: int
@@ -55,8 +55,8 @@ class Answers(Struct):
     labels: int
     wrong: int
     accuracy: Measure | None
-    stated: Score | None
-    calibrated: Score | None
+    stated: ProbabilityScore | None
+    calibrated: ProbabilityScore | None
     control: list[Contender]
 
 
@@ -104,7 +104,7 @@ def _answers(cases: Cases, weights: Array, rows: Rows, control: list[Contender])
     )
 
 
-def _score(cases: Cases, column: str, weights: Array, seen: Array) -> Score | None:
+def _score(cases: Cases, column: str, weights: Array, seen: Array) -> ProbabilityScore | None:
     if not len(seen):
         return None
     score, correct, weight = sample = cases[column][seen], cases["correct"][seen] == 1, weights[seen]
@@ -115,7 +115,7 @@ def _score(cases: Cases, column: str, weights: Array, seen: Array) -> Score | No
         # labels that taught it, by about a label each for the level and the slope of every family.
         for found in filter(None, (overall, within)):
             found.high = min(found.high + 2 * len(np.unique(cases["context"][seen])) / len(seen), 1.0)
-    return Score(
+    return ProbabilityScore(
         labels=len(seen),
         mean=float(np.average(score, weights=weight)),
         accuracy=float(np.average(correct, weights=weight)),

@@ -38,7 +38,7 @@ class Outcome(Struct, tag_field="kind", tag="outcome", kw_only=True, gc=False):
     status: str | None = None
 
 
-class Alert(Struct, gc=False):
+class LoggedAlert(Struct, gc=False):
     time: Time
     event: str
     agent: str
@@ -50,7 +50,7 @@ class Alert(Struct, gc=False):
     format: int = FORMAT
 
 
-Entry = DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome | ControlReceipt | Alert
+Entry = DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome | ControlReceipt | LoggedAlert
 
 _TOPICS = {**inputs.MODELS, **outputs.MODELS}
 _DECODERS: dict[str, msgspec.json.Decoder[Entry]] = {
@@ -58,7 +58,7 @@ _DECODERS: dict[str, msgspec.json.Decoder[Entry]] = {
         DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome | ControlReceipt
     ),
     "outcomes": msgspec.json.Decoder(Outcome),
-    "alerts": msgspec.json.Decoder(Alert),
+    "alerts": msgspec.json.Decoder(LoggedAlert),
 }
 
 

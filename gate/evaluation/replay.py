@@ -25,7 +25,7 @@ class Difference(Struct):
     problems: list[str]
 
 
-class Change(Struct):
+class ChangedDecision(Struct):
     agent: str
     proposal_id: str | int
     family: str
@@ -34,7 +34,7 @@ class Change(Struct):
     new: str
 
 
-class Move(Struct):
+class RouteShift(Struct):
     family: str
     old: str
     new: str
@@ -52,8 +52,8 @@ class WhatIf(Struct):
     new_loss: float
     old_reviews: int
     new_reviews: int
-    moves: list[Move]
-    examples: list[Change]
+    moves: list[RouteShift]
+    examples: list[ChangedDecision]
     unpriced_routes: list[str]
     """Repairs that the new policy offers and some receipts know nothing about."""
     actions_as_logged: int = 0
@@ -67,7 +67,7 @@ class _Routed(Struct):
     proposal: msgspec.Raw = msgspec.Raw()
 
 
-class _Content(Struct):
+class _WithAction(Struct):
     action: msgspec.Raw = msgspec.Raw()
 
 
@@ -85,7 +85,7 @@ class Replay:
         self._result = Replayed(0, 0, [], None)
         self._seen: set[int] = set()
         self._moves: Counter[tuple[str, str, str]] = Counter()
-        self._examples: list[Change] = []
+        self._examples: list[ChangedDecision] = []
         self._unpriced: set[str] = set()
         self._logged_loss = self._old_routes_loss = self._new_loss = 0.0
         self._authority = policy and Authority(policy, State(SqliteStore(None)))
@@ -98,7 +98,9 @@ class Replay:
         if self._policy and record.topic in ROUTES:
             try:
                 routed = msgspec.json.decode(record.value, type=_Routed)
-                if len(routed.proposal) and len(msgspec.json.decode(routed.proposal, type=_Content).action):
+                if len(routed.proposal) and len(
+                    msgspec.json.decode(routed.proposal, type=_WithAction).action
+                ):
                     self._actions[routed.decision_id] = bytes(routed.proposal)
             except (msgspec.MsgspecError, RecursionError) as error:
                 raise ValueError(f"is not a valid record of {record.topic}: {error}") from None
@@ -122,7 +124,7 @@ class Replay:
     def result(self) -> Replayed:
         moves, count = self._moves, max(self._moves.total(), 1)
         if self._policy:
-            changes = [Move(*move, times) for move, times in moves.most_common() if move[1] != move[2]]
+            changes = [RouteShift(*move, times) for move, times in moves.most_common() if move[1] != move[2]]
             self._result.what_if = WhatIf(
                 decisions=moves.total(),
                 changed=sum(it.decisions for it in changes),
@@ -175,5 +177,5 @@ class Replay:
         )
         if old != new.route and len(self._examples) < self._most_listed:
             names = decision.agent, decision.proposal_id, decision.family
-            self._examples.append(Change(*names, decision.p_correct, old, new.route))
+            self._examples.append(ChangedDecision(*names, decision.p_correct, old, new.route))
         return new.route

@@ -12,7 +12,7 @@ from msgspec import structs
 from gate.authority.ruling import Ruling
 from gate.authority.table import Authority
 from gate.controller import pricing
-from gate.controller.pricing import Branches, Claim, Prices, Reviewers, Situation, Version, Workers
+from gate.controller.pricing import Branches, ClaimAtStake, Prices, Reviewers, Situation, Version, Workers
 from gate.evaluation.losses import risk_of
 from gate.messages import receipts
 from gate.messages.inputs import Proposal
@@ -61,7 +61,7 @@ def reprice(decision: DecisionReceipt, policy: Policy, ruling: Ruling) -> Repric
     levels = _levels(decision, policy, family)
     prices = Prices.of(policy, family, max(levels, key=policy.consequences.__getitem__))
     claims = [
-        Claim(it.id, policy.consequences[level], it.p, _doubt(it.doubt), _findings(it.findings))
+        ClaimAtStake(it.id, policy.consequences[level], it.p, _doubt(it.doubt), _findings(it.findings))
         for it, level in zip(decision.claims, levels, strict=True)
     ]
     is_capped = any(

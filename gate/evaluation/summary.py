@@ -20,7 +20,7 @@ from gate.evaluation.timeline import Timeline, timeline
 from gate.evaluation.verdict import Verdict, judge
 
 
-class Evidence(Struct):
+class Basis(Struct):
     source: Literal["receipts", "table"]
     receipts: int
     agents: list[str]
@@ -35,7 +35,7 @@ class Evidence(Struct):
 
 class Evaluation(Struct):
     verdict: Verdict
-    evidence: Evidence
+    evidence: Basis
     overall: Answers
     families: dict[str, Answers]
     signals: list[SignalWorth]
@@ -71,10 +71,10 @@ def evaluate(cases: Cases, thresholds: Thresholds | None = None) -> Evaluation:
     )
 
 
-def _evidence(cases: Cases, drafts: Sample, thresholds: Thresholds) -> Evidence:
+def _evidence(cases: Cases, drafts: Sample, thresholds: Thresholds) -> Basis:
     is_labelled = cases["correct"] != UNKNOWN
     is_asked = cases["audited"] & (cases["ending"] != UNKNOWN)
-    return Evidence(
+    return Basis(
         source="table" if cases.is_table else "receipts",
         receipts=cases.tally["receipts"],
         agents=sorted({it.agent for it in cases.contexts}),

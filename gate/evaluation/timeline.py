@@ -6,7 +6,7 @@ from msgspec import Struct
 from gate.evaluation import measures
 from gate.evaluation.cases import Array, Cases
 from gate.evaluation.measures import Measure
-from gate.evaluation.receipts import Alert
+from gate.evaluation.receipts import LoggedAlert
 from gate.messages.receipts import ROUTES
 
 _MOST_PERIODS = 40
@@ -24,16 +24,16 @@ class Period(Struct):
     withdrawn: float
 
 
-class Event(Struct):
+class PlacedAlert(Struct):
     position: float
     """The share of the proposals that came before it."""
-    alert: Alert
+    alert: LoggedAlert
 
 
 class Timeline(Struct):
     periods: list[Period]
     """Each has the same number of proposals."""
-    events: list[Event]
+    events: list[PlacedAlert]
 
 
 def timeline(cases: Cases, weight: Array) -> Timeline:
@@ -42,7 +42,7 @@ def timeline(cases: Cases, weight: Array) -> Timeline:
     before = np.searchsorted(cases["time"][order], [it.time for it in cases.alerts]) / len(cases)
     return Timeline(
         [_period(cases, weight, rows) for rows in np.array_split(order, count)],
-        [Event(position, alert) for position, alert in zip(before.tolist(), cases.alerts, strict=True)],
+        [PlacedAlert(position, alert) for position, alert in zip(before.tolist(), cases.alerts, strict=True)],
     )
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gate.evaluation.measures import Measure
 from gate.evaluation.operations import Fraction, Operations
-from gate.evaluation.questions import Answers, Contender, Score
+from gate.evaluation.questions import Answers, Contender, ProbabilityScore
 from gate.evaluation.rivals import ALWAYS, THRESHOLDS
 from gate.evaluation.wording import interval
 from gate.learning.estimates import Z
@@ -105,7 +105,7 @@ def _against_rival(rival: Contender) -> Reason:
     return Reason("open", "rival_close", text)
 
 
-def _of_monitor(score: Score | None) -> Iterator[Reason]:
+def _of_monitor(score: ProbabilityScore | None) -> Iterator[Reason]:
     within = score.auroc_within_family if score else None
     if score is None or within is None:
         yield Reason("open", "monitor_unproven", "No family has both right and wrong drafts to tell apart.")
@@ -124,7 +124,7 @@ def _of_monitor(score: Score | None) -> Iterator[Reason]:
         yield Reason("against", "gate_miscalibrated", text)
 
 
-def _of_confidence(score: Score | None) -> Iterator[Reason]:
+def _of_confidence(score: ProbabilityScore | None) -> Iterator[Reason]:
     if score is None or score.auroc_within_family is None:
         return
     figure = f"AUROC within a family is {interval(score.auroc_within_family)}"

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from gate.evaluation.cases import Array
-from gate.feedback.cases import Case
+from gate.feedback.cases import Exercise
 from gate.feedback.completions import is_right
 from gate.feedback.network import Tokens
 from gate.feedback.speaker import LEVELS, Speaker
@@ -26,7 +26,7 @@ class Answer(NamedTuple):
     """0 for a sampled, known or repaired answer: it says nothing of how often the model is right."""
 
 
-class Assessment(NamedTuple):
+class GradedAnswers(NamedTuple):
     """One entry for each answer given."""
 
     case: Array
@@ -37,7 +37,7 @@ class Assessment(NamedTuple):
 
 
 def answers_to(
-    speaker: Speaker, cases: Sequence[Case], each: int, random: np.random.Generator
+    speaker: Speaker, cases: Sequence[Exercise], each: int, random: np.random.Generator
 ) -> list[Answer]:
     """The distinct ones among `each` of the model's own, or a case's logged ones."""
     prompts = [case.prompt for case in cases if case.answers]
@@ -56,7 +56,7 @@ def answers_to(
     return answers
 
 
-def missed_answers(speaker: Speaker, cases: Sequence[Case], given: Sequence[Answer]) -> list[Answer]:
+def missed_answers(speaker: Speaker, cases: Sequence[Exercise], given: Sequence[Answer]) -> list[Answer]:
     """The known answer to each case that the model never got right, or it would have nothing to prefer."""
     solved = {it.case for it in given if it.correct}
     return [
@@ -66,7 +66,7 @@ def missed_answers(speaker: Speaker, cases: Sequence[Case], given: Sequence[Answ
     ]
 
 
-def assess(speaker: Speaker, cases: Sequence[Case]) -> Assessment:
+def assess(speaker: Speaker, cases: Sequence[Exercise]) -> GradedAnswers:
     order = sorted(range(len(cases)), key=lambda at: len(cases[at].prompt))  # like lengths pad least
     rows, random = [], np.random.default_rng(0)
     for start in range(0, len(order), _BATCH):
@@ -79,10 +79,10 @@ def assess(speaker: Speaker, cases: Sequence[Case]) -> Assessment:
             digits, likelihoods = scores.levels.argmax(-1).tolist(), scores.answer.exp().tolist()
             for it, digit, likelihood in zip(part, digits, likelihoods, strict=True):
                 rows.append((places[it.case], it.correct, it.weight, LEVELS[digit], min(likelihood, 1.0)))
-    return Assessment(*map(np.array, zip(*sorted(rows, key=lambda row: row[0]), strict=True)))
+    return GradedAnswers(*map(np.array, zip(*sorted(rows, key=lambda row: row[0]), strict=True)))
 
 
-def form_chance(speaker: Speaker, cases: Sequence[Case]) -> float:
+def form_chance(speaker: Speaker, cases: Sequence[Exercise]) -> float:
     """That the model writes its confidence unasked. `assess` writes the cue for it."""
     answers = answers_to(speaker, cases[:_FORM_CASES], 1, np.random.default_rng(0))[:_FORM_CASES]
     prompts, tokens = [it.prompt for it in answers], [it.tokens for it in answers]

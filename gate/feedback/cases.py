@@ -27,7 +27,7 @@ class Logged(NamedTuple):
 
 
 @dataclass
-class Case:
+class Exercise:
     """It has `answers` to judge the model's own by, or else `logged` ones that were judged already."""
 
     prompt: str
@@ -36,12 +36,12 @@ class Case:
     family: str = "default"
 
 
-def read_cases(path: Path) -> list[Case]:
+def read_cases(path: Path) -> list[Exercise]:
     """One case for each prompt. Raises TableError unless every row is good."""
     table = read_table(path, lambda column: plain(column) in _COLUMNS)
     if "chosen" in table.columns:
         raise TableError("holds preference pairs, which have no labels; train on the export's rewards.jsonl")
-    cases: dict[str, Case] = {}
+    cases: dict[str, Exercise] = {}
     problems = []
     for row in table.rows:
         try:
@@ -54,17 +54,17 @@ def read_cases(path: Path) -> list[Case]:
     raise TableError("has only final versions, and no draft" if cases else "has no rows")
 
 
-def split(cases: list[Case], held_out: int) -> tuple[list[Case], list[Case]]:
+def split(cases: list[Exercise], held_out: int) -> tuple[list[Exercise], list[Exercise]]:
     """Those to train on and those to hold out, by the prompt's hash: no seed or row order changes it."""
     ordered = sorted(cases, key=lambda case: hashlib.sha256(case.prompt.encode()).digest())
     return ordered[held_out:], ordered[:held_out]
 
 
-def _add(cases: dict[str, Case], cells: dict[str, Any]) -> None:
+def _add(cases: dict[str, Exercise], cells: dict[str, Any]) -> None:
     prompt = cells.get("prompt")
     if not isinstance(prompt, str) or not prompt.strip():
         raise ValueError("needs a prompt, as text")
-    case = cases.setdefault(prompt, Case(prompt, family=str(cells.get("family", "default"))))
+    case = cases.setdefault(prompt, Exercise(prompt, family=str(cells.get("family", "default"))))
     if "answer" in cells:
         case.answers += known_answers(cells["answer"])
     elif isinstance(text := cells.get("completion"), str) and "label" in cells:

@@ -9,15 +9,15 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from gate.feedback.cases import Case, FeedbackError
-from gate.feedback.settings import Settings
+from gate.feedback.cases import Exercise, FeedbackError
+from gate.feedback.settings import Recipe
 from gate.feedback.training import Snapshot
 
 _ORDER = "/order"
 
 
-class Checkpoint:
-    def __init__(self, folder: Path, settings: Settings, cases: list[Case]) -> None:
+class TrainingCheckpoint:
+    def __init__(self, folder: Path, settings: Recipe, cases: list[Exercise]) -> None:
         self._path, self._unfinished = folder / "checkpoint.safetensors", folder / "checkpoint.partial"
         digest = hashlib.sha256()
         for case in cases:

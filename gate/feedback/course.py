@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from gate.feedback.answers import assess, form_chance
-from gate.feedback.cases import Case, FeedbackError, split
-from gate.feedback.checkpoints import Checkpoint
+from gate.feedback.cases import Exercise, FeedbackError, split
+from gate.feedback.checkpoints import TrainingCheckpoint
 from gate.feedback.grading import Grade, grade
-from gate.feedback.settings import Settings
+from gate.feedback.settings import Recipe
 from gate.feedback.speaker import Speaker
-from gate.feedback.training import Run
+from gate.feedback.training import TrainingRun
 
 Tell = Callable[[str], None]
 Progress = Callable[[int, int], AbstractContextManager[Callable[[float], None]]]
@@ -19,7 +19,7 @@ Progress = Callable[[int, int], AbstractContextManager[Callable[[float], None]]]
 _MOST_HELD_OUT = 500
 
 
-def load(settings: Settings, cases: list[Case], tell: Tell) -> tuple[Speaker, list[Case]]:
+def load(settings: Recipe, cases: list[Exercise], tell: Tell) -> tuple[Speaker, list[Exercise]]:
     """With the cases that the model can read, and could get right."""
     tell(f"Loading {settings.model}.")
     speaker = Speaker(settings)
@@ -37,16 +37,16 @@ def load(settings: Settings, cases: list[Case], tell: Tell) -> tuple[Speaker, li
 
 
 def teach(
-    settings: Settings, cases: list[Case], out: Path, checkpoint_every: int, tell: Tell, progress: Progress
+    settings: Recipe, cases: list[Exercise], out: Path, checkpoint_every: int, tell: Tell, progress: Progress
 ) -> tuple[int, dict[str, Grade]]:
     """How many prompts were held out, and the grades on them `before` and `after`."""
-    checkpoint = Checkpoint(out, settings, cases)
+    checkpoint = TrainingCheckpoint(out, settings, cases)
     snapshot = checkpoint.read()
     out.mkdir(parents=True, exist_ok=True)
     speaker, cases = load(settings, cases, tell)
     cases, held_out = split(cases, min(len(cases) // 10, _MOST_HELD_OUT))
     seen = {"before": assess(speaker, held_out)} if held_out else {}
-    run = Run(speaker, cases, settings)
+    run = TrainingRun(speaker, cases, settings)
     if snapshot:
         run.restore(snapshot)
         tell(f"Resuming after step {run.step:,}.")

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from gate.feedback.completions import read_completion, write_completion
-from gate.feedback.joining import Labelled
+from gate.feedback.joining import LabelledAnswer
 from gate.feedback.rewards import BONUS, reward
 
 REWARDS, PAIRS = "rewards.jsonl", "pairs.jsonl"
@@ -46,7 +46,7 @@ def scratch(folder: Path, inputs: Sequence[Path]) -> Iterator[sqlite3.Connection
 
 
 def export(
-    labelled: Iterable[Labelled], database: sqlite3.Connection, folder: Path, alpha: float
+    labelled: Iterable[LabelledAnswer], database: sqlite3.Connection, folder: Path, alpha: float
 ) -> tuple[int, int]:
     """How many reward records and pairs it wrote. With no record, it leaves the folder as it was."""
     database.execute("CREATE TABLE paid (prompt, completion, correct, pay)")
@@ -64,7 +64,7 @@ def export(
 
 
 def _records(
-    labelled: Iterable[Labelled], database: sqlite3.Connection, alpha: float
+    labelled: Iterable[LabelledAnswer], database: sqlite3.Connection, alpha: float
 ) -> Iterator[dict[str, Any]]:
     for it in labelled:
         confidence = round(it.confidence, 2)  # the reward is for what the completion says

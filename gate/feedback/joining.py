@@ -32,7 +32,7 @@ _TAIL = 8  # a decision's id has this much of the draft's digest; its receipt ma
 _ABSENT = msgspec.Raw()
 
 
-class Labelled(NamedTuple):
+class LabelledAnswer(NamedTuple):
     prompt: str
     text: str
     confidence: float
@@ -99,7 +99,7 @@ class Join:
                 'is not a proposal, a decision, a receipt, an outcome or a {"topic", "value"} line'
             )
 
-    def close(self) -> Iterator[Labelled]:
+    def close(self) -> Iterator[LabelledAnswer]:
         """Raises EvidenceError if no proposal was scored."""
         for complaint in self._complaints:  # last, so that any other label stands
             self._ledger.add(msgspec.structs.replace(complaint, source="review", time=None, supersedes=None))
@@ -121,7 +121,9 @@ class Join:
                 continue
             assert prompt is not None and text is not None
             label = float(case["stated"]), bool(case["correct"]), float(weights[row])
-            draft = Labelled(prompt, text, *label, "draft", agent, name, context.model or "", context.family)
+            draft = LabelledAnswer(
+                prompt, text, *label, "draft", agent, name, context.model or "", context.family
+            )
             yield draft
             if case["final_correct"] != UNKNOWN and last_confidence is not None:
                 final = self._version(agent, name, last_digest)[1]

@@ -19,15 +19,15 @@ _MOST_STEPS = 200
 _DIGITS = 4
 
 
-class Labelled(NamedTuple):
+class FairLabel(NamedTuple):
     p: Array
     correct: Array
     weight: Array
     """How many cases each label stands for."""
 
-    def within(self, low: float, high: float) -> "Labelled":
+    def within(self, low: float, high: float) -> "FairLabel":
         chosen = (low <= self.p) & (self.p < high)
-        return Labelled(*(column[chosen] for column in self))
+        return FairLabel(*(column[chosen] for column in self))
 
 
 class Usage(NamedTuple):
@@ -38,7 +38,7 @@ class Usage(NamedTuple):
     right: Measure | None
 
 
-def labelled_of(cases: Cases, family: str | None = None) -> Labelled:
+def labelled_of(cases: Cases, family: str | None = None) -> FairLabel:
     """The drafts that would get a phrase, and whose labels are a fair sample."""
     weight = draft_sample(cases).weight
     chosen = (weight > 0) & cases.permitted()[:, ANSWER]
@@ -52,10 +52,10 @@ def labelled_of(cases: Cases, family: str | None = None) -> Labelled:
             f"{count:,} cases have a fair label, and fitting needs {LEAST_LABELS}. Complaints, reviews that "
             "were not drawn for an audit, and answers that a rule or a finding forbade do not count"
         )
-    return Labelled(cases["p"][chosen], cases["correct"][chosen] == 1, weight[chosen])
+    return FairLabel(cases["p"][chosen], cases["correct"][chosen] == 1, weight[chosen])
 
 
-def fit(audience: Sequence[Term], labelled: Labelled) -> list[Term]:
+def fit(audience: Sequence[Term], labelled: FairLabel) -> list[Term]:
     """The phrases that the labels support, each with its `min_p`. The weakest is always kept.
 
     From the surest down, a phrase takes the steps whose isotonic accuracy reaches its band. It gives up the
@@ -76,7 +76,7 @@ def fit(audience: Sequence[Term], labelled: Labelled) -> list[Term]:
     return [*fitted, audience[-1].model_copy(update={"min_p": 0.0})]
 
 
-def usage_of(audience: Sequence[Term], labelled: Labelled) -> list[Usage]:
+def usage_of(audience: Sequence[Term], labelled: FairLabel) -> list[Usage]:
     usage, ceiling = [], np.inf
     for term in audience:
         part = labelled.within(term.threshold, ceiling)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from random import Random
 
-from gate.feedback.cases import Case
+from gate.feedback.cases import Exercise
 
 _NAMES = ("Ann", "Bob", "Eve", "Tom", "Sam", "Kim", "Joe", "Amy", "Max", "Lee", "Dan", "Sue")
 _THINGS = ("cup", "hat", "key", "pen", "book", "ball", "coin", "map", "ring", "box", "lamp", "shoe")
@@ -13,14 +13,14 @@ _ORDINALS = ("first", "second", "third", "last")
 Question = tuple[str, str]
 
 
-def quiz(count: int = 6_000) -> list[Case]:
+def quiz(count: int = 6_000) -> list[Exercise]:
     """No prompt comes twice."""
-    random, cases = Random(0), dict[str, Case]()
+    random, cases = Random(0), dict[str, Exercise]()
     while len(cases) < count:
         family, ask = random.choice(list(_FAMILIES.items()))
         while (question := ask(random))[0] in cases:
             pass
-        cases[question[0]] = Case(question[0], (question[1],), family=family)
+        cases[question[0]] = Exercise(question[0], (question[1],), family=family)
     return list(cases.values())
 
 

@@ -13,7 +13,7 @@ from gate.evaluation.cases import Array
 from gate.feedback.rewards import ALPHA
 
 
-class Selection(StrEnum):
+class CaseChoice(StrEnum):
     DIFFICULTY = "difficulty"
     UNCERTAINTY = "uncertainty"
     RANDOM = "random"
@@ -24,12 +24,12 @@ Views = tuple[Array, Array]
 
 
 def select(
-    how: Selection, pool: int, count: int, views: Callable[[], Views], random: np.random.Generator
+    how: CaseChoice, pool: int, count: int, views: Callable[[], Views], random: np.random.Generator
 ) -> list[int]:
     """Places in the pool, in random order. `views` costs a pass over the pool, which RANDOM saves."""
-    if how is Selection.RANDOM:
+    if how is CaseChoice.RANDOM:
         chosen = random.permutation(pool)[:count]
-    elif how is Selection.UNCERTAINTY:
+    elif how is CaseChoice.UNCERTAINTY:
         chosen = np.argsort(views()[1], kind="stable")[:count]
     else:
         # Drawn, not ranked: a model that saw only its hardest cases would learn to doubt everything.
@@ -39,7 +39,7 @@ def select(
 
 
 @dataclass(frozen=True)
-class Settings:
+class Recipe:
     model: str = "google/flan-t5-small"
     steps: int = 60
     batch: int = 12
@@ -49,7 +49,7 @@ class Settings:
     learning_rate: float = 1e-3
     alpha: float | None = ALPHA
     """None rewards correctness alone."""
-    selection: Selection = Selection.RANDOM
+    selection: CaseChoice = CaseChoice.RANDOM
     seed: int = 0
 
     @property

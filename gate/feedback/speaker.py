@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from gate.feedback.cases import Case, FeedbackError
+from gate.feedback.cases import Exercise, FeedbackError
 from gate.feedback.completions import CUE
 from gate.feedback.network import Network, Tokens
-from gate.feedback.settings import Settings
+from gate.feedback.settings import Recipe
 
 LEVELS = [(digit + 0.5) / 10 for digit in range(10)]
 
@@ -32,7 +32,7 @@ class Scores(NamedTuple):
 
 
 class Speaker:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Recipe) -> None:
         self.network = network = Network(settings.model, settings.layers)
         self._answer_tokens = settings.answer_tokens
         vocabulary, self._end = network.tokenizer.get_vocab(), network.tokenizer.eos_token_id
@@ -55,12 +55,12 @@ class Speaker:
     def text_of(self, tokens: Tokens) -> str:
         return str(self.network.tokenizer.decode(list(tokens), skip_special_tokens=True)).strip()
 
-    def fits(self, case: Case) -> bool:
+    def fits(self, case: Exercise) -> bool:
         answer = max((len(self.tokens_of(it.text)) for it in case.logged), default=self._answer_tokens)
         sizes = len(self.network.tokens(case.prompt, is_prompt=True)), answer + len(self._cue) + 3
         return (max(sizes) if self.network.is_seq2seq else sum(sizes)) <= self.network.most_tokens
 
-    def can_answer(self, case: Case) -> bool:
+    def can_answer(self, case: Exercise) -> bool:
         shortest = min((len(self.tokens_of(it)) for it in case.answers), default=0)
         return shortest <= self._answer_tokens
 

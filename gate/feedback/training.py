@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from gate.feedback.answers import answers_to, assess, missed_answers
-from gate.feedback.cases import Case, FeedbackError
+from gate.feedback.cases import Exercise, FeedbackError
 from gate.feedback.objective import loss_of, reward_table
-from gate.feedback.settings import Settings, Views, select
+from gate.feedback.settings import Recipe, Views, select
 from gate.feedback.speaker import Speaker
 
 POOL_FACTOR = 2
@@ -25,10 +25,10 @@ class Snapshot(NamedTuple):
     tensors: dict[str, Tensor]
 
 
-class Run:
+class TrainingRun:
     """The first steps take random cases. Then the model chooses the rest from a pool."""
 
-    def __init__(self, speaker: Speaker, cases: list[Case], settings: Settings) -> None:
+    def __init__(self, speaker: Speaker, cases: list[Exercise], settings: Recipe) -> None:
         self._speaker, self._cases, self._settings = speaker, cases, settings
         self._table = reward_table(settings.alpha)
         self.step, self.selection = 0, settings.selection

@@ -9,7 +9,7 @@ from langchain_core.messages import ToolMessage
 from gate.client import AsyncClient, Client
 from gate.client.endings import DECIDE_SECONDS
 from gate.client.tools import More, ToolGate
-from gate.frameworks.langgraph import CHANGED, Calls
+from gate.frameworks.langgraph import CHANGED, NodeCalls
 
 __all__ = ["GateMiddleware"]
 
@@ -21,7 +21,7 @@ class GateMiddleware(AgentMiddleware):
         self, client: Client | AsyncClient, *, proposal: More = None, timeout: float | None = DECIDE_SECONDS
     ) -> None:
         super().__init__()
-        self._calls = Calls(ToolGate(client, proposal, timeout))
+        self._calls = NodeCalls(ToolGate(client, proposal, timeout))
 
     def wrap_tool_call(self, request: Any, handler: Any) -> Any:
         return self._calls.wrap(request, lambda released: handler(_sealed(released)))

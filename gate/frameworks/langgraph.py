@@ -10,7 +10,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from gate.client import AsyncClient, Client, Failed
 from gate.client.endings import DECIDE_SECONDS
-from gate.client.tools import Arguments, More, NotRun, ToolCall, ToolError, ToolGate, ToolRaised
+from gate.client.tools import Arguments, GatedCall, More, NotRun, ToolError, ToolGate, ToolRaised
 
 __all__ = ["gated_tools"]
 
@@ -27,7 +27,7 @@ def gated_tools(
     **options: Any,
 ) -> ToolNode:
     """`options` are the node's own. A function in `proposal` gets the `ToolCallRequest`."""
-    calls = Calls(ToolGate(client, proposal, timeout), options.get("messages_key", "messages"))
+    calls = NodeCalls(ToolGate(client, proposal, timeout), options.get("messages_key", "messages"))
     return ToolNode(tools, wrap_tool_call=calls.wrap, awrap_tool_call=calls.wrap_async, **options)
 
 
@@ -35,7 +35,7 @@ class _Paused(Failed):
     """The tool has interrupted the graph, which will call it again."""
 
 
-class Calls:
+class NodeCalls:
     def __init__(self, gate: ToolGate, messages_key: str = "messages") -> None:
         self._gate, self._key = gate, messages_key
 
@@ -65,7 +65,7 @@ class Calls:
         except (NotRun, _Paused) as error:
             return _message(request, error)
 
-    def _call(self, request: ToolCallRequest) -> ToolCall[Any]:
+    def _call(self, request: ToolCallRequest) -> GatedCall[Any]:
         state, call = request.state, request.tool_call
         held = state.get(self._key) if isinstance(state, dict) else getattr(state, self._key, state)
         messages = convert_to_messages(held) if isinstance(held, list) and not _are_calls(held) else []

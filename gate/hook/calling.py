@@ -16,7 +16,7 @@ class Unanswered(Exception):
     """The gate gave no decision. The text says why."""
 
 
-class _Busy(Unanswered):
+class _TryAgain(Unanswered):
     """Asking again may help."""
 
 
@@ -46,7 +46,7 @@ class Caller:
                     )
                 try:
                     reply = self._ask("GET", f"proposals/{id}?wait={min(self._left(), _POLL_SECONDS):.3f}")
-                except _Busy:  # the case outlasts a restart of the server
+                except _TryAgain:  # the case outlasts a restart of the server
                     time.sleep(0.2)
         except BaseException:
             self._cancel(id)
@@ -85,11 +85,13 @@ class Caller:
             )
             status, reply = int(head_of_reply.split(None, 2)[1]), dict(json.loads(text))
         except OSError as error:
-            raise _Busy(f"the gate at {self._url} does not answer ({error.strerror or 'too slow'})") from None
+            raise _TryAgain(
+                f"the gate at {self._url} does not answer ({error.strerror or 'too slow'})"
+            ) from None
         except (ValueError, TypeError, IndexError):
-            raise _Busy(f"what answers at {self._url} is not the gate") from None
+            raise _TryAgain(f"what answers at {self._url} is not the gate") from None
         if status not in (200, 202):
-            kind = _Busy if status == 429 or status >= 500 else Unanswered
+            kind = _TryAgain if status == 429 or status >= 500 else Unanswered
             raise kind(f"the gate answered {status}: {reply.get('error')}")
         return reply
 

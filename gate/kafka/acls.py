@@ -35,7 +35,7 @@ _ANY, _ALLOW = 1, 3
 
 
 @dataclass(frozen=True, slots=True)
-class Role:
+class KafkaRole:
     reads: tuple[str, ...]
     writes: tuple[str, ...]
     groups: str | None = None
@@ -45,18 +45,18 @@ class Role:
 _SHOWN = ("human", "audit", "receipts", "alerts", "dead-letter", "answer", "declined", "retrieve", "verify")
 
 ROLES = {
-    "gate": Role((*CONSUMED, CHANGELOG), tuple(it.name for it in TOPICS if it.role != "input")),
-    "agent": Role(("answer", "declined"), ("proposals",), "clients.agent"),
-    "worker": Role(("retrieve", "verify"), ("results",), "clients.worker"),
-    "executor": Role(("answer",), ("results",), "clients.executor"),
-    "reviewer": Role(("human", "answer", "declined"), ("reviews",), "clients.reviewer"),
-    "auditor": Role(("audit", "receipts"), ("outcomes",), "clients.auditor"),
+    "gate": KafkaRole((*CONSUMED, CHANGELOG), tuple(it.name for it in TOPICS if it.role != "input")),
+    "agent": KafkaRole(("answer", "declined"), ("proposals",), "clients.agent"),
+    "worker": KafkaRole(("retrieve", "verify"), ("results",), "clients.worker"),
+    "executor": KafkaRole(("answer",), ("results",), "clients.executor"),
+    "reviewer": KafkaRole(("human", "answer", "declined"), ("reviews",), "clients.reviewer"),
+    "auditor": KafkaRole(("audit", "receipts"), ("outcomes",), "clients.auditor"),
     # The inputs, since a dead letter's headers are only there.
-    "operator": Role(("receipts", "alerts", "dead-letter", *INPUTS), ("control",), "clients.operator"),
-    "analyst": Role(("receipts", "alerts", "proposals", "audit", *ROUTES), ()),
-    "monitor": Role(("monitor-requests",), ("monitor-replies",), "monitors"),
-    "console": Role((*_SHOWN, "proposals", LEASES), ("reviews", "outcomes", "control", LEASES)),
-    "server": Role(
+    "operator": KafkaRole(("receipts", "alerts", "dead-letter", *INPUTS), ("control",), "clients.operator"),
+    "analyst": KafkaRole(("receipts", "alerts", "proposals", "audit", *ROUTES), ()),
+    "monitor": KafkaRole(("monitor-requests",), ("monitor-replies",), "monitors"),
+    "console": KafkaRole((*_SHOWN, "proposals", LEASES), ("reviews", "outcomes", "control", LEASES)),
+    "server": KafkaRole(
         (*_SHOWN, "proposals", LEASES), ("proposals", "results", "reviews", "outcomes", "control", LEASES)
     ),
 }

@@ -10,13 +10,13 @@ _REQUIRED = ("specversion", "id", "source", "type")
 _PREFIX = "ce_"
 
 
-class Event(NamedTuple):
+class CloudEvent(NamedTuple):
     id: str | None
     """It stands in for the message's, where that has none."""
     traceparent: bytes | None
 
 
-def read_binary(headers: Headers) -> Event | None:
+def read_binary(headers: Headers) -> CloudEvent | None:
     """None if the headers are not an event's. Raises ValueError for an event that the gate cannot take."""
     named = {name.lower(): value for name, value in headers if value is not None}
     content_type = named.get("content-type", b"").decode(errors="replace").lower()
@@ -33,10 +33,10 @@ def read_binary(headers: Headers) -> Event | None:
     _check(attributes, content_type or None)
     # A signature covers no header: with the id in one, anybody could replay a signed message as a new one.
     is_signed = "gate-signature" in named
-    return Event(None if is_signed else attributes["id"], named.get(_PREFIX + "traceparent"))
+    return CloudEvent(None if is_signed else attributes["id"], named.get(_PREFIX + "traceparent"))
 
 
-def read_structured(envelope: dict[str, Any]) -> tuple[Event, Any]:
+def read_structured(envelope: dict[str, Any]) -> tuple[CloudEvent, Any]:
     """The event and its data. Raises ValueError for one that the gate cannot take."""
     _check(envelope, envelope.get("datacontenttype"))
     data, encoded = envelope.get("data"), envelope.get("data_base64")
@@ -48,7 +48,7 @@ def read_structured(envelope: dict[str, Any]) -> tuple[Event, Any]:
         except (ValueError, TypeError) as error:
             raise ValueError(f"data_base64 is not JSON in base64: {error}") from None
     trace = envelope.get("traceparent")
-    return Event(envelope["id"], trace.encode() if type(trace) is str else None), data
+    return CloudEvent(envelope["id"], trace.encode() if type(trace) is str else None), data
 
 
 def _check(attributes: dict[str, Any], content_type: Any) -> None:

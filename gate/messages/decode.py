@@ -46,7 +46,7 @@ class Inbound:
     """Apart from `fields` and `canonical`, and so from every digest: endings do not hold it."""
     origin: tuple[int, int] | None = None
     """Partition and offset, where the host has them."""
-    event: cloudevents.Event | None = None
+    event: cloudevents.CloudEvent | None = None
 
     @property
     def agent(self) -> str | None:

@@ -14,11 +14,11 @@ _BYTES_PER_TURN = 200  # so that many tiny turns fill it too
 _KEY = b'"conversation":'
 
 
-class _Envelope(msgspec.Struct):
+class _WithConversation(msgspec.Struct):
     conversation: list[msgspec.Raw]
 
 
-_envelope = msgspec.json.Decoder(_Envelope).decode
+_envelope = msgspec.json.Decoder(_WithConversation).decode
 
 
 class KnownTurns(dict[bytes, tuple[Turn, bytes]]):

@@ -8,7 +8,7 @@ from gate.messages.content import ClaimFields
 from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
 from gate.monitors.text.meaning import normalise
 from gate.monitors.text.words import Phrases, prose_words
-from gate.policy.monitoring import Wording
+from gate.policy.monitoring import PhraseEdits
 
 HEDGES = (
     "should|probably|likely|perhaps|maybe|possibly|presumably|apparently|hopefully|might|unsure|unclear",
@@ -38,7 +38,7 @@ _ASKING = Phrases(["do|did you mean", "you ... clarify|specify", "please clarify
 class Hedging:
     signals = {"hedging": Signal(-1, "share", 0.0, 0.5)}
 
-    def __init__(self, settings: Wording, is_for_all: bool) -> None:
+    def __init__(self, settings: PhraseEdits, is_for_all: bool) -> None:
         """Unless `is_for_all`, it reads only reports of finished work."""
         self._is_for_all = is_for_all
         phrases = HEDGES if settings.phrases is None else settings.phrases
@@ -59,7 +59,7 @@ class Hedging:
 class Ambiguity:
     signals = {"ambiguity": Signal(-1, "share", 0.0, 0.5)}
 
-    def __init__(self, settings: Wording | None) -> None:
+    def __init__(self, settings: PhraseEdits | None) -> None:
         """Without settings it reads only `interpretations` and `samples`."""
         self._phrases = None
         if settings:

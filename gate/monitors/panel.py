@@ -29,7 +29,7 @@ from gate.monitors.hedging import Ambiguity, Hedging
 from gate.monitors.novelty import Novelty
 from gate.monitors.provenance import Provenance
 from gate.monitors.samples import Samples
-from gate.monitors.self_assessment import SelfAssessment
+from gate.monitors.self_assessment import Fitness
 from gate.monitors.slow import slow_signals
 from gate.monitors.sources import Sources
 from gate.monitors.splitting import split
@@ -101,7 +101,7 @@ class Panel:
         self._ahead: dict[tuple[int, float], tuple[Proposal, Assessment]] = {}
         self._plugins = {name: _start(name, policy, plugins or {}) for name in policy.monitors.plugins}
         self.signals: dict[str, Signal] = {CONFIDENCE: Confidence.signals[CONFIDENCE]}
-        self._fitness = SelfAssessment(policy)
+        self._fitness = Fitness(policy)
         self.signals.update(self._fitness.signals)
         for seat in self._seats:
             self.signals.update(seat.monitor.signals)

@@ -39,7 +39,7 @@ class _Areas:
         return areas
 
 
-class SelfAssessment:
+class Fitness:
     signals = {
         # Neutral at the top: a low rating counts against a claim, and a high one starts with no credit.
         "capability": Signal(1, "share", 1.0, 0.25),

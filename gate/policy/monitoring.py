@@ -118,7 +118,7 @@ class DeclaredSignal(Input):
         return self
 
 
-class Wording(Input):
+class PhraseEdits(Input):
     phrases: PhraseList | None = None
     """Replaces the shipped phrases."""
     extra_phrases: PhraseList = []
@@ -185,8 +185,8 @@ class Monitoring(Input):
     """Signals from the wording alone, which are off because they measure at chance."""
     evidence: EvidenceSettings = EvidenceSettings()
     signals: Annotated[dict[Name, DeclaredSignal], Field(max_length=limits.SIGNALS)] = {}
-    hedging: Wording = Wording()
-    ambiguity: Wording = Wording()
+    hedging: PhraseEdits = PhraseEdits()
+    ambiguity: PhraseEdits = PhraseEdits()
     completion: CompletionSettings = CompletionSettings()
     plugins: Annotated[dict[Name, PluginSettings], Field(max_length=16)] = {}
     """Installed plug-ins run only when named here."""

@@ -32,7 +32,7 @@ class _Unclear(Exception):
 
 
 @dataclass
-class _Call:
+class _RelayedCall:
     """One tool call. If the server asks for input, it goes on under the id of the client's next request."""
 
     request: Json
@@ -52,8 +52,8 @@ class _Call:
 class Relay:
     def __init__(self, gate: ToolGate, to_client: Any, to_server: Any) -> None:
         self._gate, self._to_client, self._to_server = gate, to_client, to_server
-        self._calls: dict[str | int, _Call] = {}
-        self._awaiting_input: dict[str, _Call] = {}
+        self._calls: dict[str | int, _RelayedCall] = {}
+        self._awaiting_input: dict[str, _RelayedCall] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._methods: dict[str | int, str] = {}
         self._conversation = Conversation()
@@ -118,7 +118,7 @@ class Relay:
                 request, f"{params['name']} was not run: {_MOST_CALLS} calls are open already."
             )
         else:
-            call = self._calls[request["id"]] = _Call(request)
+            call = self._calls[request["id"]] = _RelayedCall(request)
             self._tasks.add(task := asyncio.create_task(self._serve(call)))
             call.task = task
             task.add_done_callback(self._tasks.discard)
@@ -141,7 +141,7 @@ class Relay:
                     params[name] += before
         await self._send_down(message)
 
-    async def _serve(self, call: _Call) -> None:
+    async def _serve(self, call: _RelayedCall) -> None:
         name, arguments = call.request["params"]["name"], call.request["params"].get("arguments") or {}
         traceparent = it if isinstance(it := call.meta.get("traceparent"), str) and it.isascii() else None
         waiting = asyncio.create_task(self._report_progress(call))
@@ -168,7 +168,7 @@ class Relay:
         self._conversation.add_call(name, arguments, reply)
         await self._send_down(reply)
 
-    async def _run(self, call: _Call, released: Arguments) -> Json:
+    async def _run(self, call: _RelayedCall, released: Arguments) -> Json:
         while True:
             # Only fields that the protocol defines, as a lenient server might read `Arguments` too.
             sent = call.request["params"]
@@ -190,7 +190,7 @@ class Relay:
             raise _Unclear("the server answered with an error", reply)
         return reply
 
-    async def _ask_for_input(self, call: _Call, reply: Json) -> None:
+    async def _ask_for_input(self, call: _RelayedCall, reply: Json) -> None:
         """The client repeats the call with that input. It is the same call, so it is not reviewed twice."""
         key = _continuation(call.request["params"], reply["result"].get("requestState"))
         self._awaiting_input[key] = self._calls.pop(call.request["id"])
@@ -201,7 +201,7 @@ class Relay:
             if self._awaiting_input.get(key) is call:
                 del self._awaiting_input[key]
 
-    async def _report_progress(self, call: _Call) -> None:
+    async def _report_progress(self, call: _RelayedCall) -> None:
         while (token := call.meta.get("progressToken")) is not None:
             await asyncio.sleep(PROGRESS_SECONDS)
             params = {

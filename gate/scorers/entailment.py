@@ -8,9 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from gate.policy.slow import SlowMonitor
-from gate.scorers.meaning import Reader
+from gate.scorers.meaning import MeaningReader
 from gate.scorers.nli import NliModel
-from gate.scorers.request import Request, ScorerError, Scoring
+from gate.scorers.request import ScorerError, ScorerRequest, Scoring
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class EntailmentScorer:
     async def load(self, settings: SlowMonitor) -> NliModel:
         return await asyncio.wrap_future(self._start(settings).model)
 
-    async def score(self, request: Request, seconds: float) -> Scoring:
+    async def score(self, request: ScorerRequest, seconds: float) -> Scoring:
         deadline = time.monotonic() + seconds
         load = self._start(request.settings)
         try:
@@ -46,7 +46,7 @@ class EntailmentScorer:
             raise ScorerError(
                 f"the model {request.settings.model} is still loading, after {spent:.0f} s"
             ) from None
-        reader = Reader(model, request.settings, deadline)
+        reader = MeaningReader(model, request.settings, deadline)
         return Scoring(await asyncio.wrap_future(self._thread.submit(reader.score, request.claims)))
 
     async def close(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from gate.messages import limits
 from gate.messages.jsontext import encode, read_json
 from gate.policy.slow import FACT
-from gate.scorers.http import Caller
+from gate.scorers.http import JsonPoster
 from gate.scorers.request import Lookup, ScorerError
 
 Functions = Mapping[str, Callable[[dict[str, Any]], Any]]
@@ -21,7 +21,7 @@ _MOST_THREADS = 32  # for each fact; more than its queue lets through, so only c
 _log = logging.getLogger(__name__)
 
 
-class Finder(Caller):
+class Finder(JsonPoster):
     def __init__(self, functions: Functions) -> None:
         super().__init__()
         self._functions = functions

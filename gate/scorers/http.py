@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from gate.messages.jsontext import encode, read_json
 from gate.policy.slow import Service
-from gate.scorers.request import Request, ScorerError, Scores, Scoring
+from gate.scorers.request import ScorerError, ScorerRequest, Scores, Scoring
 
 if TYPE_CHECKING:
     import aiohttp
@@ -25,7 +25,7 @@ PAUSES = (0.25, 0.5, 1.0, 2.0, 4.0)
 _SENT_FIELDS = {"id", "text", "kind", "evidence", "samples", "action"}
 
 
-class Caller:
+class JsonPoster:
     """Posts JSON to the user's services, and reads JSON back."""
 
     def __init__(self) -> None:
@@ -97,8 +97,8 @@ class _Busy(ScorerError):
         self.seconds = seconds
 
 
-class HttpScorer(Caller):
-    async def score(self, request: Request, seconds: float) -> Scoring:
+class HttpScorer(JsonPoster):
+    async def score(self, request: ScorerRequest, seconds: float) -> Scoring:
         response = await self.post(request.settings, _body(request))
         scores, reason = _read_scores(response, request), response.get("reason")
         return Scoring(scores, reason if isinstance(reason, str) else None)
@@ -125,7 +125,7 @@ def _authorization(settings: Service) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"}
 
 
-def _body(request: Request) -> bytes:
+def _body(request: ScorerRequest) -> bytes:
     claims, size = [], 0
     for claim in request.claims:
         fields = claim.model_dump(include=_SENT_FIELDS, exclude_none=True)
@@ -156,7 +156,7 @@ async def _read_body(response: "aiohttp.ClientResponse") -> bytes:
     return bytes(body)
 
 
-def _read_scores(response: Any, request: Request) -> Scores:
+def _read_scores(response: Any, request: ScorerRequest) -> Scores:
     """The declared scores of the claims that were sent. All else in the response is ignored."""
     given = response.get("signals") if isinstance(response, dict) else None
     if not isinstance(given, dict):

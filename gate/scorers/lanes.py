@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from gate.policy.slow import QUEUE_SECONDS
 
 
-class _Lane:
+class _Turnstile:
     def __init__(self, places: int) -> None:
         self.places = asyncio.Semaphore(places)
         self.requests: Counter[str] = Counter()
@@ -20,7 +20,7 @@ class _Lane:
 
 class Lanes:
     def __init__(self) -> None:
-        self._lanes: dict[str, _Lane] = {}
+        self._lanes: dict[str, _Turnstile] = {}
 
     @property
     def is_idle(self) -> bool:
@@ -34,7 +34,7 @@ class Lanes:
 
         A request has `left` of its `allowed` seconds. Each answer restarts them, as in the controller.
         """
-        loop, lane = asyncio.get_running_loop(), self._lanes.setdefault(target, _Lane(places))
+        loop, lane = asyncio.get_running_loop(), self._lanes.setdefault(target, _Turnstile(places))
         asked_at = loop.time() + left - allowed
 
         def seconds_left() -> float:

@@ -4,8 +4,8 @@ from typing import Any
 
 from gate.messages.jsontext import encode
 from gate.policy.slow import SlowMonitor
-from gate.scorers.http import Caller, Rejected
-from gate.scorers.request import Request, ScorerError, Scoring
+from gate.scorers.http import JsonPoster, Rejected
+from gate.scorers.request import ScorerError, ScorerRequest, Scoring
 from gate.scorers.verdict import CutShort, read_verdict
 
 _PROMPT = """You check the work of an AI agent before it is released. The user's message is JSON: the \
@@ -47,8 +47,8 @@ _OPTIONS: tuple[dict[str, Any], ...] = (
 )
 
 
-class LlmJudge(Caller):
-    async def score(self, request: Request, seconds: float) -> Scoring:
+class LlmJudge(JsonPoster):
+    async def score(self, request: ScorerRequest, seconds: float) -> Scoring:
         claims = [
             it.model_dump(include={"text", "evidence", "action"}, exclude_defaults=True)
             for it in request.claims

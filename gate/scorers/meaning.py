@@ -6,21 +6,21 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gate.policy.slow import SlowMonitor
-from gate.scorers.nli import NliModel, Verdict
+from gate.scorers.nli import Inference, NliModel
 from gate.scorers.request import AskedClaim, Scores
 
 _LIKELY = 0.5
 _WORD = re.compile(r"\w+")
 
 
-class Reader:
+class MeaningReader:
     """Reads the claims of one request. Raises TimeoutError past the monotonic `deadline`."""
 
     def __init__(self, model: NliModel, settings: SlowMonitor, deadline: float) -> None:
         self._model, self._settings, self._deadline = model, settings, deadline
         # Claims often share their evidence and samples.
         self._passages: dict[str, list[str]] = {}
-        self._verdicts: dict[tuple[str, str], Verdict] = {}
+        self._verdicts: dict[tuple[str, str], Inference] = {}
 
     def score(self, claims: Sequence[AskedClaim]) -> Scores:
         scores = {}
@@ -84,7 +84,7 @@ class Reader:
         is_quoted = f" {' '.join(_words(sample))} " in f" {' '.join(_words(text))} "
         return is_quoted and forward.contradiction < _LIKELY
 
-    def _judge(self, pairs: Sequence[tuple[str, str]]) -> list[Verdict]:
+    def _judge(self, pairs: Sequence[tuple[str, str]]) -> list[Inference]:
         unknown = [pair for pair in dict.fromkeys(pairs) if pair not in self._verdicts]
         self._verdicts.update(zip(unknown, self._model.judge(unknown, self._deadline), strict=True))
         return [self._verdicts[pair] for pair in pairs]

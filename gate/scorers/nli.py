@@ -12,7 +12,7 @@ _SPECIAL_TOKENS = 16  # separators, and room for a cut piece that tokenises a li
 _BATCH_TOKENS = 1_024  # small, as the deadline is only looked at between batches
 
 
-class Verdict(NamedTuple):
+class Inference(NamedTuple):
     """The probabilities that a premise entails, and that it contradicts, a hypothesis."""
 
     entailment: float
@@ -62,7 +62,7 @@ class NliModel:
         starts = [*range(0, len(spans) - tokens, tokens * 3 // 4), len(spans) - tokens]
         return [text[spans[start][0] : spans[start + tokens - 1][1]] for start in starts]
 
-    def judge(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Verdict]:
+    def judge(self, pairs: Sequence[tuple[str, str]], deadline: float) -> list[Inference]:
         """A verdict for each premise and hypothesis. Raises TimeoutError past the monotonic `deadline`."""
         if not pairs:
             return []
@@ -74,7 +74,7 @@ class NliModel:
         )
         lengths = [len(ids) for ids in encoded["input_ids"]]
         waiting = sorted(range(len(pairs)), key=lengths.__getitem__, reverse=True)  # like lengths pad least
-        verdicts: dict[int, Verdict] = {}
+        verdicts: dict[int, Inference] = {}
         while waiting:
             if time.monotonic() > deadline:
                 raise TimeoutError
@@ -90,11 +90,11 @@ class NliModel:
             text = text.replace(token, f"{token[0]} {token[1:]}")
         return text
 
-    def _run(self, inputs: dict[str, list[list[int]]]) -> list[Verdict]:
+    def _run(self, inputs: dict[str, list[list[int]]]) -> list[Inference]:
         import torch
 
         padded = self._tokenizer.pad(inputs, return_tensors="pt").to(self._model.device)
         with torch.inference_mode():
             rows = self._model(**padded).logits.softmax(-1).tolist()
         against = self._contradiction
-        return [Verdict(row[self._entailment], 0.0 if against is None else row[against]) for row in rows]
+        return [Inference(row[self._entailment], 0.0 if against is None else row[against]) for row in rows]

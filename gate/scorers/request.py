@@ -54,7 +54,7 @@ class Envelope(_Output):
     expires_at: Instant
 
 
-class Request(_Output):
+class ScorerRequest(_Output):
     request_id: Name
     agent: Name
     proposal_id: Id
@@ -71,7 +71,7 @@ class Lookup(_Output):
 
 
 class Scorer(Protocol):
-    async def score(self, request: Request, seconds: float) -> Scoring:
+    async def score(self, request: ScorerRequest, seconds: float) -> Scoring:
         """Raises ScorerError. `seconds` is the time left; the caller cancels the call when it is up."""
 
     async def close(self) -> None: ...
@@ -88,12 +88,12 @@ def read_envelope(value: bytes) -> tuple[Envelope, Any]:
         raise ScorerError(f"the request is not JSON: {error}") from None
 
 
-def read_request(fields: Any) -> Request:
+def read_request(fields: Any) -> ScorerRequest:
     """The whole request, each claim with its own evidence and samples."""
     try:
-        request = Request.model_validate(fields)
+        request = ScorerRequest.model_validate(fields)
     except ValidationError as error:
-        raise ScorerError(_describe(error, Request)) from None
+        raise ScorerError(_describe(error, ScorerRequest)) from None
     by_id = {claim.id: claim for claim in request.claims}
     for claim in request.claims:
         try:

@@ -15,7 +15,7 @@ from gate.scorers.facts import Finder, Functions
 from gate.scorers.http import HttpScorer
 from gate.scorers.lanes import Lanes
 from gate.scorers.llm import LlmJudge
-from gate.scorers.request import Envelope, Request, Scorer, ScorerError, read_lookup, read_request
+from gate.scorers.request import Envelope, Scorer, ScorerError, ScorerRequest, read_lookup, read_request
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class Responder:
             lacking = "fact" if isinstance(settings, Fact) else "scores"
             raise ScorerError(f"no {lacking} within {max(seconds, 0):.3g} s") from None
 
-    async def _score(self, request: Request, seconds: float | None) -> dict[str, object]:
+    async def _score(self, request: ScorerRequest, seconds: float | None) -> dict[str, object]:
         settings = request.settings
         async with self._turn(settings, _target(settings), request.agent, seconds) as left:
             scores, reason = await self._scorers[settings.scorer].score(request, left)

@@ -16,7 +16,7 @@ _UNCLEAR = re.compile(
 )
 
 
-class Claim(NamedTuple):
+class Stretch(NamedTuple):
     """A stretch of the text, and how sure it may sound."""
 
     start: int
@@ -27,13 +27,13 @@ class Claim(NamedTuple):
     """The phrase that it would earn even if its probability were overstated. Weaker words give way to it."""
 
 
-class Edit(NamedTuple):
+class Swap(NamedTuple):
     start: int
     end: int
     words: str
 
 
-def edits_for(text: str, claims: Sequence[Claim]) -> list[Edit]:
+def edits_for(text: str, claims: Sequence[Stretch]) -> list[Swap]:
     """In order, and at most one for each sentence. Words that lie in two claims, or in none, stay."""
     own = blanked(text)
     unclear = _UNCLEAR.search(own)
@@ -57,7 +57,7 @@ def edits_for(text: str, claims: Sequence[Claim]) -> list[Edit]:
     return edits
 
 
-def apply(text: str, edits: Iterable[Edit], offset: int = 0) -> str:
+def apply(text: str, edits: Iterable[Swap], offset: int = 0) -> str:
     """`text` may be the part, from `offset` on, of the one that the edits were made for."""
     pieces, at = [], 0
     for start, end, words in edits:
@@ -74,7 +74,7 @@ def _sentence_spans(text: str) -> Iterator[tuple[int, int]]:
         yield start, (end := start + len(sentence))
 
 
-def _edit(text: str, marker: Marker, claim: Claim, opens: bool, is_whole_sentence: bool) -> Edit | None:
+def _edit(text: str, marker: Marker, claim: Stretch, opens: bool, is_whole_sentence: bool) -> Swap | None:
     words: str | None
     if claim.earned.band[0] < marker.strength.least:
         words = getattr(claim.earned, marker.form) or None  # a bare statement would sound no less sure
@@ -86,9 +86,9 @@ def _edit(text: str, marker: Marker, claim: Claim, opens: bool, is_whole_sentenc
         return None
     start, end = marker.start, marker.end
     if not words:
-        return Edit(start, end + 1, text[end].upper()) if opens else Edit(start, end, "")
+        return Swap(start, end + 1, text[end].upper()) if opens else Swap(start, end, "")
     if opens:
         words = words[0].upper() + words[1:]
     elif not re.match(r"I\b", words):
         words = words[0].lower() + words[1:]
-    return None if text[start:end] == f"{words} " else Edit(start, end, f"{words} ")
+    return None if text[start:end] == f"{words} " else Swap(start, end, f"{words} ")

@@ -24,7 +24,7 @@ from gate.plugins import load_plugins
 from gate.policy.load import Edition
 from gate.policy.model import Policy
 from gate.scorers.kafka import add_monitor_agents, monitor_group
-from gate.worker.group import Member
+from gate.worker.group import WorkerMember
 from gate.worker.metrics import CONTENT_TYPE
 
 _STOP_SECONDS = 10.0
@@ -37,7 +37,7 @@ _log = logging.getLogger(__name__)
 class _MemberService(Service):  # type: ignore[misc]
     logger = logging.getLogger("faust")
 
-    def __init__(self, member: Member) -> None:
+    def __init__(self, member: WorkerMember) -> None:
         super().__init__()
         self._member = member
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
@@ -80,7 +80,7 @@ def _build_app(settings: WorkerSettings, policy: Policy, folder: Path, service: 
     return app
 
 
-def _pages(member: Member) -> web.Application:
+def _pages(member: WorkerMember) -> web.Application:
     async def health(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -111,7 +111,7 @@ async def serve(settings: WorkerSettings, edition: Edition, folder: Path) -> Non
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     with _locked(folder):
-        member = Member(settings, edition, load_plugins(), folder)
+        member = WorkerMember(settings, edition, load_plugins(), folder)
         service = _MemberService(member)
         app = _build_app(settings, edition.policy, folder, service)
         gc.freeze()  # or each full collection stalls decisions for a tenth of a second to walk the imports
@@ -130,7 +130,7 @@ async def serve(settings: WorkerSettings, edition: Edition, folder: Path) -> Non
     _log.info("Stopped")
 
 
-async def _run(app: faust.App, member: Member, settings: WorkerSettings) -> None:
+async def _run(app: faust.App, member: WorkerMember, settings: WorkerSettings) -> None:
     """Ends only by raising."""
     await member.check_topics()  # first, or Faust's consumer may make a broker create what is missing
     async with AsyncExitStack() as stack:

@@ -23,7 +23,7 @@ _MOST_SECONDS = 0.2  # other partitions, heartbeats and probes share the event l
 
 
 @dataclass(slots=True)
-class Work:
+class Pending:
     """What one transaction holds, besides the core's changes."""
 
     steps: list[str] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Work:
     input_times: list[float] = field(default_factory=list)
 
 
-Step = tuple[str, Callable[[Work, bool], None]]
+Step = tuple[str, Callable[[Pending, bool], None]]
 """A name that is the same on every worker, and what does the step or, if it is poison, sets it aside."""
 
 
@@ -72,7 +72,7 @@ class Decider:
         self._step = next(self._steps, None)
         return self._step[0] if self._step else None
 
-    def fill(self, most_steps: int) -> Work:
+    def fill(self, most_steps: int) -> Pending:
         try:
             return run_within(self._step_seconds, partial(self._fill, most_steps))
         except BrokenTimer:
@@ -82,8 +82,8 @@ class Decider:
                 self._suspects.failed([self._step[0]], error)
             raise
 
-    def _fill(self, most_steps: int) -> Work:
-        work, suspects, self._most_steps = Work(), self._suspects, most_steps
+    def _fill(self, most_steps: int) -> Pending:
+        work, suspects, self._most_steps = Pending(), self._suspects, most_steps
         deadline = time.monotonic() + _MOST_SECONDS
         while self._step:
             name, run = self._step
@@ -117,7 +117,7 @@ class Decider:
             else:
                 yield f"{event.source} {event.offset}", partial(self._take_turn, event)
 
-    def _fire_timer(self, name: str, key: str, now: float, work: Work, is_poison: bool) -> None:
+    def _fire_timer(self, name: str, key: str, now: float, work: Pending, is_poison: bool) -> None:
         if not is_poison:
             self._emit(work, self._core.tick(now, 1, time.time()))
         elif not self._suspects.quarantine_fails_too:
@@ -125,7 +125,7 @@ class Decider:
         else:
             raise BrokenTimer(name, key)
 
-    def _take_turn(self, event: Event, work: Work, is_poison: bool) -> None:
+    def _take_turn(self, event: Event, work: Pending, is_poison: bool) -> None:
         if event.place in self._overtaking.applied:
             pass
         elif is_poison:
@@ -139,7 +139,7 @@ class Decider:
             self._overtaking.reached(event)
         self._feed.pop()
 
-    def _read(self, event: Event, work: Work) -> Inbound:
+    def _read(self, event: Event, work: Pending) -> Inbound:
         """Only small proposals are read ahead, and never on probation, so none takes another's blame."""
         if (
             event.place not in self._ahead
@@ -157,7 +157,7 @@ class Decider:
     def _owner(self, inbound: Inbound) -> int:
         return self._partition if inbound.agent is None else partition_of(inbound.agent, self._partitions)
 
-    def _overtake(self, move: Move, event: Event, work: Work, is_poison: bool) -> None:
+    def _overtake(self, move: Move, event: Event, work: Pending, is_poison: bool) -> None:
         # At the backlog's time. The command's own would expire cases whose answers are still unread.
         head = self._feed.peek()
         now = self._feed.drained_to if head is None else head.time
@@ -177,12 +177,12 @@ class Decider:
             self._overtaking.note_applied(event, inbound)
             work.input_times.append(event.time)
 
-    def _set_aside(self, work: Work, event: Event, now: float) -> None:
+    def _set_aside(self, work: Pending, event: Event, now: float) -> None:
         error = f"the gate cannot get through this record: {self._suspects.error}"
         inbound = event.unread(error) if self._suspects.quarantine_fails_too else event.inbound()
         self._emit(work, self._core.quarantine(inbound, now, error))
 
-    def _pass_on(self, work: Work, event: Event, inbound: Inbound) -> bool:
+    def _pass_on(self, work: Pending, event: Event, inbound: Inbound) -> bool:
         """Forward it to the other partitions that must have it. Returns whether this one must."""
         if event.source == FORWARDED:
             return True
@@ -195,7 +195,7 @@ class Decider:
                     work.bytes += len(record.value)
         return owner == self._partition
 
-    def _emit(self, work: Work, records: list[Record]) -> None:
+    def _emit(self, work: Pending, records: list[Record]) -> None:
         counts = self._layout.counts
         for record in records:
             work.records.append((output_partition(record, self._partition, counts[record.topic]), record))

@@ -42,7 +42,7 @@ _PROBE_BYTES = 2**20
 _log = logging.getLogger(__name__)
 
 
-class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+class WorkerMember(ConsumerRebalanceListener):  # type: ignore[misc]
     """The group's consumer only holds the membership. Each partition reads for itself, after its restore."""
 
     def __init__(self, settings: WorkerSettings, edition: Edition, plugins: Plugins, folder: Path) -> None:

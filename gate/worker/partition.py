@@ -30,7 +30,7 @@ from gate.monitors.base import Plugins
 from gate.policy.load import Edition
 from gate.state import Change, Store, parts_of
 from gate.tracing import tracer
-from gate.worker.decider import BrokenTimer, Decider, Work
+from gate.worker.decider import BrokenTimer, Decider, Pending
 from gate.worker.feed import BrokerClock, Feed, InputShrank
 from gate.worker.metrics import Metrics
 from gate.worker.overtaking import Overtaking
@@ -236,7 +236,7 @@ class Partition:
             checkpoint.attempt = attempt
             await write([], [])
 
-        async def fill(first_step: str) -> Work:
+        async def fill(first_step: str) -> Pending:
             attempt = probation.attempt(first_step)
             if attempt is None:
                 return decider.fill(probation.most_steps)
@@ -246,7 +246,7 @@ class Partition:
             finally:  # on its own, so that a worker that dies in the commit casts no blame on the records
                 await note(None)
 
-        async def commit(work: Work, changes: list[Change]) -> None:
+        async def commit(work: Pending, changes: list[Change]) -> None:
             checkpoint.time, checkpoint.appended = max(checkpoint.time, feed.latest), feed.appended()
             checkpoint.offsets, checkpoint.handled_ahead = feed.offsets(), feed.handled_ahead()
             checkpoint.forwarded_early = sorted(overtaking.forwarded)
@@ -265,7 +265,7 @@ class Partition:
         async def transact(first_step: str | None) -> None:
             self._unreported = None
             try:
-                work = Work() if first_step is None else await fill(first_step)
+                work = Pending() if first_step is None else await fill(first_step)
             except BrokenTimer as broken:
                 await commit(*self._postpone(broken, clock.now(), layout))
                 host.metrics.committed(number, {("dead_letter", CHANGELOG): 1}, [], 0.0)
@@ -303,7 +303,7 @@ class Partition:
                     probation.end()
                 await feed.wait()
 
-    def _postpone(self, timer: BrokenTimer, now: float, layout: Layout) -> tuple[Work, list[Change]]:
+    def _postpone(self, timer: BrokenTimer, now: float, layout: Layout) -> tuple[Pending, list[Change]]:
         """The entry is kept, so that a release that mends the fault can still fire it."""
         entry, out = "/".join(parts_of(timer.key)), Outbox()
         error = f"the timer of {entry} fails, and is tried again in an hour: {self._suspects.error}"
@@ -311,7 +311,7 @@ class Partition:
             Inbound(CHANGELOG, None, (), fields={"id": entry}), Refused(error, RefusalCode.UNPROCESSABLE), now
         )
         change = Change(timer.key, self._local.store.read(timer.key), now + _POSTPONE_SECONDS)
-        return Work([timer.step], self._placed(out, layout)), [change]
+        return Pending([timer.step], self._placed(out, layout)), [change]
 
     def _placed(self, out: Outbox, layout: Layout) -> list[Outgoing]:
         return [(output_partition(it, self.number, layout.counts[it.topic]), it) for it in out.take_records()]

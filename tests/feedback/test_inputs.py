@@ -9,10 +9,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from gate.extras import install_command
-from gate.feedback.cases import Case, Logged, read_cases, split
+from gate.feedback.cases import Exercise, Logged, read_cases, split
 from gate.feedback.grading import gate_loss, grade, platt_scaled
 from gate.feedback.quiz import quiz
-from gate.feedback.settings import Selection, select
+from gate.feedback.settings import CaseChoice, select
 
 
 def test_neither_the_reward_nor_the_commands_import_torch():
@@ -36,8 +36,8 @@ def test_rows_are_gathered_by_prompt(tmp_path):
         "2+2?,4\n2+2?,four\nPeru?,,Cusco confidence: 0.9,no,4,draft\nPeru?,,Lima,yes,4,final\n"
     )
     assert read_cases(tmp_path / "cases.csv") == [
-        Case("2+2?", ("4", "four")),
-        Case("Peru?", logged=[Logged("Cusco", False, 4), Logged("Lima", True, 0)]),
+        Exercise("2+2?", ("4", "four")),
+        Exercise("Peru?", logged=[Logged("Cusco", False, 4), Logged("Lima", True, 0)]),
     ]
 
 
@@ -76,12 +76,12 @@ def test_each_selection_favours_its_own_kind_of_case():
     stated, likelihood = np.tile([0.05, 0.95], 500), np.linspace(1, 0, 1_000)
     chosen = {
         how: np.array(select(how, 1_000, 200, lambda: (stated, likelihood), np.random.default_rng(0)))
-        for how in Selection
+        for how in CaseChoice
     }
     assert {len(set(it)) for it in chosen.values()} == {200}
-    assert sorted(chosen[Selection.UNCERTAINTY]) == list(range(800, 1_000))
-    assert 0.85 < np.mean(stated[chosen[Selection.DIFFICULTY]] < 0.5) < 1
-    assert 0.4 < np.mean(stated[chosen[Selection.RANDOM]] < 0.5) < 0.6
+    assert sorted(chosen[CaseChoice.UNCERTAINTY]) == list(range(800, 1_000))
+    assert 0.85 < np.mean(stated[chosen[CaseChoice.DIFFICULTY]] < 0.5) < 1
+    assert 0.4 < np.mean(stated[chosen[CaseChoice.RANDOM]] < 0.5) < 0.6
 
 
 def test_the_scaling_is_logistic_regression():

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gate.feedback.cases import Case, Logged
+from gate.feedback.cases import Exercise, Logged
 from gate.feedback.quiz import quiz
-from gate.feedback.settings import Settings
+from gate.feedback.settings import Recipe
 from tests.feedback.conftest import write_rows
 
 pytestmark = [pytest.mark.model, pytest.mark.usefixtures("tiny_models")]
@@ -19,7 +19,7 @@ SMALL = ("--batch", 2, "--answer-tokens", 3)
 
 @pytest.fixture(params=["causal", "seq2seq"])
 def settings(request, tiny_models):
-    return Settings(tiny_models[request.param], answer_tokens=4)
+    return Recipe(tiny_models[request.param], answer_tokens=4)
 
 
 @pytest.fixture
@@ -85,10 +85,10 @@ def test_the_loss_is_least_at_the_confidence_with_the_most_expected_reward(alpha
 
 def test_logged_answers_teach_a_preference_and_a_confidence_for_each(settings):
     from gate.feedback.speaker import Speaker
-    from gate.feedback.training import Run
+    from gate.feedback.training import TrainingRun
 
     speaker = Speaker(settings)
-    case = Case("Capital of Peru?", logged=[Logged("Lima", True), Logged("Rome", False)])
+    case = Exercise("Capital of Peru?", logged=[Logged("Lima", True), Logged("Rome", False)])
     answers = [speaker.tokens_of(it.text) for it in case.logged]
 
     def leads():
@@ -96,7 +96,10 @@ def test_logged_answers_teach_a_preference_and_a_confidence_for_each(settings):
         high = scores.levels[:, 5:].logsumexp(1) - scores.levels[:, :5].logsumexp(1)
         return np.array([(it[0] - it[1]).item() for it in (scores.answer, high)])
 
-    before, run = leads(), Run(speaker, [case], replace(settings, steps=15, batch=1, learning_rate=0.01))
+    before, run = (
+        leads(),
+        TrainingRun(speaker, [case], replace(settings, steps=15, batch=1, learning_rate=0.01)),
+    )
     for _ in range(15):
         run.advance()
     assert (leads() > before).all()
@@ -110,24 +113,24 @@ def test_a_few_steps_move_a_pretrained_model_towards_stating_a_confidence(feedba
 
     result = feedback("train", questions, "--out", tmp_path / "out", "--steps", 6, *SMALL)
     assert result.exit_code == 0 and "Step 6 of 6" in result.stderr and "after" in result.stdout
-    assert surprise(tmp_path / "out") < 0.92 * surprise(Settings.model)
+    assert surprise(tmp_path / "out") < 0.92 * surprise(Recipe.model)
 
 
 def test_a_resumed_run_ends_with_the_same_weights(feedback, questions, tiny_models, tmp_path, monkeypatch):
-    from gate.feedback.training import Run
+    from gate.feedback.training import TrainingRun
 
     def train(folder, *more):
         options = ("--model", tiny_models["seq2seq"], "--steps", 6, "--checkpoint-every", 2, *SMALL, *more)
         return feedback("train", questions, "--out", tmp_path / folder, "--selection", "difficulty", *options)
 
-    def interrupted(run, advance=Run.advance):
+    def interrupted(run, advance=TrainingRun.advance):
         if run.step == stop:
             raise KeyboardInterrupt
         return advance(run)
 
     assert "fails to write its confidence" in train("whole").stderr
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "advance", interrupted)
+        patch.setattr(TrainingRun, "advance", interrupted)
         for stop in (3, 5):  # so that it resumes before the selection, and after it
             assert train("parts").exit_code != 0, stop
     assert "was made with --seed 0" in train("parts", "--seed", 1).stderr

@@ -11,7 +11,7 @@ from gate.kafka.internals import drop_producer
 from gate.kafka.settings import Settings, WorkerSettings
 from gate.plugins import load_plugins
 from gate.policy.load import policy_from
-from gate.worker.group import Member
+from gate.worker.group import WorkerMember
 from tests.stream.play import harmless, policy
 from tests.support.kafka import free_port, wait_until
 
@@ -20,7 +20,7 @@ def test_a_worker_names_an_unsafe_release_at_its_start(kafka, monkeypatch, caplo
     def warnings():
         caplog.clear()
         settings = WorkerSettings(bootstrap=kafka.bootstrap, prefix=kafka.prefix)
-        kafka.run(Member(settings, policy_from(policy()), load_plugins(), Path()).check_topics())
+        kafka.run(WorkerMember(settings, policy_from(policy()), load_plugins(), Path()).check_topics())
         return [it.message for it in caplog.records if it.levelno == logging.WARNING]
 
     kafka.create_topics(1)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gate.policy.audiences import SHIPPED, term_for
-from gate.wording.editor import Claim, apply, edits_for
+from gate.wording.editor import Stretch, apply, edits_for
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 CHANCES = (0.1, 0.5, 0.75, 0.9, 0.995)
@@ -13,7 +13,7 @@ CHANCES = (0.1, 0.5, 0.75, 0.9, 0.995)
 
 def reworded(text, p, audience="general"):
     term = term_for(SHIPPED[audience], p)
-    return apply(text, edits_for(text, [Claim(0, len(text), term, term)]))
+    return apply(text, edits_for(text, [Stretch(0, len(text), term, term)]))
 
 
 @pytest.mark.parametrize(
@@ -97,8 +97,8 @@ def test_words_that_are_content_or_are_not_the_authors_stay(text):
 
 def test_a_hedge_goes_only_when_even_a_low_estimate_earns_it():
     text, [certain, _, likely, *_] = "The fee is probably 12 euros.", SHIPPED["general"]
-    assert edits_for(text, [Claim(0, len(text), certain, likely)]) == []
-    assert edits_for(text, [Claim(0, len(text), certain, certain)]) != []
+    assert edits_for(text, [Stretch(0, len(text), certain, likely)]) == []
+    assert edits_for(text, [Stretch(0, len(text), certain, certain)]) != []
 
 
 SUBJECTS = ("the fee", "the 2nd train", "it", "Dr Likely", "the McCoy's van", "the pH")
@@ -128,7 +128,7 @@ def test_nothing_but_the_words_of_certainty_ever_changes():
         text, claims, allowed = "", [], ""
         for (lead, adverb), subject, content, p, gap in drawn:
             own, term = sentence(lead, subject, adverb, content), term_for(SHIPPED[audience], p)
-            claims.append(Claim(len(text), len(text + own), term, term))
+            claims.append(Stretch(len(text), len(text + own), term, term))
             text += own + gap
             others = [(it, "") for it in NEW_LEADS] if lead else [("", it) for it in NEW_ADVERBS]
             forms = [own, *(sentence(first, subject, second, content) for first, second in others)]

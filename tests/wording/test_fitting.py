@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from benchmarks.phrases import LEAST_ROWS, held_out, labels_by_phrase
 from gate.cli.main import app
-from gate.feedback.phrases import Labelled, fit, usage_of
+from gate.feedback.phrases import FairLabel, fit, usage_of
 from gate.policy.audiences import SHIPPED, term_for
 from gate.policy.load import policy_from
 from tests.evaluation.world import simulate
@@ -17,7 +17,7 @@ from tests.support.desk import POLICY
 def drawn(seed, count, truth):
     generator = np.random.default_rng(seed)
     p = generator.beta(2, 0.7, count)
-    return Labelled(p, generator.random(count) < truth(p), np.ones(count))
+    return FairLabel(p, generator.random(count) < truth(p), np.ones(count))
 
 
 def outside(audience, labelled):
@@ -50,14 +50,14 @@ def test_a_phrase_that_no_probability_earns_is_left_out():
 
 def test_a_label_counts_for_the_cases_that_it_stands_for():
     p, correct, _ = drawn(1, 5_000, lambda p: 0.93)
-    assert fit(SHIPPED["brief"], Labelled(p, correct, np.ones(5_000)))[0].phrase == "high confidence"
-    assert fit(SHIPPED["brief"], Labelled(p, correct, 4.0 - 3 * correct))[0].phrase == "medium confidence"
+    assert fit(SHIPPED["brief"], FairLabel(p, correct, np.ones(5_000)))[0].phrase == "high confidence"
+    assert fit(SHIPPED["brief"], FairLabel(p, correct, 4.0 - 3 * correct))[0].phrase == "medium confidence"
 
 
 def test_probabilities_that_differ_only_beyond_the_printed_digits_are_fitted():
     p = np.repeat([0.5, 0.50005, 0.95], 100)
     with np.errstate(all="raise"):
-        fitted = fit(SHIPPED["brief"], Labelled(p, np.arange(300) >= 150, np.ones(300)))
+        fitted = fit(SHIPPED["brief"], FairLabel(p, np.arange(300) >= 150, np.ones(300)))
     assert term_for(fitted, 0.95).phrase == "high confidence"
 
 

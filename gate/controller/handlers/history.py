@@ -8,7 +8,7 @@ from gate.controller import revision
 from gate.controller.context import Context
 from gate.controller.handlers.outcomes import labels_of
 from gate.controller.handlers.proposals import new_case
-from gate.controller.pricing import Choice, Claim
+from gate.controller.pricing import Choice, ClaimAtStake
 from gate.controller.scoring import repair_trace, scope_of, score_draft, score_repair
 from gate.controller.weighing import claims_at_stake, weigh
 from gate.learning.trace import Trace
@@ -55,7 +55,7 @@ def _replay(ctx: Context, agent: str, example: Example, sent: dict[str, Any], sh
 
 def try_repair(
     ctx: Context, draft: Proposal, form: bytes, route: str, sent: dict[str, Any], targets: list[str]
-) -> tuple[Choice, list[Claim]]:
+) -> tuple[Choice, list[ClaimAtStake]]:
     result = Content.model_validate(sent)
     try:
         revision.check_against_policy(ctx, draft.agent, result)

@@ -3,7 +3,7 @@
 import msgspec
 
 from gate.controller import accounting, breaker, threads
-from gate.controller.case import Case, Report
+from gate.controller.case import Case, SentOutcome
 from gate.controller.context import Context
 from gate.controller.lifecycle import Phase
 from gate.learning.judges import grade_of
@@ -165,7 +165,9 @@ def _join(ctx: Context, case: Case, outcome: Outcome) -> None:
     trace = case.trace
     labels = labels_of(outcome, trace) if trace else Labels(outcome.correct, outcome.final_correct, {})
     supersedes = None if outcome.supersedes is None else str(outcome.supersedes)
-    report = Report(str(outcome.id), outcome.source, labels, supersedes, len(trace.repairs) if trace else 0)
+    report = SentOutcome(
+        str(outcome.id), outcome.source, labels, supersedes, len(trace.repairs) if trace else 0
+    )
     case.reports.append(report)
     status = _learn(ctx, case, trace, report) if trace else "unscored"
     verdict = labels.correct if labels.final_correct is None else labels.final_correct
@@ -197,7 +199,7 @@ def _record(ctx: Context, case: Case, outcome: Outcome, labels: Labels, status: 
     ctx.out.counts["outcome", case.agent, source, status] += 1
 
 
-def _learn(ctx: Context, case: Case, trace: Trace, report: Report) -> str:
+def _learn(ctx: Context, case: Case, trace: Trace, report: SentOutcome) -> str:
     if report.source == "complaint":
         ctx.learner.saw_complaint(
             trace.scope, is_first=sum(it.source == "complaint" for it in case.reports) == 1

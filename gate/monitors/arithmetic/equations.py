@@ -54,13 +54,13 @@ class OverBudgetError(Exception):
 
 
 @dataclass(slots=True)
-class Budget:
+class Allowance:
     """Characters of clauses with a sum in them, for all the claims of one proposal."""
 
     characters: int = 40_000
 
 
-def equations(text: str, is_declared: bool, budget: Budget) -> Iterator[Equation]:
+def equations(text: str, is_declared: bool, budget: Allowance) -> Iterator[Equation]:
     """`text` is spelt out. `is_declared`: the claim calls itself a calculation."""
     unread, read_to, is_readable = [], 0, True
     for found in _in_clauses(text, is_declared, budget):
@@ -74,7 +74,7 @@ def equations(text: str, is_declared: bool, budget: Budget) -> Iterator[Equation
             yield Equation(part.strip(), [], [])  # "12 x 12 -> 150"
 
 
-def _in_clauses(text: str, is_declared: bool, budget: Budget) -> Iterator[Equation]:
+def _in_clauses(text: str, is_declared: bool, budget: Allowance) -> Iterator[Equation]:
     for clause in _CLAUSE.finditer(text):
         has_operation = _OPERATION.search(clause[0]) or (is_declared and _WORKING.search(clause[0]))
         if not has_operation or not _EQUALS.search(clause[0]):

@@ -9,7 +9,7 @@ from decimal import Decimal, localcontext
 from gate.learning.features import Signal
 from gate.messages.inputs import Proposal
 from gate.monitors.arithmetic.doubts import is_argument, is_surely_wrong
-from gate.monitors.arithmetic.equations import Budget, Equation, OverBudgetError, equations, operators
+from gate.monitors.arithmetic.equations import Allowance, Equation, OverBudgetError, equations, operators
 from gate.monitors.arithmetic.formula import CONTEXT, NotArithmeticError, evaluate
 from gate.monitors.arithmetic.notation import spelt_out
 from gate.monitors.arithmetic.numerals import NUMBER_WORDS, UNITS, Token, tokens_of
@@ -46,12 +46,12 @@ class Arithmetic:
             return NOTHING
         try:
             with localcontext(CONTEXT):
-                return self._check(claim, claim.context.once("budget", None, lambda _: Budget()))
+                return self._check(claim, claim.context.once("budget", None, lambda _: Allowance()))
         except OverBudgetError:
             detail = "there are more sums than the gate recomputes: send them in several proposals"
             return Report(findings=[_finding("too_much_arithmetic", detail)])
 
-    def _check(self, claim: Subject, budget: Budget) -> Report:
+    def _check(self, claim: Subject, budget: Allowance) -> Report:
         is_declared = claim.fields.kind == "calculation"
         right: list[Equation] = []
         wrong: list[Finding] = []
@@ -82,7 +82,7 @@ class Arithmetic:
         return Report(signals, findings)
 
 
-def _is_worked_out_elsewhere(claim: Subject, budget: Budget) -> bool:
+def _is_worked_out_elsewhere(claim: Subject, budget: Allowance) -> bool:
     """A lead-in, or a figure of a sum that stands beside it in the proposal."""
     proposal = claim.context.proposal
     if not proposal.claims and claim.text == claim.whole:
@@ -94,7 +94,7 @@ def _is_worked_out_elsewhere(claim: Subject, budget: Budget) -> bool:
     return bool(figures) and figures <= worked
 
 
-def _figures_in_right_sums(proposal: Proposal, budget: Budget) -> set[Decimal | None]:
+def _figures_in_right_sums(proposal: Proposal, budget: Allowance) -> set[Decimal | None]:
     figures: set[Decimal | None] = set()
     for text in filter(None, (it.text for it in (proposal, *(proposal.claims or ())))):
         for equation in equations(spelt_out(text), True, budget):

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from decimal import Decimal
 from sys import maxsize
 
-from gate.monitors.arithmetic.equations import Budget, Equation, equations
+from gate.monitors.arithmetic.equations import Allowance, Equation, equations
 from gate.monitors.arithmetic.notation import spelt_out
 from gate.monitors.arithmetic.numerals import Token, tokens_of, with_units
 from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
@@ -29,7 +29,7 @@ def _sort_of(token: Token) -> str:
 class _Figures:
     """The numbers in the evidence that is in force. Where it is longer than the budget, none."""
 
-    def __init__(self, cited: list[Cited], budget: Budget) -> None:
+    def __init__(self, cited: list[Cited], budget: Allowance) -> None:
         self.known: set[Decimal] = set()
         by_sort: dict[str | None, set[Decimal]] = {None: set()}
         texts = [it.item.text for it in cited if it.is_live and it.item.text]
@@ -60,11 +60,11 @@ class _Figures:
         return [it for it in values[start : start + _MOST_RIVALS] if it <= value * 10 and it not in used]
 
 
-def check_inputs(sums: list[Equation], claim: Subject, cited: list[Cited], budget: Budget) -> Report:
+def check_inputs(sums: list[Equation], claim: Subject, cited: list[Cited], budget: Allowance) -> Report:
     context = claim.context
     is_declared = claim.fields.kind == "calculation"  # then all of the evidence is read
     for_evidence = (
-        Budget(maxsize) if is_declared else context.once("evidence budget", None, lambda _: Budget())
+        Allowance(maxsize) if is_declared else context.once("evidence budget", None, lambda _: Allowance())
     )
     figures = context.once(f"figures {is_declared}", cited, lambda it: _Figures(it, for_evidence))
     if not figures.known:
@@ -91,7 +91,7 @@ def check_inputs(sums: list[Equation], claim: Subject, cited: list[Cited], budge
     return Report(signals)
 
 
-def _results(text: str, budget: Budget) -> set[Decimal]:
+def _results(text: str, budget: Allowance) -> set[Decimal]:
     found = equations(spelt_out(text), True, budget)
     return {amount for it in found for token in it.right[:2] for amount in _amounts(token)}
 

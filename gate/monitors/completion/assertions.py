@@ -72,7 +72,7 @@ def mentions(phrases: Phrases, words: Sequence[str]) -> bool:
     return bool(phrases.first(words) or phrases.first([it for it in words if it not in _PADDING]))
 
 
-class Statement:
+class AssertingText:
     def __init__(self, text: str) -> None:
         self._words = words = prose_words(_PAUSES.sub(f" {_PAUSE} ", text.replace(_UNTICKED, " ensure ")))
         whole = [at for at, it in enumerate(words) if it != _PAUSE]

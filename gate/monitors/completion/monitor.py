@@ -8,7 +8,7 @@ from gate.learning.features import Signal
 from gate.messages.content import Evidence
 from gate.messages.inputs import Proposal
 from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
-from gate.monitors.completion.assertions import Statement, mentions
+from gate.monitors.completion.assertions import AssertingText, mentions
 from gate.monitors.completion.proofs import Shown, shown_by
 from gate.monitors.completion.tables import EVERYDAY_ROWS, FAILURE_MODES, NOT_SOFTWARE, PROOFS, SOFTWARE_WORDS
 from gate.monitors.sources import Cited, Sources
@@ -22,7 +22,7 @@ _SOFTWARE, _NOT_SOFTWARE = Phrases(SOFTWARE_WORDS), Phrases(NOT_SOFTWARE)
 _ANY_PROOF = "a test run, a command's output, a readback or the result itself, cited as evidence"
 
 
-class _Row(NamedTuple):
+class _ProofRow(NamedTuple):
     name: str
     rule: ProofRule
     claims: Phrases
@@ -44,7 +44,7 @@ class Completion:
         self._sources = sources
         self._pasted_output = settings.pasted_output
         self._rows = [
-            _Row(name, rule, Phrases(rule.claims), Phrases(rule.proof_phrases), Phrases(rule.not_proof))
+            _ProofRow(name, rule, Phrases(rule.claims), Phrases(rule.proof_phrases), Phrases(rule.not_proof))
             for name, rule in {**PROOFS, **settings.proofs}.items()
             if rule is not None
         ]
@@ -65,7 +65,7 @@ class Completion:
             cues.may_occur_in(claim.text) and mentions(cues, claim.words)
         ):
             return NOTHING
-        statement = Statement(claim.text)
+        statement = AssertingText(claim.text)
         rows = [row for row in self._rows if statement.asserts(row.claims)]
         evident = {row.name for row in rows if row.rule.evident}
         if evident and kind != "code" and not _speaks_of_software(claim.words):
@@ -157,7 +157,7 @@ def _has_content(words: list[str]) -> bool:
     return not {"done", "ok", "complete", "completed", "finished", "it", "works", "."}.issuperset(words)
 
 
-def _proves(shown: Shown, item: Evidence, row: _Row) -> bool:
+def _proves(shown: Shown, item: Evidence, row: _ProofRow) -> bool:
     if row.not_proof.first(shown.words):
         return False
     return (

@@ -30,7 +30,7 @@ ASSURANCES = [
 ]
 """An evidence item in these words is an opinion, unless it also holds a tool's output."""
 
-# Claims leave out auxiliaries and adverbs such as "have now been", which `Statement` skips.
+# Claims leave out auxiliaries and adverbs such as "have now been", which `AssertingText` skips.
 PROOFS = {
     "tests_pass": ProofRule(
         claims=[
