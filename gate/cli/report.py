@@ -68,8 +68,7 @@ def _report(
         return
     print_statement(statement)
     for dimension in words.TITLES:
-        if dimension in by if by else statement.by[dimension][1:]:
-            _print_parts(statement, dimension)
+        _print_parts(statement, dimension, is_asked_for=dimension in by if by else None)
     rows = [
         [it.agent, it.proposal_id, it.family, words.fate(it), words.money(it.loss)]
         for it in statement.costliest
@@ -122,13 +121,12 @@ def print_statement(statement: Statement) -> None:
     console.print(printable("\n".join(lines)), soft_wrap=not console.is_terminal)
 
 
-def _print_parts(statement: Statement, dimension: Dimension) -> None:
+def _print_parts(statement: Statement, dimension: Dimension, *, is_asked_for: bool | None) -> None:
     gap = "\n" if Console().is_terminal else " "
-    rows = [
-        [
-            words.name_of(it, dimension),
-            *(f"{figure}{gap}({span})" if span else figure for figure, span in words.cells(it)),
+    for table in words.tables(statement, dimension):
+        rows = [
+            [name, *(f"{figure}{gap}({span})" if span else figure for figure, span in cells)]
+            for name, cells in table.rows
         ]
-        for it in statement.by[dimension]
-    ]
-    print_table(f"By {words.TITLES[dimension]}", [""], [it.lower() for it in words.COLUMNS], rows)
+        if rows[1:] if is_asked_for is None else is_asked_for:
+            print_table(table.title, [""], [it.lower() for it in table.columns], rows)

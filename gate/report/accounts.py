@@ -60,6 +60,7 @@ class Opened(_Posting, tag=0):
     is_audited: bool
     audit_chance: float
     decision: Decided
+    is_shadow: bool = False
 
 
 class Reviewed(_Posting, tag=2):
@@ -84,6 +85,7 @@ class Account(NamedTuple):
     proposal_id: str
     time: float
     case: CaseSummary
+    is_shadow: bool = False
 
 
 def posting_of(entry: Entry) -> Posting | None:
@@ -108,6 +110,8 @@ def account_of(opened: Opened, postings: Iterable[Posting]) -> Account:
     last = next((it for it in decisions if it.route in ENDINGS), decisions[-1])
     reviews = list({it.id: it for it in postings if isinstance(it, Reviewed)}.values())
     ending = _ending(first, last, reviews)
+    if opened.is_shadow and ending == "open":  # nothing follows a shadow decision
+        ending = "declined"
     is_revised = ending == "edited" or any(it.is_revised for it in decisions if it.step <= last.step)
     repairs = [it.step for it in decisions if it.route in REPAIR_ROUTES and it.step < last.step]
     repaired_at = by_step.get(repairs[-1] + 1, last).time if repairs else 0.0
@@ -134,7 +138,7 @@ def account_of(opened: Opened, postings: Iterable[Posting]) -> Account:
         case.declining_cost = (first if last.declining_price is None else last).declining_price or 0.0
     elif ending == "automatic":
         case.declining_cost = last.gap_cost
-    return Account(opened.place, opened.proposal_id, opened.time, case)
+    return Account(opened.place, opened.proposal_id, opened.time, case, opened.is_shadow)
 
 
 def _ending(first: Decided, last: Decided, reviews: list[Reviewed]) -> Ending:
@@ -155,9 +159,8 @@ def _opened(first: DecisionReceipt) -> Opened:
     place = Place(
         first.agent, first.action or NO_ACTION, first.family, first.model or UNNAMED, day, first.route
     )
-    return Opened(
-        first.time, place, str(first.proposal_id), first.audited, first.audit_chance, _decided(first)
-    )
+    id, decision = str(first.proposal_id), _decided(first)
+    return Opened(first.time, place, id, first.audited, first.audit_chance, decision, first.shadow)
 
 
 def _decided(it: DecisionReceipt) -> Decided:

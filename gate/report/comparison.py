@@ -69,8 +69,8 @@ def compare(journal: Journal, baseline: str, candidate: str, margin: float = MAR
     cells: defaultdict[Family, defaultdict[int, Sides]] = defaultdict(
         lambda: defaultdict(lambda: (Figures(), Figures()))
     )
-    for place, _, time, case in journal.accounts():
-        if place.model in models and since <= time <= until:
+    for place, _, time, case, is_shadow in journal.accounts():
+        if not is_shadow and place.model in models and since <= time <= until:
             cells[place.agent, place.family][int((time - since) / width)][models.index(place.model)].count(
                 case
             )
@@ -105,8 +105,8 @@ def compare(journal: Journal, baseline: str, candidate: str, margin: float = MAR
 
 def _common_window(journal: Journal, models: tuple[str, str]) -> tuple[float, float]:
     spans: dict[str, tuple[float, float]] = {}
-    for place, _, time, _ in journal.accounts():
-        if place.model in spans or place.model in models or len(spans) < MOST_NAMES:
+    for place, _, time, _, is_shadow in journal.accounts():
+        if not is_shadow and (place.model in spans or place.model in models or len(spans) < MOST_NAMES):
             first, last = spans.get(place.model, (inf, -inf))
             spans[place.model] = min(first, time), max(last, time)
     for model in models:

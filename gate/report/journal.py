@@ -15,7 +15,7 @@ from gate.report.accounts import Account, Opened, Posting, account_of, posting_o
 
 _BATCH = 5_000
 _MOST_POSTINGS = 1_000  # of one proposal; the gate writes under a hundred
-_LEFT_OUT, _SHADOW = b"", b"shadow"
+_LEFT_OUT = b""
 
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(Posting).decode
@@ -23,13 +23,13 @@ _unpack_opened = msgspec.msgpack.Decoder(Opened).decode
 
 
 class Journal:
-    """Files may overlap and come in any order. Shadow decisions are only counted: nothing followed them."""
+    """Files may overlap and come in any order."""
 
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         self.unit: str | None = None
-        self.shadow = self.without_start = 0
-        """Proposals left out; both are known once `accounts` has been read."""
+        self.without_start = 0
+        """Proposals that are left out. It is known once `accounts` has been read."""
         self._batch: list[tuple[str, str, float, bool, bytes]] = []
         self._db = sqlite3.connect("")
         self._db.executescript(
@@ -43,8 +43,9 @@ class Journal:
             return
         value = _pack(posting)
         if isinstance(entry, DecisionReceipt) and isinstance(posting, Opened):
-            value = _LEFT_OUT if not self.selection.has(entry) else _SHADOW if entry.shadow else value
-            if value not in (_LEFT_OUT, _SHADOW) and entry.unit:
+            if not self.selection.has(entry):
+                value = _LEFT_OUT
+            elif entry.unit and not entry.shadow:
                 self._note_unit(entry.unit)
         self._batch.append(
             (entry.agent, str(entry.proposal_id), posting.time, not isinstance(posting, Opened), value)
@@ -54,7 +55,7 @@ class Journal:
 
     def accounts(self) -> Iterator[Account]:
         self._flush()
-        self.shadow = self.without_start = 0
+        self.without_start = 0
         try:
             rows = self._db.execute("SELECT * FROM postings ORDER BY agent, id, time, is_later")
             for _, own in groupby(rows, itemgetter(0, 1)):
@@ -75,8 +76,7 @@ class Journal:
             elif not is_later and time != began:
                 if opened:
                     yield account_of(opened, map(_unpack, later))
-                self.shadow += value == _SHADOW
-                opened = None if value in (_LEFT_OUT, _SHADOW) else _unpack_opened(value)
+                opened = None if value == _LEFT_OUT else _unpack_opened(value)
                 began, later = time, {}
         if opened:
             yield account_of(opened, map(_unpack, later))

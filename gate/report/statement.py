@@ -3,12 +3,12 @@
 import heapq
 from collections.abc import Iterable
 from math import inf
-from typing import get_args
+from typing import Any, get_args
 
 from msgspec import Struct, structs
 
 from gate.evaluation.receipts import EvidenceError
-from gate.learning.figures import Figures, Summary
+from gate.learning.figures import Figures, ShadowSummary, Summary
 from gate.report.accounts import Account, Dimension, Place
 from gate.report.journal import Journal
 
@@ -23,6 +23,22 @@ _MOST_CELLS = 2_000
 
 class Part(Summary, kw_only=True):
     name: str
+
+
+class ShadowPart(ShadowSummary, kw_only=True):
+    name: str
+
+
+class Shadow(ShadowSummary, kw_only=True):
+    by: dict[Dimension, list[ShadowPart]]
+
+    @classmethod
+    def among(cls, it: "Statement") -> "Shadow":
+        def fields(part: Summary) -> dict[str, Any]:
+            return structs.asdict(ShadowSummary.of(part))
+
+        by = {key: [ShadowPart(name=each.name, **fields(each)) for each in it.by[key]] for key in it.by}
+        return cls(by=by, **fields(it))
 
 
 class CostlyCase(Struct, order=True):
@@ -47,9 +63,10 @@ class Statement(Summary, kw_only=True):
     worst: dict[Dimension, str]
     """In each dimension with several parts, the one whose wrong releases lost the most."""
     costliest: list[CostlyCase]
-    shadow: int = 0
+    shadow: Shadow | None = None
+    """The proposals decided in shadow mode, which are in none of the other figures."""
     without_start: int = 0
-    """Proposals that are left out: those decided in shadow mode, and those whose first receipt is missing."""
+    """Proposals that are left out because their first receipt is missing."""
 
 
 class Breakdown:
@@ -58,6 +75,19 @@ class Breakdown:
     def __init__(self) -> None:
         self.whole = Figures()
         self._by: list[dict[str, Figures]] = [{} for _ in DIMENSIONS]
+        self._cells: dict[Place, Figures] = {}
+
+    def count(self, account: Account) -> None:
+        """Counts a case once, in its cell, rather than in each dimension."""
+        if account.place not in self._cells:
+            if len(self._cells) == _MOST_CELLS:
+                self._add_cells()
+            self._cells[account.place] = Figures()
+        self._cells[account.place].count(account.case)
+
+    def _add_cells(self) -> None:
+        self.add_all(self._cells.items())
+        self._cells.clear()
 
     def add_all(self, cells: Iterable[tuple[Place, Figures]]) -> None:
         for place, figures in cells:
@@ -69,6 +99,7 @@ class Breakdown:
     def statement(
         self, since: float, until: float, unit: str | None, costliest: list[CostlyCase]
     ) -> Statement:
+        self._add_cells()
         by = {
             dimension: sorted(
                 (Part(name=name, **structs.asdict(it.summary())) for name, it in parts.items()),
@@ -106,30 +137,24 @@ def costly_case(account: Account) -> CostlyCase:
 
 
 def statement_of(journal: Journal) -> Statement:
-    """Raises EvidenceError if no live proposal is selected."""
-    breakdown, cells, costliest = Breakdown(), dict[Place, Figures](), list[CostlyCase]()
+    """Raises EvidenceError if no proposal is selected."""
+    live, shadow, costliest = Breakdown(), Breakdown(), list[CostlyCase]()
     first, last = inf, -inf
     for account in journal.accounts():
-        if account.place not in cells:
-            if len(cells) == _MOST_CELLS:
-                breakdown.add_all(cells.items())
-                cells.clear()
-            cells[account.place] = Figures()
-        cells[account.place].count(account.case)
+        (shadow if account.is_shadow else live).count(account)
         first, last = min(first, account.time), max(last, account.time)
-        if (loss := account.case.known_loss) and (len(costliest) < COSTLIEST or loss >= costliest[0].loss):
+        loss = 0.0 if account.is_shadow else account.case.known_loss
+        if loss and (len(costliest) < COSTLIEST or loss >= costliest[0].loss):
             heapq.heappush(costliest, costly_case(account))
             if len(costliest) > COSTLIEST:
                 heapq.heappop(costliest)
     selection = journal.selection
     if first > last:
-        shadow = f"; {journal.shadow:,} were decided in shadow mode, where the gate neither costs nor saves"
-        raise EvidenceError(
-            f"found no receipt of a live proposal{selection.described()}{shadow * bool(journal.shadow)}"
-        )
-    breakdown.add_all(cells.items())
+        raise EvidenceError(f"found no receipt of a proposal{selection.described()}")
     since = first if selection.since == -inf else selection.since
     until = last if selection.until == inf else selection.until
-    statement = breakdown.statement(since, until, journal.unit, sorted(costliest, reverse=True))
-    statement.shadow, statement.without_start = journal.shadow, journal.without_start
+    statement = live.statement(since, until, journal.unit, sorted(costliest, reverse=True))
+    if (watched := shadow.statement(since, until, None, [])).proposals:
+        statement.shadow = Shadow.among(watched)
+    statement.without_start = journal.without_start
     return statement

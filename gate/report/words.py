@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from math import ceil, floor
+from typing import NamedTuple
 
 from gate.evaluation.selection import NO_ACTION
 from gate.evaluation.wording import figure, moment
 from gate.learning.estimates import LEAST_LABELS, Estimate
-from gate.learning.figures import Summary
+from gate.learning.figures import ShadowSummary, Summary
 from gate.report import comparison
 from gate.report.accounts import Dimension
 from gate.report.comparison import Comparison
-from gate.report.statement import CostlyCase, Part, Statement
+from gate.report.statement import CostlyCase, Part, ShadowPart, Statement
 
 TOO_FEW = "too few checked"
 TITLES: dict[Dimension, str] = {
@@ -31,6 +32,7 @@ COLUMNS = (
     "Cost",
     "Saving",
 )
+SHADOW_COLUMNS = ("Seen", "Automatic", "To a person", "Drafts right", "Wrong, held", "Wrong, let out")
 COSTS = {
     "reviews": "People's reviews",
     "machines": "Automatic repairs, checks and judges",
@@ -102,8 +104,33 @@ def cells(it: Summary) -> list[tuple[str, str]]:
     ]
 
 
-def name_of(part: Part, dimension: Dimension) -> str:
+def shadow_cells(it: ShadowSummary) -> list[tuple[str, str]]:
+    """The same for `SHADOW_COLUMNS`."""
+    estimates = (it.accuracy, "share"), (it.wrong_held, "count"), (it.wrong_released, "count")
+    return [
+        *((f"{count:,}", "") for count in (it.proposals, it.automatic, it.reviews)),
+        *((value(*each), likely_range(*each)) for each in estimates),
+    ]
+
+
+def name_of(part: Part | ShadowPart, dimension: Dimension) -> str:
     return _STEPS.get(part.name, part.name) if dimension == "route" else part.name
+
+
+class Table(NamedTuple):
+    title: str
+    columns: tuple[str, ...]
+    rows: list[tuple[str, list[tuple[str, str]]]]
+
+
+def tables(it: Statement, dimension: Dimension) -> Iterator[Table]:
+    """The live breakdown, and then that of shadow mode, if there is one."""
+    yield Table(
+        f"By {TITLES[dimension]}", COLUMNS, [(name_of(p, dimension), cells(p)) for p in it.by[dimension]]
+    )
+    if it.shadow:
+        rows = [(name_of(part, dimension), shadow_cells(part)) for part in it.shadow.by[dimension]]
+        yield Table(f"What it would have done in shadow mode, by {TITLES[dimension]}", SHADOW_COLUMNS, rows)
 
 
 def period(it: Statement | Comparison) -> str:
@@ -117,6 +144,8 @@ def tone(it: Summary) -> str:
 
 
 def headline(it: Statement) -> str:
+    if not it.proposals:
+        return "The gate only watched, in shadow mode, and held nothing back."
     if it.saving is None:
         return "Too few answers have been checked to say what the gate saved."
     amount = money(abs(it.saving.estimate), it.unit)
@@ -133,6 +162,35 @@ def headline(it: Statement) -> str:
 
 
 def findings(it: Statement) -> Iterator[str]:
+    if it.proposals:
+        yield from _live_findings(it)
+    if it.shadow:
+        yield from _shadow_findings(it.shadow, "Apart from those, it" if it.proposals else "It")
+
+
+def _shadow_findings(it: ShadowSummary, subject: str) -> Iterator[str]:
+    counts = it.automatic, it.repairs, it.reviews, it.proposals - it.automatic - it.repairs - it.reviews
+    automatic, repairs, reviews, declined = (f"{count:,} ({count / it.proposals:.0%})" for count in counts)
+    yield (
+        f"{subject} saw {it.proposals:,} answers and actions in shadow mode. It would have let "
+        f"{automatic} out at once, had {repairs} looked up or checked, sent {reviews} to a person, and "
+        f"turned {declined} down."
+    )
+    if it.accuracy and it.wrong_held and it.wrong_released:
+        yield (
+            f"Of these, {ranged(it.accuracy, 'share')} were right. It would have held about "
+            f"{ranged(it.wrong_held, 'count')} wrong ones, and let about "
+            f"{ranged(it.wrong_released, 'count')} wrong ones out."
+        )
+    else:
+        yield (
+            f"Only {it.labels:,} of these have been checked at random, and an estimate needs {LEAST_LABELS}. "
+            "Answer the audits that the gate asks for."
+        )
+    yield "Nobody saw what a check or a person would have done with them, so no saving is claimed for them."
+
+
+def _live_findings(it: Statement) -> Iterator[str]:
     automatic, reviews = (f"{count:,} ({count / it.proposals:.0%})" for count in (it.automatic, it.reviews))
     yield (
         f"Of {it.proposals:,} answers and actions proposed, {automatic} went out automatically, and "
@@ -189,11 +247,10 @@ def left_out(it: Statement) -> Iterator[str]:
         "Still waiting, and so counted only with what they have cost so far": it.endings["open"],
         "Taken back or erased, and so counted only with what they had cost": it.endings["cancelled"],
         "Drawn for a random check, whose effort has no price here": it.audits,
-        "Decided in shadow mode, and left out": it.shadow,
         "Left out because their first receipt is missing": it.without_start,
     }
     yield from (f"{what}: {count:,}." for what, count in counted.items() if count)
-    if not it.unit:
+    if it.proposals and not it.unit:
         yield "Amounts are in the policy's own numbers. Its `unit` can name them, such as EUR."
 
 

@@ -133,12 +133,30 @@ def test_shadow_decisions_are_kept_apart(open_desk, reported, gate, tmp_path):
     desk.set_policy(shadow=False)
     desk.propose()
     it = reported(desk)
-    assert (it["proposals"], it["reviews"], it["shadow"], it["costs"]["reviews"]) == (1, 0, 3, 0)
+    assert (it["proposals"], it["reviews"], it["costs"]["reviews"]) == (1, 0, 0)
+    assert (it["shadow"]["proposals"], it["shadow"]["reviews"], it["costliest"]) == (3, 3, [])
     counts = [
         json.loads(gate("evaluate", tmp_path / "run.jsonl", "--json", *more).stdout)["overall"]["cases"]
         for more in ([], ["--shadow"])
     ]
     assert counts == [1, 3]
+
+
+def test_a_gate_that_only_watched_says_what_it_would_have_done(open_desk, reported, gate, tmp_path):
+    desk, page = open_desk(shadow=True, routes=ONLY_PEOPLE, audit_rate=1), tmp_path / "page.html"
+    for id, (fields, is_right) in enumerate([({}, True), ({}, False), *[(DOUBTFUL, False)] * 2]):
+        desk.propose(id=id, **fields)
+        desk.outcome(id, is_right)
+    it = reported(desk)
+    shadow, in_status = it["shadow"], desk.status()["learning"]["models"]["default"]["shadow"]
+    assert (it["proposals"], it["accuracy"], shadow["accuracy"]) == (0, None, exactly(0.25))
+    assert (shadow["wrong_held"], shadow["wrong_released"]) == (exactly(2), exactly(1))
+    assert all(shadow[name] == pytest.approx(value) for name, value in in_status.items())
+    assert {part["name"]: part["reviews"] for part in shadow["by"]["family"]} == {"chat": 0, "orders": 2}
+    said = gate("report", tmp_path / "run.jsonl", "--report", page).output
+    for text in (said, page.read_text()):
+        assert "only watched" in text and "would have held about 2 wrong ones" in text and "orders" in text
+        assert "Losses avoided" not in text and "saved about" not in text
 
 
 def test_two_units_do_not_add_up(open_desk, gate, tmp_path):
