@@ -364,6 +364,11 @@ class Tap:
         return self._gate._outbox is not None
 
     @property
+    def keeps_all(self) -> bool:
+        """No record leaves the outbox until it is acknowledged."""
+        return bool(self._gate._outbox and self._gate._outbox.keeps_all)
+
+    @property
     def unwiped(self) -> str | None:
         """What an erasure has left on the disk for now, and why."""
         return self._gate._store.unwiped

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.speed import (
     growth,
     handle,
+    index,
     large,
     latency,
     limits,
@@ -30,6 +31,7 @@ EMBEDDED = {
     "growth": growth.run,
     "limits": limits.run,
     "serving": serving.run,
+    "index": index.run,
 }
 ON_KAFKA = {
     "bytes": written.run,

@@ -51,7 +51,7 @@ def run(plan: Plan) -> None:
                 for _, value in messages[at : at + count]:
                     gate.handle("proposals", value)
                 direct.append(count / (time.perf_counter() - began))
-                served.append(asyncio.run(_rate(url, tokens, messages[at : at + count])))
+                served.append(asyncio.run(rate(url, tokens, messages[at : at + count])))
                 variables = {"GATE_TOKEN": tokens[workload.AGENTS[0]], "XDG_STATE_HOME": str(folder)}
                 hooks.append(_cpu([_GATE, "hook", "--url", url], variables, '"allow"'))
                 bare.append(_cpu([sys.executable, "-c", "pass"], variables, ""))
@@ -75,7 +75,7 @@ def run(plan: Plan) -> None:
     show(f"Serving: median of {plan.rounds} rounds", ("What", "Measured", "Against", "Ratio"), rows)
 
 
-async def _rate(url: str, tokens: dict[str, str], messages: workload.Messages) -> float:
+async def rate(url: str, tokens: dict[str, str], messages: workload.Messages) -> float:
     waiting = iter(messages)
 
     async def call(session: aiohttp.ClientSession) -> None:

@@ -20,9 +20,10 @@ from gate.messages.record import Record
 from gate.policy.fields import DAY
 from gate.server.app import listening, until_stopped
 from gate.server.backend import Status
-from gate.server.callers import People, add_person
+from gate.server.callers import REVIEWING, People, Role, add_person
 from gate.transport.workers import ask_workers
-from gate.view.index import Index, Keeping
+from gate.view.index import Index
+from gate.view.retention import Keeping
 
 if TYPE_CHECKING:
     from gate.kafka.settings import Settings
@@ -93,7 +94,7 @@ def add(
 ) -> None:
     """Let someone sign in, and print their token."""
     with console_errors():
-        typer.echo(add_person(people, name, is_operator=operator, key=key))
+        typer.echo(add_person(people, name, roles=REVIEWING + [Role.OPERATOR] * operator, key=key))
     typer.echo(printable(f"gate: added {name} to {people}; the token cannot be shown again"), err=True)
 
 
@@ -123,9 +124,8 @@ async def _serve_kafka(
 
     stopped = asyncio.create_task(until_stopped())
     with closing(Index(path)) as index:
-        index.keeping = keeping
         async with (
-            linked(settings, index, lambda: status_of(workers)) as backend,
+            linked(settings, index, lambda: status_of(workers), keeping) as backend,
             listening(backend, people, site) as url,
         ):
             _announce(url)

@@ -1,7 +1,9 @@
 """The web server: its port, the pages, any further routes, and the notifications."""
 
 import asyncio
+import logging
 import signal
+import sqlite3
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
@@ -15,8 +17,12 @@ from gate.server.notifications import notify, targets_from_environment
 from gate.server.pages.access import Access, Site
 from gate.server.pages.request import Console
 from gate.server.pages.routes import application
+from gate.store.sqlite import StoreError
 
 _CONNECTIONS = 512
+_PRUNE_SECONDS = 1.0
+
+_log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
@@ -32,13 +38,23 @@ async def listening(
     app = application(Console(backend, Access(site, people)), routes)
     async with ports.listening(app, site.host, site.port, ports.room_for(connections)) as port:
         url = site.url or str(URL.build(scheme="http", host=site.host, port=port))
-        notifying = [asyncio.create_task(notify(backend, it, url.rstrip("/"))) for it in targets]
+        chores = [asyncio.create_task(notify(backend, it, url.rstrip("/"))) for it in targets]
+        chores.append(asyncio.create_task(_prune(backend)))
         try:
             yield url
         finally:
-            for task in notifying:
+            for task in chores:
                 task.cancel()
-            await asyncio.gather(*notifying, return_exceptions=True)
+            await asyncio.gather(*chores, return_exceptions=True)
+
+
+async def _prune(backend: Backend) -> None:
+    while True:
+        try:
+            await asyncio.to_thread(lambda: backend.index.prune(backend.keeping))
+        except (sqlite3.Error, StoreError) as error:
+            _log.error("cannot drop what is past its time from the index: %s", error)
+        await asyncio.sleep(_PRUNE_SECONDS)
 
 
 async def until_stopped() -> None:

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -30,25 +31,24 @@ class Role(StrEnum):
     OPERATOR = "operator"
 
 
+REVIEWING = [Role.REVIEWER, Role.REPORTER]
+
+
 class _Entry(Input):
     token: Annotated[str, StringConstraints(pattern=r"^sha256:[0-9a-f]{64}$")] | None = None
-    operator: bool = False
     key: str | None = None
-    roles: list[Annotated[Role, Strict(False)]] | None = None
-    """Where absent: reviewer and reporter."""
+    roles: list[Annotated[Role, Strict(False)]] = REVIEWING
+    operator: bool = False
+    """As the first two releases wrote that role."""
 
     @model_validator(mode="after")
     def _keeps_an_agent_apart(self) -> Self:
-        if Role.AGENT in self.all_roles and len(self.all_roles) > 1:
+        self.roles = self.roles + [Role.OPERATOR] * self.operator
+        if Role.AGENT in self.roles and len(set(self.roles)) > 1:
             raise ValueError(
                 "an agent can have no other role, or it could check, approve or label its own work"
             )
         return self
-
-    @property
-    def all_roles(self) -> frozenset[Role]:
-        roles = (Role.REVIEWER, Role.REPORTER) if self.roles is None else self.roles
-        return frozenset([*roles, *[Role.OPERATOR] * self.operator])
 
 
 _ENTRIES = TypeAdapter(dict[Name, _Entry])
@@ -113,25 +113,13 @@ class People:
         return self._people
 
 
-def add_person(
-    path: Path,
-    name: str,
-    *,
-    is_operator: bool = False,
-    key: Path | None = None,
-    roles: list[Role] | None = None,
-) -> str:
+def add_person(path: Path, name: str, *, key: Path | None = None, roles: Sequence[Role] = REVIEWING) -> str:
     """Append an entry, and return its token, which is kept nowhere."""
     text = path.read_bytes() if path.exists() else b""
     if name in _parse(text, path):
         raise ConsoleError(f"{path}: lists {name!r} already; for a new token, delete that line first")
     token = secrets.token_urlsafe(32)
-    fields = {
-        "token": _hash(token),
-        "operator": is_operator,
-        "key": key and str(key.resolve()),
-        "roles": roles,
-    }
+    fields = {"token": _hash(token), "key": key and str(key.resolve()), "roles": roles}
     line = (
         json.dumps({name: {field: it for field, it in fields.items() if it}}, ensure_ascii=False)[1:-1] + "\n"
     )
@@ -151,7 +139,9 @@ def _parse(text: bytes, path: Path) -> dict[str, Person]:
     try:
         entries = _ENTRIES.validate_python(yaml.safe_load(text) or {})
         people = {
-            name: Person(name, it.token, it.all_roles, read_key(path.parent / it.key) if it.key else None)
+            name: Person(
+                name, it.token, frozenset(it.roles), read_key(path.parent / it.key) if it.key else None
+            )
             for name, it in entries.items()
         }
     except yaml.YAMLError as error:  # its text would quote the file

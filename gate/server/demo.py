@@ -12,10 +12,10 @@ from random import Random
 from gate.demo.traffic import AGENT, Task, draw_task, repair
 from gate.embedded import Gate
 from gate.messages.jsontext import encode, read_trusted
-from gate.server.callers import add_person
+from gate.server.callers import REVIEWING, Role, add_person
 from gate.server.in_process import serve
 from gate.server.pages.access import Site
-from gate.view.intake import Json
+from gate.view.packing import Json
 
 _CALM = 1_200  # proposals before the model is swapped, so that there is calibration to look at
 _MOST_HISTORY = 4_000
@@ -33,7 +33,7 @@ def serve_demo(port: int, seed: int) -> None:
         Gate.open(policy) as gate,
     ):
         people = Path(folder, "people.yaml")
-        token = add_person(people, "you", is_operator=True)
+        token = add_person(people, "you", roles=[*REVIEWING, Role.OPERATOR])
         shop = _Shop(gate, seed)
         with serve(gate, people, lambda records: None, site=Site(port=port)) as url:
             length = _length_of_history(policy, seed)

@@ -1,9 +1,5 @@
-"""How the console fails."""
+"""How the server fails to start, or to read its callers."""
 
 
 class ConsoleError(RuntimeError):
     """The people file, the index or a setting cannot be used. The message says why."""
-
-
-class BadForm(ValueError):
-    """What a person entered cannot be sent. The message is shown above their form."""

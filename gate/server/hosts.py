@@ -20,7 +20,8 @@ from gate.server.in_process import OUTBOX, linked
 from gate.server.pages.access import Site
 from gate.store.sqlite import StoreError
 from gate.transport.embedded import EmbeddedTransport
-from gate.view.index import INDEX_FILE, TOPICS, Index, Keeping
+from gate.view.index import INDEX_FILE, Index
+from gate.view.retention import Keeping
 from gate.worker.metrics import Metrics
 
 if TYPE_CHECKING:
@@ -56,14 +57,12 @@ async def serve_embedded(policy: Path, state: Path, front: Front) -> None:
     with (
         Gate.open(policy, state, receipts=state / RECEIPTS_FILE, outbox=True) as gate,
         closing(Index(state / INDEX_FILE)) as index,
-        linked(gate, index, transport := EmbeddedTransport(gate), keeps_all=True) as backend,
+        linked(gate, index, transport := EmbeddedTransport(gate), Keeping(most_cases=None)) as backend,
     ):
         tap = Tap(gate)
         await transport.listen((), lambda record: None)  # which starts the timers
         tasks = [
-            asyncio.create_task(
-                front.serve(backend, Api(backend, front.people, tap.is_open), _metrics_of(gate))
-            ),
+            asyncio.create_task(front.serve(backend, Api(backend, front.people), _metrics_of(gate))),
             asyncio.create_task(_settle(tap, backend)),
         ]
         try:
@@ -81,10 +80,8 @@ async def serve_on_kafka(
 ) -> None:
     from gate.server import kafka  # slow to import
 
-    needed = ("answer", "declined", "retrieve", "verify", "leases", *TOPICS)
     with closing(Index(state and state / INDEX_FILE)) as index:
-        index.keeping = keeping._replace(most_cases=None)
-        async with kafka.linked(settings, index, ask_status, needed) as backend:
+        async with kafka.linked(settings, index, ask_status, keeping._replace(most_cases=None)) as backend:
             await front.serve(backend, Api(backend, front.people), lambda: b"")
 
 

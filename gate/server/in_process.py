@@ -18,46 +18,46 @@ from gate.server.pages.access import Site
 from gate.store.outbox import number_of
 from gate.store.sqlite import StoreError
 from gate.transport.embedded import EmbeddedTransport
-from gate.view.index import INDEX_FILE, Index, Keeping
+from gate.view.index import INDEX_FILE, Index
+from gate.view.retention import Keeping
 
 OUTBOX = ("outbox", 0)
 """Stands for a topic and a partition among the index's positions."""
+_LISTED = ("listing", 0)
 
 _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def linked(
-    gate: Gate, index: Index, transport: EmbeddedTransport, *, keeps_all: bool = False
-) -> Iterator[Backend]:
+def linked(gate: Gate, index: Index, transport: EmbeddedTransport, keeping: Keeping) -> Iterator[Backend]:
     """The index follows the gate until the block ends. It first takes what it has missed of an outbox."""
-    tap, backend = Tap(gate), Backend(transport, index, lambda: (gate.status(), []))
-    has_failed = False
+    tap = Tap(gate)
+    backend = Backend(transport, index, keeping, lambda: (gate.status(), []), tap)
+    if index.positions().get(OUTBOX, 0) > tap.last_number:  # the state was started afresh
+        index.clear()
+    has_failed, positions = False, index.positions()
+    unseen = tap.last_number - positions.get(OUTBOX, 0)
 
     def note(records: list[Record]) -> None:
-        nonlocal has_failed
+        nonlocal has_failed, unseen
         try:
             if records and not has_failed:
                 number = max(number_of(it) or 0 for it in records)
                 index.add(records, (*OUTBOX, number) if number else None)
-                for listener in backend.listeners:
-                    listener(records)
-            policy = tap.policy_while_watching
-            index.keeping = Keeping(
-                policy.content_seconds, policy.retention, None if keeps_all else Keeping().most_cases
-            )
-            index.tidy()
+                unseen -= len(records)
         except Exception:  # the gate has committed, so its caller must get the records whatever happens here
             has_failed = tap.has_outbox  # its position must not pass what it lacks
-            _log.exception("cannot write the console's index")
+            _log.exception("cannot write the index")
             backend.problem = (
                 "The console could not record a decision, so the queue is incomplete. Restart it."
             )
 
-    if (position := index.positions().get(OUTBOX, 0)) > tap.last_number:  # the state was started afresh
-        index.clear()
-        position = 0
-    tap.watch(note, index.reconcile, position)
+    def reconcile(listing: Iterator[Record]) -> None:
+        """A listing reads every case, so it is left out where the outbox has had all that happened."""
+        if unseen or _LISTED not in positions:
+            index.reconcile(listing, (*_LISTED, 0) if tap.keeps_all else None)
+
+    tap.watch(note, reconcile, positions.get(OUTBOX, 0))
     try:
         yield backend
     finally:
@@ -94,7 +94,9 @@ def serve(
             )
         except StoreError as error:
             raise ConsoleError(str(error)) from None
-        backend = stack.enter_context(linked(gate, known, EmbeddedTransport(gate, deliver=deliver)))
+        backend = stack.enter_context(
+            linked(gate, known, EmbeddedTransport(gate, deliver=deliver), Keeping())
+        )
         backend.callers_since = tap.opened_at
         loop = stack.enter_context(_background_loop())
         server = listening(backend, roster, site or Site())

@@ -6,10 +6,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aiokafka import TopicPartition
-from aiokafka.errors import TopicAuthorizationFailedError
 
-from gate.kafka.errors import StreamError, explained
-from gate.kafka.manifest import LEASES
+from gate.kafka.errors import explained
 from gate.kafka.reader import LogReader, Page
 from gate.kafka.settings import Settings
 from gate.kafka.topics import logs_of
@@ -17,9 +15,8 @@ from gate.messages.record import Record
 from gate.server.backend import Backend, Status
 from gate.transport.kafka import KafkaTransport
 from gate.view.index import TOPICS, Index
+from gate.view.retention import Keeping
 
-_WANTED = ("answer", "declined", "retrieve", "verify", LEASES)
-"""ACLs and topics that were made for an earlier release lack these."""
 _RETRY_SECONDS = 2.0
 _CATCHING_UP = "The console is still reading the topics, so this page is incomplete."
 
@@ -31,20 +28,13 @@ class _LogReplaced(Exception):
 
 
 class _Indexer:
-    def __init__(self, settings: Settings, backend: Backend, needed: tuple[str, ...]) -> None:
-        self._settings, self._backend, self._needed = settings, backend, needed
+    def __init__(self, settings: Settings, backend: Backend) -> None:
+        self._settings, self._backend = settings, backend
         self._positions: dict[TopicPartition, int] = {}
 
     async def find_logs(self) -> None:
         with explained(self._settings.bootstrap):
-            logs = []
-            for topic in (it for it in _WANTED if it not in self._needed):
-                try:
-                    logs += await logs_of(self._settings, topic)
-                except (StreamError, TopicAuthorizationFailedError) as error:
-                    _log.warning("will show less, without the topic %s: %s", topic, error)
-            logs += await logs_of(self._settings, *self._needed)
-        self._backend.shares_leases = any(it.topic == self._settings.topic(LEASES) for it in logs)
+            logs = await logs_of(self._settings, *TOPICS)
         stored = self._backend.index.positions()
         if not stored.keys() <= set(logs):  # it was built from other topics
             self._backend.index.clear()
@@ -77,7 +67,6 @@ class _Indexer:
                 pages = await reader.read(self._positions)
                 for log in self._positions:
                     await self._take(log, pages[log])
-                await asyncio.to_thread(self._backend.index.tidy)
 
     async def _take(self, log: TopicPartition, page: Page) -> None:
         if page.start < self._positions[log]:
@@ -89,17 +78,16 @@ class _Indexer:
                 self._backend.index.add, records, (log.topic, log.partition, page.position)
             )
             self._positions[log] = page.position
-            for listener in self._backend.listeners:
-                listener(records)
 
 
 @asynccontextmanager
 async def linked(
-    settings: Settings, index: Index, ask_status: Callable[[], Status], needed: tuple[str, ...] = TOPICS
+    settings: Settings, index: Index, ask_status: Callable[[], Status], keeping: Keeping
 ) -> AsyncIterator[Backend]:
-    """The index follows the topics until the block ends. Name receipts last: they close the rest."""
-    backend = Backend(KafkaTransport(settings), index, ask_status, _CATCHING_UP)
-    indexer = _Indexer(settings, backend, needed)
+    """The index follows the topics until the block ends."""
+    backend = Backend(KafkaTransport(settings), index, keeping, ask_status)
+    backend.problem = _CATCHING_UP
+    indexer = _Indexer(settings, backend)
     await indexer.find_logs()
     following = asyncio.create_task(indexer.follow())
     try:

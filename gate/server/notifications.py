@@ -17,12 +17,12 @@ from http import HTTPStatus
 
 import aiohttp
 
-from gate.messages.jsontext import encode, read_trusted
+from gate.messages.jsontext import encode
 from gate.scorers.http import retry_after
 from gate.server.backend import Backend
 from gate.server.errors import ConsoleError
 from gate.view.index import Index
-from gate.view.intake import Json
+from gate.view.packing import Json, read
 
 LOOK_SECONDS = 1.0
 QUIET_SECONDS = 15.0
@@ -105,7 +105,7 @@ def _news(index: Index, target: Target, site: str) -> dict[str, Json]:
     untold = _UNTOLD.format("CAST(seq AS TEXT)")
     query = f"SELECT seq, value FROM alerts WHERE time > :now - {_ALERT_SECONDS} AND {untold}"
     for seq, value in index.rows(query, arguments):
-        alert = read_trusted(value)
+        alert = read(value)
         fields = {it: alert.get(it) for it in ("event", "agent", "model", "family", "route", "cause", "time")}
         news[str(seq)] = {"type": "alert", **fields, "url": f"{site}/agents"}
     names = ("decision_id", "agent", "action", "reason", "expires_at", "summary")[

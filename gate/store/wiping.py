@@ -158,12 +158,3 @@ class WipedDatabase(sqlite3.Connection):
 def ask_for_wipe(db: sqlite3.Connection) -> None:
     """Within the transaction that deletes, so that a crash cannot lose the request."""
     db.execute("CREATE TABLE IF NOT EXISTS unwiped (nothing_here)")
-
-
-def wipe_if_asked(db: sqlite3.Connection) -> None:
-    """For a file that is not a `WipedDatabase`."""
-    try:
-        if db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'unwiped'").fetchall():
-            db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE); DROP TABLE unwiped")
-    except sqlite3.Error as error:
-        _log.error("cannot wipe erased content from the disk: %s", error)

@@ -8,7 +8,8 @@ from urllib.parse import urlencode
 
 from gate.messages.jsontext import read_trusted
 from gate.view.index import PAGE_ROWS, Index
-from gate.view.intake import DUE_SOON_SECONDS, Json
+from gate.view.intake import DUE_SOON_SECONDS
+from gate.view.packing import Json, read
 
 FACETS = ("agent", "action", "reason", "family")
 
@@ -91,7 +92,7 @@ class Queue:
         shown = f"SELECT * FROM queue WHERE {self._where} ORDER BY {_ORDER} LIMIT {PAGE_ROWS} OFFSET :skip"
         query = (
             f"SELECT decision, risk, queue.expires, summary, receipt, is_guarded FROM ({shown}) queue "
-            f"JOIN waiting USING (decision) JOIN versions USING (decision) ORDER BY {_ORDER}"
+            f"JOIN waiting USING (decision) JOIN versions USING (case_seq, version) ORDER BY {_ORDER}"
         )
         rows = self._index.rows(query, self._arguments | {"skip": number * PAGE_ROWS})
         return [
@@ -136,9 +137,11 @@ class Queue:
         return [id for side in "><" for (id,) in self._index.rows(query.format(side), arguments)]
 
     def case(self, decision: str) -> OpenCase | None:
-        query = "SELECT value, receipt FROM waiting JOIN versions USING (decision) WHERE decision = ?"
+        query = (
+            "SELECT value, receipt FROM waiting JOIN versions USING (case_seq, version) WHERE decision = ?"
+        )
         for value, receipt in self._index.rows(query, [decision]):
-            return OpenCase(read_trusted(value), read_trusted(receipt), self._approved_by(decision))
+            return OpenCase(read(value), read_trusted(receipt), self._approved_by(decision))
         return None
 
     def _approved_by(self, decision: str) -> list[str]:

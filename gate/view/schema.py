@@ -1,54 +1,56 @@
-"""The tables of the console's index, and the step up from those of format 1."""
+"""The index's tables. An ended case keeps its rows for the whole retention, so those are short.
 
-import sqlite3
+A `version` is the part of a decision's id after the case's `ref`. A `value` is a record, packed.
+Each `case_seq` is declared INTEGER, or a join on it could use no index.
+"""
 
-from gate.messages.jsontext import read_trusted
-from gate.messages.record import Record
-from gate.view import intake
+from sqlite3 import Connection
 
-_APPLICATION_ID = 0x47434F4E  # "GCON"
-_FORMAT = 2
 _FACETS = "agent, action, reason, family"
 
 TABLES = {
-    "receipts": "seq INTEGER PRIMARY KEY, agent, proposal, decision, message, kind, value",
-    "audits": "seq INTEGER PRIMARY KEY, agent, proposal, decision UNIQUE, is_revised, summary, value",
-    "alerts": "seq INTEGER PRIMARY KEY, time, value",
-    "positions": "topic, part, position, PRIMARY KEY (topic, part)",
-    # What receipts say of each proposal. `decision` is the latest, and `p` and `is_right` are the draft's.
-    "cases": "agent, proposal, thread, subject, action, began, time, p, is_right, decision, ending, is_open, "
-    "is_forgotten, PRIMARY KEY (agent, proposal)",
+    # One row from the first record that names a proposal. Only receipts set `version`, which is the latest,
+    # and what follows it. `p` and `is_right` are the draft's. `is_held`: its content is kept for an executor.
+    "cases": "case_seq INTEGER PRIMARY KEY, ref UNIQUE, agent, proposal, time, submitted, version, thread, "
+    "subject, action, began, p, is_right, ending, is_released DEFAULT 0, is_open DEFAULT 0, "
+    "is_forgotten DEFAULT 0, is_held DEFAULT 0, decision AS (lower(hex(ref)) || '-' || version)",
     # The decisions themselves, which hold the content.
-    "versions": "decision PRIMARY KEY, agent, proposal, stored, expires, is_guarded, value",
-    "waiting": "agent, proposal, decision UNIQUE, risk, receipt, approved, PRIMARY KEY (agent, proposal)",
+    "versions": "case_seq INTEGER, version, route, expires, is_guarded, value, "
+    "PRIMARY KEY (case_seq, version)",
+    "receipts": "seq INTEGER PRIMARY KEY, case_seq INTEGER, message, kind, value",
+    "audits": "seq INTEGER PRIMARY KEY, case_seq INTEGER, decision UNIQUE, is_revised, summary, value",
+    "alerts": "seq INTEGER PRIMARY KEY, time, value",
+    # The cases whose latest decision awaits an answer.
+    "work": "case_seq INTEGER PRIMARY KEY, route, deadline",
+    "leases": "key PRIMARY KEY, holder, until",
+    "waiting": "case_seq INTEGER PRIMARY KEY, version, decision UNIQUE, risk, receipt",
     "approvals": "decision, reviewer, until, PRIMARY KEY (decision, reviewer)",
     # The reviews that wait and whose content has come, in the order of the page.
     "queue": f"decision PRIMARY KEY, {_FACETS}, later, safety, expires, warn_at, summary, words",
     "depths": f"{_FACETS}, n, PRIMARY KEY ({_FACETS})",
-    "work": "agent, proposal, decision, route, PRIMARY KEY (agent, proposal)",
-    "leases": "key PRIMARY KEY, holder, until",
-    "submitted": "agent, proposal, time, PRIMARY KEY (agent, proposal)",
     "erasures": "subject PRIMARY KEY, time",
     "told": "target, key, time, PRIMARY KEY (target, key)",
+    "positions": "topic, part, position, PRIMARY KEY (topic, part)",
 }
 _INDEXES = {
-    "by_proposal": "receipts (proposal)",
-    "by_decision": "receipts (decision)",
-    "by_message": "receipts (message) WHERE message IS NOT NULL",
-    "audits_by_proposal": "audits (proposal)",
+    "cases_by_proposal": "cases (proposal)",
     "cases_by_thread": "cases (thread) WHERE thread IS NOT NULL",
     "cases_by_subject": "cases (subject) WHERE subject IS NOT NULL",
-    "cases_by_time": "cases (is_forgotten, time)",
+    "ended_cases": "cases (is_forgotten, is_held, time) WHERE NOT is_open",
     "labelled_cases": "cases (agent, began) WHERE is_right IS NOT NULL",
-    "versions_by_case": "versions (agent, proposal)",
-    "versions_by_time": "versions (stored)",
+    "receipts_by_case": "receipts (case_seq)",
+    "receipts_by_message": "receipts (message) WHERE message IS NOT NULL",
+    "audits_by_case": "audits (case_seq)",
+    "work_by_route": "work (route)",
+    "work_by_deadline": "work (deadline) WHERE deadline IS NOT NULL",
+    "leases_by_time": "leases (until)",
+    "erasures_by_time": "erasures (time)",
     "queue_in_order": "queue (later, safety, expires, decision)",
     "queue_by_expiry": "queue (later, expires)",
-    "work_by_route": "work (route)",
-    "submitted_by_time": "submitted (time)",
-    "leases_by_time": "leases (until)",
 }
 _TRIGGERS = {
+    "work_closed": "DELETE ON work BEGIN DELETE FROM waiting WHERE case_seq = old.case_seq; "
+    "UPDATE cases SET is_held = 0 WHERE case_seq = old.case_seq AND is_held; END",
     "review_closed": "DELETE ON waiting BEGIN DELETE FROM queue WHERE decision = old.decision; "
     "DELETE FROM approvals WHERE decision = old.decision; END",
     "queue_grew": "INSERT ON queue BEGIN INSERT INTO depths "
@@ -58,36 +60,11 @@ _TRIGGERS = {
 }
 
 
-def prepare(db: sqlite3.Connection) -> None:
-    db.execute("PRAGMA locking_mode = EXCLUSIVE")
-    is_ours = db.execute("PRAGMA application_id").fetchall() == [(_APPLICATION_ID,)]
-    if not is_ours and db.execute("SELECT 1 FROM sqlite_schema").fetchall():
-        raise sqlite3.DatabaseError("it is some other database")
-    [(version,)] = db.execute("PRAGMA user_version")
-    if version > _FORMAT:
-        raise sqlite3.DatabaseError(f"it has format {version}; upgrade metagate")
-    db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
-    statements = [
-        *(f"CREATE TABLE IF NOT EXISTS {name} ({it})" for name, it in TABLES.items()),
-        *(f"CREATE INDEX IF NOT EXISTS {name} ON {it}" for name, it in _INDEXES.items()),
-        *(f"CREATE TRIGGER IF NOT EXISTS {name} AFTER {it}" for name, it in _TRIGGERS.items()),
-        f"PRAGMA application_id = {_APPLICATION_ID}",
-        f"PRAGMA user_version = {_FORMAT}",
-    ]
-    with db:
-        for statement in ("BEGIN", *statements):
-            db.execute(statement)
-        if is_ours and version < _FORMAT:
-            _step_up(db)
-
-
-def _step_up(db: sqlite3.Connection) -> None:
-    for kind, value in db.execute("SELECT kind, value FROM receipts ORDER BY seq"):
-        (intake.note_case if kind == "decision" else intake.note_sequel)(db, read_trusted(value))
-    db.execute("INSERT INTO work SELECT agent, proposal, decision, 'human' FROM waiting")
-    for decision, approved, receipt in db.execute("SELECT decision, approved, receipt FROM waiting"):
-        intake.note_case(db, read_trusted(receipt))
-        intake.set_approvals(db, decision, dict.fromkeys(read_trusted(approved)))
-    for (value,) in db.execute("SELECT value FROM contents").fetchall():
-        intake.add(db, Record("human", b"", value), read_trusted(value))
-    db.execute("DROP TABLE contents")
+def create(db: Connection) -> None:
+    """Whatever is missing."""
+    for name, columns in TABLES.items():
+        db.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
+    for name, columns in _INDEXES.items():
+        db.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
+    for name, event in _TRIGGERS.items():
+        db.execute(f"CREATE TRIGGER IF NOT EXISTS {name} AFTER {event}")

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from gate.console import Site, serve
-from gate.server.callers import add_person
+from gate.server.callers import REVIEWING, Role, add_person
 from tests.support.desk import Emitted
 from tests.support.kafka import ROOT, wait_until
 
@@ -81,7 +81,7 @@ class Office:
     def __init__(self, desk):
         self.desk, self.people, self.caused = desk, desk.folder / "people.yaml", Emitted()
         self.tokens = {name: add_person(self.people, name) for name in ("first", "second")}
-        self.tokens["on-call"] = add_person(self.people, "on-call", is_operator=True)
+        self.tokens["on-call"] = add_person(self.people, "on-call", roles=[*REVIEWING, Role.OPERATOR])
         self._serving = ExitStack()
 
     def open(self, index="console.sqlite", **site):

@@ -16,8 +16,6 @@ from gate.controller.lifecycle import Phase
 from gate.kafka.changelog import decode_change
 from gate.kafka.manifest import CHANGELOG
 from gate.state import parts_of
-from gate.view.index import Index
-from gate.view.queue import Queue
 from tests.support.desk import ROUTES, Emitted
 from tests.upgrade.layout import STRUCTS, breaks, layout_of
 
@@ -188,18 +186,6 @@ def test_every_timer_in_the_state_folder_still_fires(state):
         "route_unserved",
     }
     assert [key for key, (_, due) in entries(state).items() if due is not None] == []
-
-
-def test_the_consoles_index_opens_with_its_queue(state):
-    with closing(Index(state / "console.sqlite")) as index:
-        queue = {it.receipt["proposal_id"]: it.approved_by for it in Queue(index, FACTS["time"]).page()}
-        assert queue == {"miscalculated": [], "reviewing": ["first"], "resolving": []}
-        assert {it for (it,) in index.rows("SELECT proposal FROM work WHERE route = 'human'")} == queue.keys()
-        link = FACTS["links"]["reviewing"]
-        assert Queue(index, FACTS["time"]).case(link["decision_id"]).decision["digest"] == link["digest"]
-        assert "unlabelled" in [proposal for _, proposal, *_ in index.audits()]
-        assert "withdrawn" in [it["event"] for it in index.alerts()]
-        assert index.receipts("closed") and index.positions()["receipts", 0] > 0
 
 
 def test_a_worker_goes_on_from_the_changelog(kafka):

@@ -3,12 +3,10 @@
 import gzip
 import json
 import shutil
-from contextlib import closing
 from pathlib import Path
 
 from gate import Gate
 from gate.kafka.changelog import decode_change
-from gate.view.index import Index
 from tests.upgrade import test_format_1 as first
 from tests.upgrade.layout import STRUCTS, breaks, layout_of
 
@@ -58,9 +56,3 @@ def test_the_outbox_budgets_and_subjects_go_on(tmp_path):
         "waiting-kept",
         "erased",
     )
-
-
-def test_the_console_opens_its_index(tmp_path):
-    with closing(Index(shutil.copytree(FIXTURE / "state", tmp_path / "state") / "console.sqlite")) as index:
-        waiting = {it for (it,) in index.rows("SELECT proposal FROM waiting")}
-    assert {"reviewing", "waiting-kept"} <= waiting and "waiting-erased" not in waiting

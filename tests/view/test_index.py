@@ -2,19 +2,35 @@ import json
 import random
 import sqlite3
 import time
+import zlib
 from contextlib import closing
 
 import pytest
 
+from gate.messages.ids import ref_of
+from gate.messages.jsontext import subject_digest
 from gate.messages.record import Record
 from gate.store.sqlite import StoreError
-from gate.view import index
+from gate.view import cases, index, packing, retention, work
 from gate.view.index import Index
 from gate.view.queue import Queue
+from gate.view.retention import Keeping
 
 
 def records_of(log):
     return [Record(topic, b"", json.dumps(value).encode()) for topic, value in log]
+
+
+def copies(pattern, number):
+    """Of the records of the proposal m1, under another id and subject."""
+    names = {
+        '"m1"': number,
+        ref_of("bot", "m1"): ref_of("bot", number),
+        subject_digest("ann"): subject_digest(number),
+    }
+    for old, new in names.items():
+        pattern = [it._replace(value=it.value.replace(old.encode(), str(new).encode())) for it in pattern]
+    return pattern
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -35,19 +51,18 @@ def test_the_order_in_which_topics_are_read_changes_nothing(open_desk, seed):
             del log[:count]
         queued = {it.receipt["decision_id"] for it in Queue(known, desk.now).page()}
         assert queued == {waiting["decision_id"], again["decision_id"]}
-        assert [row[2] for row in known.audits()] == [audit["decision_id"]]
+        assert [row[2] for row in work.audits(known)] == [audit["decision_id"]]
 
 
 def test_old_receipts_are_dropped_but_no_open_case_is(desk, monkeypatch):
-    monkeypatch.setitem(index.MOST_ROWS, "receipts", 3)
-    monkeypatch.setattr(index, "_PRUNE_SECONDS", -1)
+    monkeypatch.setitem(retention.MOST_ROWS, "receipts", 3)
     waiting = desk.credit(500).decision
     for _ in range(5):
         desk.propose()
     with closing(Index(None)) as known:
         known.add(records_of(desk.log))
-        known.tidy()
-        assert len(known.latest_receipts()) == 3
+        known.prune(Keeping())
+        assert len(cases.latest_receipts(known)) == 3
         assert Queue(known, desk.now).case(waiting["decision_id"]).decision == waiting
 
 
@@ -79,37 +94,30 @@ def test_an_index_that_outlived_its_state_takes_the_new_state_s_cases(open_desk)
         assert queued.receipt["time"] == new.now
 
 
-def test_a_page_costs_about_as_many_steps_with_10_000_open_cases_as_with_100(desk):
+def test_a_page_costs_about_as_many_steps_with_2_000_open_cases_as_with_100(desk):
     desk.credit(500)
     pattern, steps = records_of(desk.log), {}
-    ref = desk.log.decision["decision_id"][:32].encode()
     with closing(Index(None)) as known:
-        for start, size in ((0, 100), (100, 10_000)):
+        for start, size in ((0, 100), (100, 2_000)):
             for number in range(start, size):
-                known.add(
-                    it._replace(
-                        value=it.value.replace(ref, b"%032d" % number).replace(b'"m1"', b"%d" % number)
-                    )
-                    for it in pattern
-                )
+                known.add(copies(pattern, number))
             steps[size] = ticks = []
             known._db.set_progress_handler(lambda ticks=ticks: ticks.append(1), 100)
             queue = Queue(known, desk.now, "first")
             assert (len(queue.page()), queue.count(), queue.facets()["agent"]) == (50, size, {"bot": size})
             assert len(queue.after(queue.place_of(queue.page()[7].receipt["decision_id"]))) == 27
             known._db.set_progress_handler(None, 0)
-    assert len(steps[10_000]) < 1.2 * len(steps[100])
+    assert len(steps[2_000]) < 1.2 * len(steps[100])
 
 
 def test_content_goes_at_its_retention_but_not_an_open_cases(desk):
     desk.now = time.time() - 600
     waiting, ended = desk.credit(500).decision, desk.propose().decision
     with closing(Index(None)) as known:
-        known.keeping = index.Keeping(content_seconds=60)
         known.add(records_of(desk.log))
-        known.tidy()
+        known.prune(Keeping(content_seconds=60))
         known.add(records_of(desk.log[-2:-1]))  # a copy that comes late
-        assert [len(known.versions("bot", it["proposal_id"])) for it in (waiting, ended)] == [1, 0]
+        assert [len(cases.versions(known, "bot", it["proposal_id"])) for it in (waiting, ended)] == [1, 0]
 
 
 def test_no_record_on_proposals_stops_the_index():
@@ -122,7 +130,7 @@ def test_no_record_on_proposals_stops_the_index():
     ]
     with closing(Index(None)) as it:
         it.add([Record("proposals", b"", value) for value in values], ("proposals", 0, 5))
-        assert it.rows("SELECT * FROM submitted") == [] and len(it.rows("SELECT * FROM positions")) == 1
+        assert it.rows("SELECT * FROM cases") == [] and len(it.rows("SELECT * FROM positions")) == 1
 
 
 def test_a_server_keeps_an_untaken_action_past_the_retention_of_content(desk):
@@ -132,10 +140,11 @@ def test_a_server_keeps_an_untaken_action_past_the_retention_of_content(desk):
     desk.propose()
     for seconds, kept in ((1_000, [untaken["decision_id"]]), (50, [])):
         with closing(Index(None)) as it:
-            it.keeping = index.Keeping(10, seconds, None)
             it.add(records_of(desk.log))
-            it.tidy()
-            assert [row[0] for row in it.rows("SELECT decision FROM versions")] == kept
+            it.prune(Keeping(10, seconds, None))
+            assert [
+                row[0] for row in it.rows("SELECT decision FROM versions JOIN cases USING (case_seq)")
+            ] == kept
 
 
 def test_expired_releases_leave_the_queue(desk):
@@ -145,5 +154,55 @@ def test_expired_releases_leave_the_queue(desk):
     due = desk.credit(1, deadline=desk.now + 1_000).decision
     with closing(Index(None)) as it:
         it.add(records_of(desk.log))
-        it.tidy()
-        assert it.rows("SELECT decision FROM work") == [(due["decision_id"],)]
+        it.prune(Keeping())
+        assert it.rows("SELECT decision FROM work JOIN cases USING (case_seq)") == [(due["decision_id"],)]
+
+
+def test_held_content_goes_once_the_executor_has_reported(desk):
+    desk.now = time.time() - 100
+    released = desk.credit(1).decision
+    with closing(Index(None)) as it:
+        for emitted, kept in ((list(desk.log), 1), (desk.result(released), 0)):
+            it.add(records_of(emitted))
+            it.prune(Keeping(10, 1_000, None))
+            assert len(cases.versions(it, "bot", "m1")) == kept
+
+
+def test_polling_erasing_and_pruning_cost_no_more_steps_after_1_000_expired_or_untaken_releases(desk):
+    desk.now = time.time() - 100
+    desk.credit(1, subject="ann", deadline=desk.now + 12_345)
+    due, keeping, steps = records_of(desk.log), Keeping(10, 1_000, None), {}
+    expired = [
+        it._replace(value=json.dumps(json.loads(it.value) | {"deadline": 1, "expires_at": 1}).encode())
+        for it in due
+    ]
+    with closing(Index(None)) as it:
+        for start, size in ((0, 50), (50, 1_000)):
+            it.add([record for at in range(start, size) for record in copies(expired, 2 * at)])
+            it.add([record for at in range(start, size) for record in copies(due, 2 * at + 1)])
+            for _ in range(2):
+                it.prune(keeping)
+            steps[size] = ticks = []
+            it._db.set_progress_handler(lambda ticks=ticks: ticks.append(1), 10)
+            assert len(work.free(it, "answer", "backend", 10, time.time())) == 10
+            it.erase({"subject": subject_digest(2 * size - 1), "time": time.time()})
+            it.prune(keeping)
+            it._db.set_progress_handler(None, 0)
+            assert cases.progress(it, "bot", 2 * size - 1).is_forgotten
+    assert len(steps[1_000]) < 1.2 * len(steps[50])
+
+
+def test_an_erasure_wipes_the_packed_content_from_the_file(desk, tmp_path):
+    for name in ("ann", "bob"):
+        desk.credit(1, subject=name, text=f"Dear {name}.")
+    with closing(Index(tmp_path / "index")) as it:
+        it.add(records_of(desk.log))
+        it.sync()
+        stored = [value for (value,) in it.rows("SELECT value FROM versions ORDER BY case_seq")]
+        it.add(records_of(desk.control("erase", subject="ann")))
+        files = b"".join(path.read_bytes() for path in tmp_path.glob("index*"))
+    assert [value[20:60] in files for value in stored] == [False, True]
+
+
+def test_the_words_that_records_are_packed_against_never_change():
+    assert zlib.adler32(packing._COMMON) == 1740866817

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, RootModel
 
 from gate.messages import inputs, outputs
-from gate.server.api.handlers import Api, Call, Reply
+from gate.server.api.call import Call
+from gate.server.api.handlers import Api, Reply
 from gate.server.callers import Role
 
 

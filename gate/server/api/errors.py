@@ -1,5 +1,7 @@
 """How the API refuses."""
 
+from gate.transport.errors import Refused
+
 
 class ApiError(Exception):
     """503 says that the request was not taken, and 504 that this is unknown."""
@@ -9,6 +11,5 @@ class ApiError(Exception):
         self.status, self.error = status, error
 
 
-def refusal(error: str) -> ApiError:
-    """For the text of a dead letter."""
-    return ApiError(409 if error.startswith("id: was used before") else 422, error)
+def refusal(refused: Refused) -> ApiError:
+    return ApiError(409 if refused.error.startswith("id: was used before") else 422, refused.error)

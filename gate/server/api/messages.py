@@ -1,16 +1,14 @@
 """From a request's body to a message that is sent under the caller's name, and under no other."""
 
-import base64
 import uuid
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from gate.authority.signatures import HEADER as SIGNATURE
 from gate.messages.decode import decode
-from gate.messages.inputs import Message
-from gate.messages.jsontext import digest_of, fields_of, read_json
+from gate.messages.jsontext import digest_of, read_json
 from gate.messages.record import Record
 from gate.server.api.errors import ApiError
+from gate.server.backend import Outgoing
 from gate.server.callers import Person
 from gate.transport.base import record_of
 
@@ -24,29 +22,6 @@ SENDERS = {
 """The field that names the sender."""
 _PASSED_ON = ("traceparent", SIGNATURE)
 _HEADER_CHARACTERS = 200
-
-
-class Sent(NamedTuple):
-    record: Record
-    message: Message
-    digest: str
-
-    def refusal_among(self, records: list[Record]) -> str | None:
-        """Another message may have the same id, so the letter's bytes decide."""
-        for letter in (fields_of(it.value) for it in records if it.topic == "dead-letter"):
-            if letter.get("topic") == self.record.topic and str(letter.get("id")) == str(self.message.id):
-                value = base64.b64encode(self.record.value).decode()
-                if letter.get("value_base64", value) == value:
-                    return str(letter["error"])
-        return None
-
-    def receipt_among(self, records: list[Record]) -> bytes | None:
-        receipts = (it.value for it in records if it.topic == "receipts")
-        kinds = {"reviews": "review", "outcomes": "outcome", "control": "control"}
-        wanted = kinds.get(self.record.topic), self.message.id, self.message.agent
-        return next(
-            (it for it in receipts if tuple(map(fields_of(it).get, ("kind", "id", "agent"))) == wanted), None
-        )
 
 
 def read_fields(body: bytes) -> dict[str, object]:
@@ -66,7 +41,7 @@ def message_of(
     fields: dict[str, object],
     headers: Mapping[str, str],
     **defaults: object,
-) -> Sent:
+) -> Outgoing:
     """A message that its sender has signed goes on byte for byte."""
     sender = SENDERS[topic]
     passed = [
@@ -89,4 +64,10 @@ def message_of(
     if named is None:
         raise ApiError(422, f"{sender}: is required in a signed message or a CloudEvent")
     key = (inbound.agent or "").encode()
-    return Sent(Record(topic, key, body, passed), inbound.message, digest_of(inbound.canonical))
+    return Outgoing(
+        Record(topic, key, body, passed),
+        inbound.message.id,
+        inbound.agent,
+        digest_of(inbound.canonical),
+        inbound.message,
+    )

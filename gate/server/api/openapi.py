@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
+from gate.server.api.call import PARAMETERS
 from gate.server.api.endpoints import ENDPOINTS, Endpoint, Error
-from gate.server.api.handlers import PARAMETERS, SERVED_BY
+from gate.server.api.handlers import SERVED_BY
 
 _ERRORS = {
     400: "The request cannot be read",

@@ -12,9 +12,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, generate_latest
 from gate.messages import limits
 from gate.messages.jsontext import encode
 from gate.server.api.admission import Admission
+from gate.server.api.call import Call
 from gate.server.api.endpoints import ENDPOINTS, Endpoint
 from gate.server.api.errors import ApiError
-from gate.server.api.handlers import Api, Call, Reply
+from gate.server.api.handlers import Api, Reply
 from gate.server.api.openapi import openapi_document
 from gate.server.backend import Backend
 from gate.server.errors import ConsoleError

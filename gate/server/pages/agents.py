@@ -2,11 +2,11 @@
 
 from aiohttp import web
 
-from gate.server.backend import send
-from gate.server.errors import BadForm
 from gate.server.pages import forms, incidents, standing
+from gate.server.pages.forms import BadForm
 from gate.server.pages.request import Notice, PageRequest, trouble
-from gate.view.intake import Json
+from gate.view import cases
+from gate.view.packing import Json
 
 
 async def agents(request: PageRequest, *notices: Notice, code: int = 200) -> web.Response:
@@ -20,7 +20,7 @@ async def agents(request: PageRequest, *notices: Notice, code: int = 200) -> web
         cards=incidents.cards(status, request.backend.index),
         is_incomplete=bool(gaps) or not status,
         names=standing.known_names(status),
-        alerts=request.backend.index.alerts(),
+        alerts=cases.latest_alerts(request.backend.index),
     )
 
 
@@ -37,7 +37,7 @@ async def change_standing(request: PageRequest) -> web.Response:
         hold = standing.hold_named(command, status)
         if hold["cause"] != "operator" if hold else gaps:
             return request.page("end_early", command=command, hold=hold)
-    answer = await send(request.backend, person, "control", command | {"operator": person.name})
+    answer = await request.send("control", command | {"operator": person.name})
     if "error" in answer:
         return await agents(request, trouble(answer, "command"), code=409)
     return request.redirect("/agents", _command_notice(answer))

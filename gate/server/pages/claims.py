@@ -6,10 +6,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gate.messages.content import Turn
+from gate.messages.ids import DecisionId
 from gate.messages.jsontext import encode
 from gate.monitors.provenance import Origin, origins
 from gate.monitors.splitting import sentences, uncovered
-from gate.view.intake import Json
+from gate.view.packing import Json
 
 DOUBTFUL_BELOW = 0.8
 _MOST_SHOWN = 100
@@ -56,8 +57,7 @@ def scored_claims(decision: Json) -> list[ShownClaim]:
 
 
 def is_first_draft(decision: Json) -> bool:
-    """A decision's id holds the end of its draft's digest."""
-    return bool(decision["decision_id"].split("-")[1] == decision["digest"][-8:])
+    return DecisionId.parse(decision["decision_id"]).is_of(decision["digest"])
 
 
 def sources_of(proposal: Json) -> list[Origin]:

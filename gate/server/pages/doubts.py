@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from gate.monitors.provenance import values_in
-from gate.view.intake import Json
+from gate.view.packing import Json
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+|['\u00a0\u202f ]\d{3}(?!\d))*")
 _MOST_DOUBTS = 10

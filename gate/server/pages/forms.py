@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 
 from gate.messages.jsontext import read_json
-from gate.server.errors import BadForm
 from gate.server.pages.claims import is_first_draft
 from gate.server.pages.text import pretty_json, read_spelled, spelled_out
-from gate.view.intake import Json
+from gate.view.packing import Json
 
 Form = Mapping[str, str]
 
 _LABELS = {"right": True, "wrong": False}
+
+
+class BadForm(ValueError):
+    """What a person entered cannot be sent. The message is shown above their form."""
 
 
 def editable(proposal: Json) -> dict[str, str]:

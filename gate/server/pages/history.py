@@ -8,14 +8,15 @@ from aiohttp import web
 
 from gate.evaluation.receipts import entry_of
 from gate.evaluation.story import Chapter, conclusion, is_revised
+from gate.messages.ids import DecisionId
 from gate.messages.jsontext import encode
-from gate.server.errors import BadForm
 from gate.server.pages import forms
+from gate.server.pages.forms import BadForm
 from gate.server.pages.labelling import send_label
 from gate.server.pages.request import Notice, PageRequest
-from gate.view import intake
+from gate.view import cases, intake
 from gate.view.index import PAGE_ROWS, Index
-from gate.view.intake import Json
+from gate.view.packing import Json
 
 
 class Story(NamedTuple):
@@ -35,16 +36,15 @@ async def receipts(request: PageRequest) -> web.Response:
 def history_page(request: PageRequest, wanted: str, *notices: Notice, code: int = 200) -> web.Response:
     index, page = request.backend.index, request.page_number
     if not wanted:
-        return request.page("receipts", *notices, wanted="", receipts=index.latest_receipts())
+        return request.page("receipts", *notices, wanted="", receipts=cases.latest_receipts(index))
     grouped: dict[tuple[str | None, str], list[Json]] = {}
-    for receipt in index.receipts(wanted):
+    for receipt in cases.receipts(index, wanted):
         grouped.setdefault((receipt.get("agent"), str(receipt.get("proposal_id"))), []).append(receipt)
-    related = index.cases_about(wanted, page)
+    related = cases.about(index, wanted, page)
     values = {"stories": [_story(index, it) for it in grouped.values()], "related": related[:PAGE_ROWS]}
+    helpers = {"summary": intake.summary, "step_of": lambda id: DecisionId.parse(id).step}
     pager = {"page": page, "page_rows": PAGE_ROWS, "total": page * PAGE_ROWS + len(related)}
-    return request.page(
-        "receipts", *notices, code=code, wanted=wanted, summary=intake.summary, **values, **pager
-    )
+    return request.page("receipts", *notices, code=code, wanted=wanted, **helpers, **values, **pager)
 
 
 async def relabel(request: PageRequest) -> web.Response:
@@ -67,7 +67,7 @@ def _story(index: Index, found: list[Json]) -> Story:
     agent, proposal_id = found[0].get("agent"), found[0].get("proposal_id")
     chapters = [it for it in map(_chapter, found) if it]
     versions: dict[str, Json] = {}
-    for decision in index.versions(agent or "", str(proposal_id)).values():
+    for decision in cases.versions(index, agent or "", str(proposal_id)).values():
         if not decision["proposal"].get("erased"):
             versions.setdefault(decision["digest"], decision)
     by_decision = {it["decision_id"]: it["proposal"] for it in versions.values()}

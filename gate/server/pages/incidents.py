@@ -4,8 +4,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from gate.server.pages.text import words
+from gate.view import cases
 from gate.view.index import Index
-from gate.view.intake import Json
+from gate.view.packing import Json
 
 _CHANGED = {
     "miscalibration": "Its drafts have become wrong more often than the gate predicted.",
@@ -79,7 +80,7 @@ def cards(status: Json, index: Index) -> list[Card]:
                 agent,
                 incidents,
                 warnings,
-                _plot(index.labels(name), since) if since or warnings else None,
+                _plot(cases.labels(index, name), since) if since or warnings else None,
             )
         )
     return sorted(

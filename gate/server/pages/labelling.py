@@ -1,10 +1,10 @@
 """Sends a person's label, and says truly whether it counts."""
 
 from gate.messages.inputs import superseded
-from gate.server.backend import send
 from gate.server.pages.request import Notice, PageRequest, trouble
 from gate.server.pages.text import words
-from gate.view.intake import Json
+from gate.view import cases
+from gate.view.packing import Json
 
 _JUDGED = ("correct", "final_correct")
 
@@ -12,7 +12,7 @@ _JUDGED = ("correct", "final_correct")
 async def send_label(request: PageRequest, outcome: Json, *, corrects: bool = False) -> Notice:
     """The first word on a case stands. People may replace their own, and another's with `corrects`."""
     person = request.signed_in
-    reports = request.backend.index.receipts_of(outcome["agent"], outcome["proposal_id"], "outcome")
+    reports = cases.receipts_of(request.backend.index, outcome["agent"], outcome["proposal_id"], "outcome")
     gone = superseded((str(it["id"]), it["supersedes"]) for it in reports)
     opposed = [
         it
@@ -24,9 +24,7 @@ async def send_label(request: PageRequest, outcome: Json, *, corrects: bool = Fa
     answer: Json = {}
     for earlier in [None] if standing or not opposed else opposed:
         replaces = {"supersedes": earlier["id"], "source": earlier["source"]} if earlier else {}
-        answer = await send(
-            request.backend, person, "outcomes", outcome | replaces | {"reporter": person.name}
-        )
+        answer = await request.send("outcomes", outcome | replaces | {"reporter": person.name})
         if answer.get("kind") != "outcome":
             return trouble(answer, "label")
     if standing:

@@ -1,17 +1,23 @@
 """One request by one browser: who it is, what it sent, and how it is answered."""
 
 import time
+import uuid
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jinja2
 from aiohttp import web
 
-from gate.server.backend import Backend
+from gate.messages.jsontext import fields_of
+from gate.server.backend import ANSWER_SECONDS, Backend, Outgoing
 from gate.server.callers import Person
 from gate.server.pages import text
 from gate.server.pages.access import Access
-from gate.view.intake import Json
+from gate.transport.base import record_of
+from gate.transport.errors import ClientError, Refused, Undecided
+from gate.view import work
+from gate.view.intake import ID_PREFIX
+from gate.view.packing import Json
 from gate.view.queue import Queue
 
 _MOST_NOTICES = 1_000
@@ -90,7 +96,7 @@ class PageRequest:
         if self.person:
             values |= {
                 "depth": Queue(self.backend.index, now, self.person.name).count(),
-                "audit_count": self.backend.index.audit_count(),
+                "audit_count": work.audit_count(self.backend.index),
                 "problem": self.backend.problem,
                 "can_sign_out": self.console.access.is_session(self.browser),
             }
@@ -103,6 +109,20 @@ class PageRequest:
             **values,
         )
         return web.Response(text=html, status=code, content_type="text/html")
+
+    async def send(self, topic: str, fields: Json) -> Json:
+        """The gate's receipt. Or else an `error`, or the kind `unanswered` where there is no reply yet."""
+        id = f"{ID_PREFIX}{uuid.uuid4().hex}"
+        try:
+            message = Outgoing.of(record_of(topic, {**fields, "id": id}, self.signed_in.key))
+            receipt = await self.backend.ask(message, ANSWER_SECONDS)
+        except Undecided:
+            receipt = None
+        except Refused as refusal:
+            return {"kind": "refused", "error": refusal.error}
+        except ClientError as error:
+            return {"kind": "unsent", "error": str(error)}
+        return fields_of(receipt.value) if receipt else {"kind": "unanswered", "id": id}
 
     def refuse(self, code: int, why: str) -> web.Response:
         return self.page("refused", Notice("bad", why), code=code)

@@ -7,8 +7,6 @@ from contextlib import suppress
 from aiohttp import web
 
 from gate.messages.jsontext import canonical, digest_of
-from gate.server.backend import send, soon
-from gate.server.errors import BadForm
 from gate.server.pages import forms
 from gate.server.pages.claims import (
     claims_of,
@@ -19,13 +17,16 @@ from gate.server.pages.claims import (
     sources_of,
 )
 from gate.server.pages.doubts import doubts_about
+from gate.server.pages.forms import BadForm
 from gate.server.pages.history import history_page
 from gate.server.pages.labelling import send_label
 from gate.server.pages.request import Notice, PageRequest, trouble
 from gate.server.pages.text import words
 from gate.transport.errors import ClientError
+from gate.view import cases, work
 from gate.view.index import PAGE_ROWS
-from gate.view.intake import DUE_SOON_SECONDS, Json, is_guarded
+from gate.view.intake import DUE_SOON_SECONDS, is_guarded
+from gate.view.packing import Json
 from gate.view.queue import Filter, OpenCase, Queue
 
 EFFECT_SECONDS = 3.0
@@ -81,7 +82,7 @@ async def decide_case(request: PageRequest) -> web.Response:
             return _case_page(
                 request, case, Notice("warn", _ASKS_FIRST), code=422, doubts=doubts, meant=meant
             )
-    answer = await send(request.backend, person, "reviews", review | {"reviewer": person.name})
+    answer = await request.send("reviews", review | {"reviewer": person.name})
     if "error" in answer:
         return _case_page(request, case, trouble(answer, "verdict"), code=409)
     notices = [await _verdict_notice(request, case, answer)]
@@ -98,12 +99,14 @@ async def decide_case(request: PageRequest) -> web.Response:
 
 async def audits(request: PageRequest) -> web.Response:
     page = request.page_number
-    return request.page("audits", rows=request.backend.index.audits(page), page=page, page_rows=PAGE_ROWS)
+    return request.page(
+        "audits", rows=work.audits(request.backend.index, page), page=page, page_rows=PAGE_ROWS
+    )
 
 
 async def audit(request: PageRequest) -> web.Response:
     id = request.http.match_info["decision"]
-    asked = request.backend.index.audit(id)
+    asked = work.audit(request.backend.index, id)
     if asked is None:
         unsent = "Your label was not sent. " * (request.http.method == "POST")
         return history_page(request, id, Notice("warn", f"{unsent}This audit is no longer open."), code=404)
@@ -122,7 +125,7 @@ async def audit(request: PageRequest) -> web.Response:
     notice = await send_label(request, outcome)
     if notice.tone == "bad":
         return request.page("audit", notice, code=409, **values)
-    following = next((row[2] for row in request.backend.index.audits() if row[2] != id), None)
+    following = next((row[2] for row in work.audits(request.backend.index) if row[2] != id), None)
     return request.redirect(f"/audits/{following}" if following else "/audits", notice)
 
 
@@ -148,7 +151,7 @@ async def _note_reader(request: PageRequest, decision: str, name: str, seconds: 
 def _other_readers(request: PageRequest, decision: str) -> list[str]:
     return [
         it
-        for it in request.backend.index.holders(f"reader {decision} ", time.time())
+        for it in work.holders(request.backend.index, f"reader {decision} ", time.time())
         if it != request.signed_in.name
     ]
 
@@ -183,7 +186,7 @@ def _case_page(
         is_draft=is_first_draft(decision),
         boxes=forms.editable(decision["proposal"]),
         sources=sources_of(decision["proposal"]),
-        edits=edits_of(index.versions(*about), index.receipts_of(*about, "review")),
+        edits=edits_of(cases.versions(index, *about), cases.receipts_of(index, *about, "review")),
     )
 
 
@@ -195,7 +198,7 @@ async def _verdict_notice(request: PageRequest, case: OpenCase, answer: Json) ->
     name, verdict = decision["proposal_id"], answer["verdict"]
     if case.is_effect:
         return Notice("good", f"Recorded that {name} {'took' if verdict == 'approve' else 'had no'} effect.")
-    last = next(reversed(index.receipts_of(decision["agent"], name, "decision")), None)
+    last = next(reversed(cases.receipts_of(index, decision["agent"], name, "decision")), None)
     if last is None or last["decision_id"] == decision["decision_id"]:
         if verdict == "approve":
             return Notice("good", f"Approved {name}: {answer['approvals']} of {answer['approvals_needed']}.")
@@ -217,8 +220,10 @@ async def _release_notice(request: PageRequest, case: OpenCase) -> Notice:
     if not (is_guarded(case.decision) and "action" in case.decision["proposal"]):
         return Notice("good", f"Released {name}.")
     is_lost = request.backend.has_lost_its_caller(case.receipt)
-    effects = await soon(
-        lambda: request.backend.index.receipts_of(agent, name, "effect"), 0 if is_lost else EFFECT_SECONDS
+    effects = await request.backend.until(
+        lambda: cases.receipts_of(request.backend.index, agent, name, "effect"),
+        0 if is_lost else EFFECT_SECONDS,
+        str(name).encode(),
     )
     status = effects[-1]["status"] if effects else "lost" if is_lost else None
     if status == "confirmed":

@@ -1,7 +1,7 @@
 """Relates what an operator names to what the gate knows."""
 
 from gate.learning.status import HoldStatus, every_hold
-from gate.view.intake import Json
+from gate.view.packing import Json
 
 
 def known_names(status: Json) -> dict[str, list[str]]:

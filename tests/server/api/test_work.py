@@ -1,5 +1,6 @@
 """Work over HTTP is never done twice and never vanishes unsaid."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from gate import Gate
 from gate.client import Client, ClientError
 from tests.server.served import RULES, Served, credit
 from tests.support.kafka import ROOT, wait_until
@@ -152,5 +154,24 @@ def test_the_open_work_of_a_format_1_state_carries_over(tmp_path, has_index):
             ).status
             == 202
         )
+        assert done(server, format_1.FACTS["links"]["released"]).status == 202
         assert server.fetch("repairing").body["route"] == "answer"
         assert ids(server.work("backend", "answer", "start=earliest")) == ["repairing"]
+
+
+def test_what_another_program_did_while_the_server_was_down_is_not_handed_out_again(tmp_path):
+    with Served(tmp_path) as server:
+        server.work("backend", "answer", "limit=0")
+        run = release(server, "run-elsewhere")
+        release(server, "still-due")
+        server.stop()
+        with Gate.open(server.policy, server.state) as gate:
+            result = {"id": "r", "agent": "bot", "decision_id": run["decision_id"], "status": "done"}
+            gate.handle("results", json.dumps(result))
+            gate.handle("proposals", json.dumps(credit(5, id="taken-elsewhere", agent="bot")))
+            gate.handle("proposals", json.dumps(credit(500, id="open", agent="bot")))
+            gate.acknowledge(gate.pending())
+        server.start()
+        assert ids(server.work("backend", "answer", "")) == ["still-due"]
+        assert ids(server.work("first", "human", "")) == ["open"]
+        assert server.fetch("taken-elsewhere").status == 410

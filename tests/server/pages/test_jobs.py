@@ -7,9 +7,9 @@ from contextlib import suppress
 import pytest
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
-from tests.support.test_standing import drift, holds
 
 from gate.client import Client, Declined
+from tests.server.pages.test_standing import drift, holds
 from tests.support.browser import ENTER
 from tests.support.desk import POLICY
 from tests.support.kafka import wait_until

@@ -146,7 +146,7 @@ def test_an_edit_sends_only_what_changed(office):
 def test_a_refused_verdict_is_shown_with_its_reason_and_sends_no_label(office, fields, reason):
     page = office.visitor().submit(path_of(office.desk.credit(500).decision), label="right", **fields)
     assert page.code == 409 and "The gate refused your verdict" in page.text
-    assert reason in office.caused.error and office.caused.error in page.text
+    assert reason in page.text and {topic for topic, _ in office.caused} <= {"dead-letter"}
 
 
 def test_an_approval_that_a_later_denial_overrides_is_not_called_a_release(office):

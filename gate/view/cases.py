@@ -1,0 +1,121 @@
+"""Where a proposal stands, and its history."""
+
+import time
+from typing import NamedTuple
+
+from gate.messages.ids import DecisionId
+from gate.messages.jsontext import subject_digest
+from gate.policy.fields import DAY
+from gate.view.index import PAGE_ROWS, Index
+from gate.view.intake import ref, version_of
+from gate.view.packing import Json, read, unpack
+
+_OF_CASE = "JOIN cases USING (case_seq) WHERE ref = ?"
+_WITH_CONTENT = (
+    "cases c LEFT JOIN versions v ON (v.case_seq, v.version) = (c.case_seq, coalesce(ending, c.version))"
+)
+_PLOTTED_LABELS = 600
+
+
+class Progress(NamedTuple):
+    id: DecisionId
+    """Of its latest decision."""
+    decision: bytes | None
+    """Its ending, or else its latest decision. None until the content has come, and once it has gone."""
+    has_ended: bool
+    is_released: bool
+    is_shadow: bool
+    is_guarded: bool
+    is_forgotten: bool
+    time: float
+
+
+class Asked(NamedTuple):
+    """Whom a decision is for."""
+
+    agent: str
+    route: str
+    is_guarded: bool
+
+
+def progress(index: Index, agent: str, proposal: str | int) -> Progress | None:
+    query = (
+        "SELECT decision, value, ending IS NOT NULL, is_released, ending IS NULL AND "
+        "NOT is_open, is_guarded, "
+        f"is_forgotten, time FROM {_WITH_CONTENT} WHERE ref = ? AND c.version IS NOT NULL"
+    )
+    for id, value, *rest in index.rows(query, [ref(agent, proposal)]):
+        return Progress(DecisionId.parse(id), value and unpack(value), *rest)
+    return None
+
+
+def is_known(index: Index, agent: str, proposal: str | int) -> bool:
+    """It has a decision, or is on its way to one."""
+    query = "SELECT 1 FROM cases WHERE ref = ? AND (version IS NOT NULL OR submitted > ?)"
+    return bool(index.rows(query, [ref(agent, proposal), time.time() - DAY]))
+
+
+def asked_by(index: Index, decision: DecisionId) -> Asked | None:
+    query = (
+        "SELECT agent, coalesce(v.route, iif(ending = ?2 AND is_released, 'answer', NULL), "
+        "iif(c.version = ?2, w.route, NULL)) AS asked, is_guarded FROM cases c LEFT "
+        "JOIN work w USING (case_seq) "
+        "LEFT JOIN versions v ON (v.case_seq, v.version) = (c.case_seq, ?2) WHERE "
+        "ref = ?1 AND asked IS NOT NULL"
+    )
+    rows = index.rows(query, [bytes.fromhex(decision.ref), version_of(str(decision))])
+    return Asked(*rows[0]) if rows else None
+
+
+def latest_receipts(index: Index) -> list[Json]:
+    return index.values(f"receipts ORDER BY seq DESC LIMIT {PAGE_ROWS}")
+
+
+def receipts(index: Index, wanted: str) -> list[Json]:
+    """The history of the proposals that a proposal's, a decision's or a message's id belongs to."""
+    try:
+        of_decision = bytes.fromhex(DecisionId.parse(wanted).ref)
+    except ValueError:
+        of_decision = None
+    return index.values(
+        "receipts WHERE message = ?1 OR case_seq IN (SELECT case_seq FROM cases "
+        "WHERE proposal = ?1 OR ref = ?2 "
+        "UNION SELECT case_seq FROM receipts WHERE message = ?1) ORDER BY seq LIMIT 200",
+        wanted,
+        of_decision,
+    )
+
+
+def receipts_of(index: Index, agent: str, proposal: str | int, kind: str) -> list[Json]:
+    return index.values(f"receipts {_OF_CASE} AND kind = ? ORDER BY seq", ref(agent, proposal), kind)
+
+
+def versions(index: Index, agent: str, proposal: str | int) -> dict[str, Json]:
+    """Its decisions by their ids, in order, for as long as their content is kept."""
+    found = {it["decision_id"]: it for it in index.values(f"versions {_OF_CASE}", ref(agent, proposal))}
+    return dict(sorted(found.items(), key=lambda it: DecisionId.parse(it[0]).step))
+
+
+def about(index: Index, wanted: str, page: int = 0) -> list[Json]:
+    """The latest cases of a thread or a subject."""
+    names = ("agent", "proposal", "decision", "time", "action", "is_open", "value")
+    query = f"SELECT {', '.join(names)} FROM {_WITH_CONTENT} WHERE thread = ? OR subject = ?"
+    arguments = [wanted, subject_digest(wanted), PAGE_ROWS + 1, page * PAGE_ROWS]
+    rows = index.rows(f"{query} ORDER BY time DESC LIMIT ? OFFSET ?", arguments)
+    return [dict(zip(names, (*row[:-1], row[-1] and read(row[-1])), strict=True)) for row in rows]
+
+
+def labels(index: Index, agent: str) -> list[tuple[float, float, bool]]:
+    """Of the latest drafts with a fair label: when each came, its probability, and its label."""
+    query = "SELECT began, p, is_right FROM cases WHERE agent = ? AND is_right IS NOT NULL AND p IS NOT NULL"
+    return index.rows(f"{query} ORDER BY began DESC LIMIT {_PLOTTED_LABELS}", [agent])[::-1]
+
+
+def latest_alerts(index: Index) -> list[Json]:
+    return index.values("alerts ORDER BY time DESC, seq DESC LIMIT 20")
+
+
+def has_draft(index: Index, agent: str, proposal: str | int, digest: str) -> bool:
+    """Whether a decision on this draft has come, which it may before its receipt."""
+    query = f"SELECT lower(hex(ref)) || '-' || versions.version FROM versions {_OF_CASE}"
+    return any(DecisionId.parse(id).is_of(digest) for (id,) in index.rows(query, [ref(agent, proposal)]))
