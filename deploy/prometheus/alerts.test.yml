@@ -521,6 +521,21 @@ tests:
               summary: "Partition 0 has input waiting and commits nothing"
               runbook: "/user/runbook.md#gatepartitionstalled"
 
+  - name: a transaction fires once it has been open for five minutes, until it ends
+    interval: 1m
+    input_series:
+      - {series: 'gate_open_transaction_seconds{partition="0", topic="answer"}', values: 0+60x8 stale}
+    alert_rule_test:
+      - {alertname: GateTransactionOpen, eval_time: 4m, exp_alerts: []}
+      - alertname: GateTransactionOpen
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {topic: answer, severity: critical}
+            exp_annotations:
+              summary: "An open transaction blocks the readers of answer"
+              runbook: "/user/runbook.md#gatetransactionopen"
+      - {alertname: GateTransactionOpen, eval_time: 10m, exp_alerts: []}
+
   - name: lasting lag fires, and neither a commit marker nor a burst does
     interval: 1m
     input_series:

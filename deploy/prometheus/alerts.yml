@@ -246,6 +246,13 @@ groups:
           summary: "Partition {{ $labels.partition }} has input waiting and commits nothing"
           runbook: "{{ $externalURL }}/user/runbook.md#gatepartitionstalled"
 
+      - alert: GateTransactionOpen
+        expr: max by (topic) (gate_open_transaction_seconds) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: "An open transaction blocks the readers of {{ $labels.topic }}"
+          runbook: "{{ $externalURL }}/user/runbook.md#gatetransactionopen"
+
       - alert: GateConsumerLag
         expr: sum by (partition) (gate_consumer_lag_records) > 1000
         for: 5m

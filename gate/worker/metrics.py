@@ -100,6 +100,9 @@ CATALOG = {
     # The worker itself.
     "gate_partition_owned": _gauge("", "1 for each partition that this worker serves."),
     "gate_consumer_lag_records": _gauge("topic", "Input records not yet handled."),
+    "gate_open_transaction_seconds": _gauge(
+        "topic", "How long a transaction has blocked the topic's readers."
+    ),
     "gate_transactions_aborted_total": _counter("cause", "Transactions given up and tried again."),
     "gate_retention_gaps_total": _counter("topic", "Times that Kafka had deleted input that was never read."),
     "gate_input_rewinds_total": _counter("topic", "Times that an input had lost its end, or was made again."),
@@ -220,6 +223,7 @@ class _Partition:
     def __init__(self) -> None:
         self.status: Callable[[], dict[str, Any]] | None = None
         self.lag: dict[str, int] = {}
+        self.open_transactions: Mapping[str, float] = {}
         self.histograms = {"gate_latency_seconds": _Histogram(), "gate_commit_seconds": _Histogram()}
         # Prometheus sees no increase in a series that is born at 1.
         self.counters: dict[str, dict[tuple[str, ...], int]] = {
@@ -243,6 +247,8 @@ class _Partition:
                 yield name, labels, value
         for topic, records in self.lag.items():
             yield "gate_consumer_lag_records", (topic,), records
+        for topic, seconds in self.open_transactions.items():
+            yield "gate_open_transaction_seconds", (topic,), seconds
 
     def _start_at_zero(self, agent: str) -> None:
         self.count("gate_audits_total", (agent,), 0)
@@ -288,6 +294,9 @@ class Metrics:
 
     def lag(self, partition: int, topic: str, records: int) -> None:
         self._of(partition).lag[topic] = max(records, 0)
+
+    def open_transactions(self, partition: int, seconds_by_topic: Mapping[str, float]) -> None:
+        self._of(partition).open_transactions = seconds_by_topic
 
     def retention_gap(self, partition: int, topic: str) -> None:
         self._of(partition).count("gate_retention_gaps_total", (topic,))
