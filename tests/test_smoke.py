@@ -39,7 +39,7 @@ def test_an_embedded_gate_from_start_to_status(tmp_path, monkeypatch):
     assert '"answer"' in gate(f"run input {where}")
     gate(f"calibrate history.csv {where} {who}")
     gate(f"withdraw --agent {BOT} {where} {who}")
-    assert "Withdrawals" in gate(f"status {where}")
+    assert "WITHDRAWN" in gate(f"status {where}")
 
 
 def test_a_worker_decides_and_serves_its_metrics(kafka):

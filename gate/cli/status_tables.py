@@ -92,7 +92,7 @@ def _agent_row(name: str, agent: dict[str, Any], now: float) -> Row:
     reviews, last = agent["reviews"], learning["last_outcome_at"]
     return [
         name,
-        _standing(learning),
+        _standing(learning) + ", in shadow mode" * agent["shadow"],
         number(agent["open_cases"]),
         f"{reviews['depth']:,}/{number(reviews['capacity'])}",
         "-" if reviews["oldest_at"] is None else _span(now - reviews["oldest_at"]),
@@ -116,10 +116,8 @@ def _hold_row(hold: HoldStatus, now: float) -> Row:
     if hold["needs_operator"]:
         end = "by an operator"
     elif hold["awaits_acceptance"]:
-        before, since = (
-            number(it and it["estimate"], ".0%") for it in (hold["accuracy_before"], hold["accuracy_since"])
-        )
-        end = f"back at {before} right (now {since}), or accepted"
+        before, since = (_estimate(it, ".0%") for it in (hold["accuracy_before"], hold["accuracy_since"]))
+        end = f"accepted, or back at {before} right; now {since}"
     else:
         end = f"outcomes {hold['outcomes']:,}/{hold['outcomes_needed']:,}"
         if hold["recovery_needed"]:
@@ -166,7 +164,10 @@ def _shadow_row(model: ModelStatus, shadow: dict[str, Any]) -> Row:
 
 
 def _estimate(it: Interval | None, form: str = ",.0f") -> str:
-    return f"{it['estimate']:{form}} ({it['low']:{form}} to {it['high']:{form}})" if it else "too few labels"
+    if it is None:
+        return "too few labels"
+    is_exact = it["high"] - it["low"] < 1e-6
+    return f"{it['estimate']:{form}}" + ("" if is_exact else f" ({it['low']:{form}} to {it['high']:{form}})")
 
 
 def _calibration_row(family: FamilyStatus, threshold: float) -> Row:
@@ -193,9 +194,7 @@ def _cap_row(cap: CapStatus) -> Row:
 def _judge_rows(learning: AgentStatus) -> Iterator[Row]:
     for name, model in learning["models"].items():
         for reporter, it in model["judges"].items():
-            shares = [
-                number(share, ".0%") for share in (it["agreement"], it["catches_wrong"], it["passes_right"])
-            ]
+            shares = [_estimate(share, ".0%") for share in it["intervals"].values()]
             counts = number(it["verdicts"]), number(it["compared"])
             yield [name, reporter, "yes" if it["useful"] else "no", *counts, *shares]
 

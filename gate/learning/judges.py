@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from gate.learning.estimates import wilson
 from gate.learning.features import CONFIDENCE, logit, sigmoid
 from gate.learning.shiryaev_roberts import Detector
-from gate.learning.status import Evidence, JudgeStatus
+from gate.learning.status import Evidence, Interval, JudgeStatus
 from gate.learning.trace import Scope, Trace
 from gate.messages.decode import Refused
 from gate.state import Kind, State, parts_of
@@ -178,6 +179,11 @@ class Judges:
                 "agreement": (caught + rights - doubted) / (rights + wrongs) if rights + wrongs else None,
                 "catches_wrong": caught / wrongs if wrongs else None,
                 "passes_right": 1 - doubted / rights if rights else None,
+                "intervals": {
+                    "agreement": _interval(caught + rights - doubted, rights + wrongs),
+                    "catches_wrong": _interval(caught, wrongs),
+                    "passes_right": _interval(rights - doubted, rights),
+                },
                 "useful": judge.is_useful,
                 "changed_at": judge.changed_at,
             }
@@ -197,6 +203,13 @@ class Judges:
 
     def _save(self, scope: Scope, name: str, judge: _Judge) -> None:
         self._state.put(_JUDGE.key(scope.agent, scope.model, name), judge)
+
+
+def _interval(part: float, whole: float) -> Interval | None:
+    if whole < _LEAST_OF_EACH:
+        return None
+    low, high = wilson(part / whole, whole)
+    return {"estimate": part / whole, "low": low, "high": high}
 
 
 def _bets_on_breakage(judge: _Judge, grade: int, is_right: bool) -> list[float]:

@@ -116,6 +116,8 @@ class JudgeStatus(TypedDict):
     agreement: float | None
     catches_wrong: float | None
     passes_right: float | None
+    intervals: dict[str, Interval | None]
+    """Of those three, by name. None while the labels are too few."""
     useful: bool
     """Only then does it teach."""
     changed_at: float | None

@@ -2,11 +2,13 @@
 
 import json
 import random
+import re
 
 import pytest
 from typer.testing import CliRunner
 
 from gate.cli.main import app
+from gate.cli.status_tables import print_status
 from gate.learning import recent_figures
 
 
@@ -51,6 +53,19 @@ def test_too_few_labels_give_no_figure_and_an_erased_case_is_not_left_open(open_
     assert (model_of(desk)["accuracy"], model_of(desk)["figures"]["endings"]["open"]) == (None, 1)
     desk.control("erase", subject="ann")
     assert (model_of(desk)["window"]["proposals"], model_of(desk)["figures"]["endings"]["open"]) == (1, 0)
+
+
+def test_the_tables_give_intervals_and_name_an_agent_in_shadow(open_desk, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    desk = open_desk(audit_rate=1, agents={"bot": {"shadow": True}})
+    for id in range(10):
+        desk.propose(id=id)
+        desk.outcome(id, True, "judge", reporter="grader")
+        desk.outcome(id, id > 0)
+    print_status(desk.gate.status())
+    said = capsys.readouterr().out
+    assert "good, in shadow mode" in said and "Recent scored proposals, with" not in said
+    assert re.search(r"grader .* 90% \(60% to 98%\) +too few labels +100% \(70% to 100%\)", said), said
 
 
 def test_the_window_moves_on(open_desk, monkeypatch):
