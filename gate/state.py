@@ -26,6 +26,7 @@ ERASURE_KIND = "erasure"
 
 _SEPARATOR = "\x1f"  # no name or id may hold a control character, so keys cannot collide
 _MOST_CACHED = 20_000
+_SMALL_BYTES = 200
 _TIMER_WINDOW_SECONDS = 60.0
 _TIMERS_PER_WINDOW = 2_000
 _UNREAD: Any = object()
@@ -208,14 +209,12 @@ class State:
 
     def drain(self) -> list[Change]:
         """What changed since the last call. The host must write it to the store before the next event."""
-        cached = self._cached
-        changes = [
-            Change(key, None if (entry := cached[key]) is None else packed(entry), due)
-            for key, due in self._changed.items()
-        ]
-        # Entries with a timer are cases and ids: many, and seldom read again soon.
-        for key, value, due in changes:
-            if value is None or due is not None:
+        cached, changes = self._cached, []
+        for key, due in self._changed.items():
+            value = None if (entry := cached[key]) is None else packed(entry)
+            changes.append(tuple.__new__(Change, (key, value, due)))  # a third of the cost of `Change(...)`
+            # Large entries with a timer are cases: many, and seldom read again soon.
+            if value is None or (due is not None and len(value) > _SMALL_BYTES):
                 del cached[key]
         self._changed.clear()
         if len(cached) > _MOST_CACHED:

@@ -181,7 +181,7 @@ class Case(msgspec.Struct, array_like=True):
     @property
     def decision_id(self) -> str:
         """Of the latest decision. It starts with `ref`, so a result finds its case without an index."""
-        return str(DecisionId.of(self.ref, self.draft_digest, self.step))
+        return DecisionId.spell(self.ref, self.draft_digest, self.step)
 
     @property
     def in_context(self) -> bytes:

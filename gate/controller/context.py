@@ -61,6 +61,7 @@ class Context:
         except ValueError as error:
             raise PolicyError(str(error)) from error
         self.edition, self.policy = edition, policy
+        self._stakes, self._highest_stake = policy.consequences, max(policy.consequences.values())
         self.authority = Authority(policy, self.state)
         self.signatures = Signatures(policy)
         self.learner = Learner(policy, self.state, self.panel.signals, self.alert)
@@ -128,13 +129,13 @@ class Context:
 
     def level(self, name: str | None) -> str:
         """A level that the policy lacks, or no longer has, counts as the highest."""
-        return name if name is not None and name in self.policy.consequences else self.policy.highest_level
+        return name if name is not None and name in self._stakes else self.policy.highest_level
 
     def stake(self, level: str) -> float:
-        return self.policy.consequences[self.level(level)]
+        return self._stakes.get(level, self._highest_stake)
 
     def has_stake(self, case: Case) -> bool:
-        return self.stake(case.level) > 0
+        return self._stakes.get(case.level, self._highest_stake) > 0
 
     def higher(self, level: str, other: str | None) -> str:
         return self.level(other if other and self.stake(other) > self.stake(level) else level)

@@ -1,4 +1,4 @@
-"""How a case is stored. An ended one is kept for the whole retention, so it has a short form.
+"""How a case is stored. An ended one, a released action's too, is kept for long, so it has a short form.
 
 That form leaves out what the key says and what has its usual value, and spells digests in bytes and the
 shipped signals by number. It loses nothing.
@@ -8,8 +8,9 @@ from typing import Any
 
 import msgspec
 
-from gate.controller.case import KIND, Case
-from gate.learning.trace import Scope, Trace
+from gate.controller.case import KIND, Case, Scored
+from gate.controller.lifecycle import OPEN
+from gate.learning.trace import Prediction, Scope, Trace
 from gate.state import Kind, parts_of
 
 _SHORT = b"\xc1"  # the one byte that MessagePack never uses
@@ -34,17 +35,21 @@ _FIELDS = Case.__struct_fields__
 _BLANK = msgspec.structs.astuple(Case("", "", "", "", "", b"", None, "", None, None, False, None))
 _OWN_FORM = ("agent", "ref", "draft_digest", "digest", "release_id", "trace")
 _PLAIN = [at for at, name in enumerate(_FIELDS) if name not in _OWN_FORM]
+_CLAIMS = _FIELDS.index("claims")
+_OWN_SIGNALS, _LOOK = map(Scored.__struct_fields__.index, ("signals", "look"))
 
 _encode, _decode_whole = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Case).decode
 
 
 class _Packing:
     def pack(self, entry: Case) -> bytes:
-        if entry.proposal:
+        if entry.proposal and entry.phase in OPEN:
             return _encode(entry)
-        values, trace = msgspec.structs.astuple(entry), None
+        values, trace = [*msgspec.structs.astuple(entry)], None
         if entry.trace:
             scope, level, draft, *rest = msgspec.structs.astuple(entry.trace)
+            if entry.claims:
+                values[_CLAIMS] = [_without_look(it, draft.get(it.id)) for it in entry.claims]
             claims = [
                 (
                     name,
@@ -72,6 +77,7 @@ class _Packing:
         try:
             draft_digest, digest, release, trace, plain = msgspec.msgpack.decode(stored[1:])
             values = [plain.get(at, blank) for at, blank in enumerate(_BLANK)]
+            scored, values[_CLAIMS] = values[_CLAIMS], []
             case = msgspec.convert(values, Case)
             _, case.agent, case.ref = parts_of(key)
             case.draft_digest = _DIGEST + draft_digest.hex()
@@ -81,7 +87,11 @@ class _Packing:
                 scope, level, claims, *rest = trace
                 draft = {name: [p, sd, _named(signals), epoch] for name, p, sd, signals, epoch in claims}
                 case.trace = msgspec.convert([scope or _scope_of(case), level, draft, *rest], Trace)
-        except (ValueError, TypeError, AttributeError, IndexError) as error:
+                for it in scored:
+                    if it[_LOOK] is None:
+                        it[_LOOK], it[_OWN_SIGNALS] = draft[it[0]], draft[it[0]][2]
+            case.claims = msgspec.convert(scored, list[Scored])
+        except (ValueError, TypeError, AttributeError, LookupError) as error:
             raise msgspec.DecodeError(f"an ended case is damaged: {error}") from error
         return case
 
@@ -91,6 +101,13 @@ CASE = Kind(KIND, Case, codec=_Packing())
 
 def _scope_of(case: Case) -> Scope:
     return Scope(case.agent, case.model or "default", case.family)
+
+
+def _without_look(claim: Scored, first: Prediction | None) -> Scored:
+    """A claim that was not repaired has the look and the signals that the trace has."""
+    if claim.look == first and [*claim.signals.items()] == [*claim.look.signals.items()]:
+        return msgspec.structs.replace(claim, signals=None, look=None)  # type: ignore[arg-type]
+    return claim
 
 
 def _named(signals: dict[Any, float]) -> dict[str, float]:

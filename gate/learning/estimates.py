@@ -25,6 +25,8 @@ _LEAST_PER_VERDICT = 10
 _NEGLIGIBLE_SHARE = 0.05
 _UNSEEN_ERRORS = 0.5  # a sample without a rare error must not look certain
 
+_Sum = int | float  # most stay 0, which as an int is stored in one byte and not in nine
+
 
 class Estimate(Struct, frozen=True):
     """With its 95% interval."""
@@ -38,7 +40,7 @@ class Estimate(Struct, frozen=True):
         return Estimate(self.estimate * factor + plus, low, high)
 
 
-class Item(NamedTuple):
+class Item(Struct):
     """One case, as a tally counts it."""
 
     group: str
@@ -63,24 +65,24 @@ def wilson(share: float, count: float, z: float = Z) -> tuple[float, float]:
     return max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0)
 
 
-class _Sums(Struct, array_like=True, gc=False, omit_defaults=True):
+class _Sums(Struct, array_like=True, gc=False):
     """A miss is a value less its prediction, and `w` is the inverse of a fair label's chance."""
 
     cases: float = 0.0
-    labels: float = 0.0  # the fair ones
+    labels: _Sum = 0  # the fair ones
     size: float = 0.0
     predicted: float = 0.0
-    known_size: float = 0.0  # these three are of all labels, fair or not
-    known_value: float = 0.0
-    known_miss: float = 0.0
-    w_size: float = 0.0
-    w_miss: float = 0.0
-    w_miss2: float = 0.0
-    w_miss_size: float = 0.0
-    w_size2: float = 0.0
-    w2_miss2: float = 0.0
-    w2_miss_size: float = 0.0
-    w2_size2: float = 0.0
+    known_size: _Sum = 0  # these three are of all labels, fair or not
+    known_value: _Sum = 0
+    known_miss: _Sum = 0
+    w_size: _Sum = 0
+    w_miss: _Sum = 0
+    w_miss2: _Sum = 0
+    w_miss_size: _Sum = 0
+    w_size2: _Sum = 0
+    w2_miss2: _Sum = 0
+    w2_miss_size: _Sum = 0
+    w2_size2: _Sum = 0
     size2: float = 0.0
 
     def plus(self, other: "_Sums", scale: float = 1.0) -> "_Sums":

@@ -19,9 +19,9 @@ class DecisionId(NamedTuple):
     step: int
     """1 for a case's first decision."""
 
-    @classmethod
-    def of(cls, ref: str, draft_digest: str, step: int) -> Self:
-        return cls(ref, draft_digest[-8:], step)
+    @staticmethod
+    def spell(ref: str, draft_digest: str, step: int) -> str:
+        return f"{ref}-{draft_digest[-8:]}-{step}"
 
     @classmethod
     def split(cls, text: str) -> Self:
@@ -47,4 +47,4 @@ class DecisionId(NamedTuple):
         return digest[-8:] == self.draft
 
     def __str__(self) -> str:
-        return f"{self.ref}-{self.draft}-{self.step}"
+        return self.spell(*self)

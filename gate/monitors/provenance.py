@@ -231,7 +231,7 @@ def _folded_fields(result: str) -> set[str]:
 def _sort(argument: str, value: str) -> str:
     if len(value) > 200 or len(value.split()) > _MOST_WORDS:
         return "text"
-    if _EMAIL.fullmatch(value) or value.startswith(("http://", "https://")):
+    if ("@" in value and _EMAIL.fullmatch(value)) or value.startswith(("http://", "https://")):
         return "address"
     if DATE.match(value):
         return "date"

@@ -2,10 +2,11 @@
 
 import re
 from math import log1p
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gate.learning.features import Signal
-from gate.messages.content import Action, Turn
+from gate.messages.content import Action, ToolCall, Turn
 from gate.messages.jsontext import read_trusted
 from gate.monitors.base import NOTHING, Report, Subject
 
@@ -14,10 +15,11 @@ _CONDITIONS = ("if", "unless", "otherwise", "provided")
 _EMPTY = re.compile(
     r"\W*+(?:null\W*|none\W*|(?:no|nothing|0) .{0,60}|.{0,60} not found.{0,20})?", re.IGNORECASE
 )
+_NAMESPACE_END = re.compile(r"[./:]|__")
 _STEM_LETTERS = 5
 
 
-class _Request(NamedTuple):
+class _Request(Struct):
     stems: set[str]
     is_conditional: bool
     length: int
@@ -54,27 +56,33 @@ class Thread:
 
 
 def _signals(action: Action, conversation: list[Turn]) -> dict[str, float]:
-    calls = [call for turn in conversation for call in turn.tool_calls]
-    results = [turn for turn in conversation if turn.role == "tool"]
+    calls: list[ToolCall] = []
+    results, requests = [], []
+    for turn in conversation:
+        calls += turn.tool_calls
+        if (role := turn.role) == "tool":
+            results.append(turn)
+        elif role == "user":
+            requests.append(turn.notes[_read_request])
     if conversation and conversation[-1].role == "assistant":  # the message that makes this very call
         calls = calls[: len(calls) - len(conversation[-1].tool_calls)]
     uses = [call for call in calls if call.name == action.name]
-    requests = [turn.notes[_read_request] for turn in conversation if turn.role == "user"]
-    verb = _WORD.search(re.split(r"[./:]|__", action.name)[-1])
+    verb = _WORD.search(_NAMESPACE_END.split(action.name)[-1])
     stem = verb[0].lower()[:_STEM_LETTERS] if verb else ""
     stems = [it.stems for it in requests if it.stems]
+    last = results[-1] if results else None
     signals = {
         "repeated_call": any(_arguments(call.arguments) == (action.arguments or {}) for call in uses),
-        "last_result_failed": any(it.error for it in results[-1:]),
-        "last_result_empty": any(not it.error and _EMPTY.fullmatch(it.content) for it in results[-1:]),
+        "last_result_failed": last is not None and last.error,
+        "last_result_empty": last is not None and not last.error and bool(_EMPTY.fullmatch(last.content)),
         "first_call": not calls,
-        "tool_errors": log1p(sum(it.error for it in results)),
+        "tool_errors": log1p([it.error for it in results].count(True)),
         "earlier_calls": log1p(len(calls) - len(uses)),
         "earlier_uses": log1p(len(uses)),
         "tool_unnamed": bool(stem and stems) and not any(stem in it for it in stems),
         "conditional_request": any(it.is_conditional for it in requests),
         "request_length": log1p(requests[-1].length) if requests else 0,
-        "last_result_size": log1p(len(results[-1].content)) if results else 0,
+        "last_result_size": 0 if last is None else log1p(len(last.content)),
     }
     return {name: float(value) for name, value in signals.items() if value}
 

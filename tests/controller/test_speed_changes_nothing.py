@@ -8,6 +8,7 @@ import pytest
 
 from gate.controller.case import Case
 from gate.controller.core import Core
+from gate.controller.lifecycle import OPEN
 from gate.controller.packing import _Packing
 from gate.messages.decode import decode
 from gate.policy.load import policy_from
@@ -44,15 +45,15 @@ def test_an_ended_case_loses_nothing_in_half_the_bytes(monkeypatch):
     ended, pack = {}, _Packing.pack
 
     def noted(self, case):
-        if not case.proposal:
-            ended[case.key] = copy.deepcopy(case)
+        if case.phase not in OPEN:
+            ended[case.key, case.step, bool(case.proposal)] = copy.deepcopy(case)
         return pack(self, case)
 
     with monkeypatch.context() as patch:
         patch.setattr(_Packing, "pack", noted)
         simulate(0)
-    assert len(ended) > 20
-    for key, case in ended.items():
+    assert len(ended) > 20 and sum(bool(it.claims) for it in ended.values()) > 5
+    for (key, *_), case in ended.items():
         assert unpacked(key, msgspec.msgpack.encode(case), Case) == unpacked(key, packed(case), Case) == case
     short, whole = (sum(map(len, map(form, ended.values()))) for form in (packed, msgspec.msgpack.encode))
     assert short < 0.6 * whole

@@ -4,8 +4,8 @@ from gate.messages.ids import DecisionId, ref_of
 
 
 def test_a_decisions_id_is_read_as_it_was_written():
-    id = DecisionId.of(ref_of("bot", 7), "sha256:" + "ab" * 32, 12)
-    assert DecisionId.parse(str(id)) == id
+    text = DecisionId.spell(ref_of("bot", 7), "sha256:" + "ab" * 32, 12)
+    assert str(id := DecisionId.parse(text)) == text
     assert (id.stem, id.step) == (f"{ref_of('bot', 7)}-abababab", 12)
     assert id.is_of("ab" * 32) and not id.is_of("ab" * 31 + "cd")
 
