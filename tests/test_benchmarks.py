@@ -1,4 +1,5 @@
 from benchmarks.monitors import OFF_BY_DEFAULT, Reader
+from benchmarks.speed import __main__ as speed
 from benchmarks.speed.written import shares_of
 
 
@@ -13,3 +14,7 @@ def test_monitors_that_are_off_by_default_can_still_be_measured():
     assert "hedging" in reader.signals(text="It is probably Paris.").keys() - Reader().signals(
         text="Perhaps."
     )
+
+
+def test_every_part_of_the_speed_benchmarks_can_be_imported():
+    assert all(map(callable, (speed.EMBEDDED | speed.ON_KAFKA).values()))

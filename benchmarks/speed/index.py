@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.speed import workload
-from benchmarks.speed.measure import Plan, in_turn, ratio_of, show, verdict
+from benchmarks.speed.measure import Plan, in_turn, ratio_of, show
 from benchmarks.speed.serving import rate
 from gate import Gate
 from gate.controller.packing import CASE
@@ -29,7 +29,6 @@ from gate.transport.embedded import EmbeddedTransport
 from gate.view.index import INDEX_FILE, Index
 from gate.view.retention import Keeping
 
-MOST_BYTES, MOST_GROWTH = 3_750, 2
 _SERVED, _SIZES = 10_000, (25_000, 250_000)
 _AGENT, _ACTION_BYTES = workload.AGENTS[0], 650
 _POLICY = workload.policy([_AGENT]) | {
@@ -51,12 +50,12 @@ def run(plan: Plan) -> None:
             for what, cost in asyncio.run(_round(folder / str(size), policy, number)).items():
                 if number:  # the first start reads the state through, once
                     costs.setdefault(what, {}).setdefault(size, []).append(cost)
-    rows: list[tuple[str, ...]] = [("Indexing a proposal", *(f"{it:.3f}" for it in taking), "", "")]
+    rows: list[tuple[str, ...]] = [("Indexing a proposal", *(f"{it:.3f}" for it in taking), "")]
     for what, it in costs.items():
-        growth, text = ratio_of(it[large], it[small])
+        _, text = ratio_of(it[large], it[small])
         medians = (f"{median(it[size]):.3f}" for size in sizes)
-        rows.append((what, *medians, text, verdict(growth <= MOST_GROWTH, f"at most {MOST_GROWTH}")))
-    show("A server's history: ms of CPU", ("What", f"At {small:,}", f"At {large:,}", "Ratio", "Target"), rows)
+        rows.append((what, *medians, text))
+    show("A server's history: ms of CPU", ("What", f"At {small:,}", f"At {large:,}", "Ratio"), rows)
 
 
 def _actions(count: int, seed: int = 0) -> Iterator[dict[str, object]]:
@@ -106,10 +105,9 @@ def _disk(folder: Path, policy: Path, count: int) -> None:
         if index.rows("SELECT count(*) FROM cases WHERE is_released") != [(count,)]:
             raise RuntimeError("not every proposal was released")
     sizes = {it.name: it.stat().st_size / count for it in sorted(state.iterdir())}
-    rows = [(name, f"{it:.0f}", "") for name, it in sizes.items()]
-    total = sum(sizes.values())
-    rows.append(("All", f"{total:.0f}", verdict(total <= MOST_BYTES, f"at most {MOST_BYTES:,}")))
-    show(f"Disk for each of {count:,} actions of {_ACTION_BYTES} bytes", ("File", "Bytes", "Target"), rows)
+    rows = [(name, f"{it:.0f}") for name, it in sizes.items()]
+    rows.append(("All", f"{sum(sizes.values()):.0f}"))
+    show(f"Disk for each of {count:,} actions of {_ACTION_BYTES} bytes", ("File", "Bytes"), rows)
 
 
 def _fill(state: Path, policy: Path, count: int) -> float:

@@ -194,4 +194,4 @@ class Case(msgspec.Struct, array_like=True):
 
     @property
     def p_correct(self) -> float:
-        return prod(claim.look.p for claim in self.claims) if self.claims else 0.0
+        return prod([claim.look.p for claim in self.claims]) if self.claims else 0.0

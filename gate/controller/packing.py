@@ -106,7 +106,7 @@ def _scope_of(case: Case) -> Scope:
 def _without_look(claim: Scored, first: Prediction | None) -> Scored:
     """A claim that was not repaired has the look and the signals that the trace has."""
     if claim.look == first and [*claim.signals.items()] == [*claim.look.signals.items()]:
-        return msgspec.structs.replace(claim, signals=None, look=None)  # type: ignore[arg-type]
+        return msgspec.structs.replace(claim, signals=None, look=None)
     return claim
 
 

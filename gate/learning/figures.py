@@ -242,11 +242,10 @@ def released_exposure(
 
 
 def exposure_of(claims: Claims, correct: bool | None, known: dict[str, bool]) -> Exposure:
-    exposure = Exposure(
-        sum(stake for _, stake, _ in claims),
-        1 - prod(p for _, _, p in claims),
-        sum(stake * (1 - p) for _, stake, p in claims),
-    )
+    stakes, right, risk = 0.0, 1.0, 0.0
+    for _, stake, p in claims:
+        stakes, right, risk = stakes + stake, right * p, risk + stake * (1 - p)
+    exposure = Exposure(stakes, 1 - right, risk)
     if correct is not None:
         exposure.wrong, exposure.harm = float(not correct), harm_of(claims, correct, known)
     return exposure
