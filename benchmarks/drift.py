@@ -1,10 +1,11 @@
 """Delays and false alarms of the gate's drift detector, beside River's ADWIN and Page-Hinkley.
 
-    python -m benchmarks.drift [--runs 60] [--calm 250000] [--seed 0] [--only changes|claims]
+    python -m benchmarks.drift [--runs 60] [--calm 250000] [--seed 0] [--only PART] [--data FOLDER]
 
 It drives the real learner, with its default settings, on synthetic streams in which every proposal is
 labelled at once. ADWIN watches the errors and Page-Hinkley the residuals of the gate's own predictions.
 The part `claims` starts agents with several claims a proposal from cold, and has no rivals.
+The part `real` starts agents from cold on the unchanged, recorded work of real models in the data folder.
 Exits 1 if the gate misses a target. Needs `pip install river`.
 """
 
@@ -14,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import inf
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -27,6 +29,7 @@ from gate.policy.load import policy_from
 from gate.state import Change, State
 from gate.store.sqlite import SqliteStore
 from tests.learning.claims import HONEST, ColdStart
+from tests.learning.recorded import Replay, read_answers, read_writes
 
 FAMILIES = ("routine", "mixed", "novel")
 DIFFICULTY = np.array([(8, 2), (4, 3), (2, 5)])  # of each family: the beta distribution of its accuracy
@@ -44,6 +47,7 @@ DETECTORS = ("metagate", "ADWIN", "Page-Hinkley")
 SHORT_UPTIME, LONG_UPTIME = 2_000, 50_000
 RUNS_PER_START = 5
 COLD_OUTCOMES, COLD_RUNS_PER_CHANGE = 300, 4
+REAL_PROPOSALS, REAL_WRITES = 1_500, 500  # nearly every write gets a label
 
 Case = tuple[str, float, bool]
 
@@ -191,10 +195,27 @@ def report_claims(runs: int, seed: int) -> bool:
         worse = [it.play(replace(agent, drop=0.2), COLD_OUTCOMES) for it in calm[::COLD_RUNS_PER_CHANGE]]
         found_after = median(min(it.withdrawals, default=inf) - COLD_OUTCOMES for it in worse)
         print(f"{name:54}{runs - len(calm):>18}{found_after:>14.0f}", flush=True)
+    return within_budget(false, outcomes)
+
+
+def within_budget(false: int, outcomes: int) -> bool:
     budget = outcomes / POLICY.withdrawal.outcomes_per_false_alarm
     verdict = "holds " if false <= budget else "MISSED"
     print(f"{verdict}  {false} false withdrawals in {outcomes:,} outcomes, with a budget of {budget:.1f}")
     return false <= budget
+
+
+def report_real(folder: Path, runs: int, seed: int) -> bool:
+    """Nothing changes, so every withdrawal is false."""
+    print(f"{'':54}{f'withdrawn of {runs}':>18}{'outcomes':>14}")
+    false = outcomes = 0
+    for streams, length in ((read_answers(folder), REAL_PROPOSALS), (read_writes(folder), REAL_WRITES)):
+        for name, episodes in streams.items():
+            starts = (Replay(f"{seed} {name} {run}").play(episodes, length) for run in range(runs))
+            withdrawn, labels = np.sum([(len(it.times("withdrawn")), it.outcomes) for it in starts], axis=0)
+            false, outcomes = false + withdrawn, outcomes + labels
+            print(f"{name:54}{withdrawn:>18}{labels:>14,}", flush=True)
+    return within_budget(false, outcomes)
 
 
 if __name__ == "__main__":
@@ -202,12 +223,14 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=60, help="runs of each change")
     parser.add_argument("--calm", type=int, default=250_000, help="outcomes without a change")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", choices=("changes", "claims"))
+    parser.add_argument("--only", choices=("changes", "claims", "real"))
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     args = parser.parse_args()
     rng = np.random.default_rng(args.seed)
     parts = {
         "changes": lambda: report(*measure(args.runs, args.calm, rng)),
         "claims": lambda: report_claims(args.runs, args.seed),
+        "real": lambda: report_real(args.data, args.runs, args.seed),
     }
     results = [part() for name, part in parts.items() if args.only in (None, name)]
     raise SystemExit(not all(results))

@@ -14,6 +14,7 @@ from gate.controller.phrasing import put_into_words
 from gate.controller.pricing import ON_TRIAL, WANTS, Choice, plain_allow
 from gate.controller.scoring import floor_level, note_meanings, repair_trace, scope_of
 from gate.controller.weighing import to_person, weigh
+from gate.learning.bursts import mark_of
 from gate.learning.trace import ReviewCause, Scope, Trace
 from gate.messages.inputs import Proposal
 from gate.messages.receipts import ENDINGS, REPAIR_ROUTES
@@ -186,6 +187,9 @@ def _first_trace(ctx: Context, case: Case, scope: Scope, choice: Choice) -> Trac
         draw=1.0 if explored else rate if is_drawn else None,
         explored=explored,
         action=case.action,
+        warning=ctx.learner.warning(scope),
+        warnings=ctx.learner.warnings(scope.agent),
+        thread=mark_of(case.thread),
     )
 
 

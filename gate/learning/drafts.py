@@ -1,7 +1,7 @@
 """The first look at a claim, and the watch on whether such predictions still hold."""
 
 from collections.abc import Mapping
-from math import log, log1p, prod, sqrt
+from math import log, log1p, pi, prod, sqrt
 from statistics import fmean
 
 import msgspec
@@ -9,10 +9,11 @@ import msgspec
 from gate.learning import shiryaev_roberts
 from gate.learning.calibrator import UNTAUGHT, Calibrator, Example, Posterior
 from gate.learning.drift import DriftWatch
+from gate.learning.early_warning import SHIFTS
 from gate.learning.features import CONFIDENCE, Encoder, logit, readable, sigmoid
 from gate.learning.standing import Hold, Holds
 from gate.learning.status import Cause
-from gate.learning.trace import Labels, Prediction, Scope, Trace
+from gate.learning.trace import WITHIN, Labels, Prediction, Scope, Trace
 from gate.learning.verdicts import Labelling, Trial, claim_labels, claim_weight, mean_factors, whole_verdict
 from gate.policy.model import Policy
 from gate.state import Kind, State, parts_of
@@ -21,9 +22,8 @@ _FIRST_SNAPSHOT, _LAST_SNAPSHOT = 25, 3_200
 _SETTLING_OUTCOMES = 50
 _PROBATION = 200  # labels, over which a tool's odds may rise no faster than their count
 _ACTIONS = "actions"
-_WITHIN = "\x1e"
 _RETURN, _OWN_RETURN = log(20_000), log(20)
-_YOUNG_SNAPSHOT = 400
+_SETTLED_SNAPSHOT, _YOUNG_SNAPSHOT = 100, 400
 _FEARED_SHIFT, _FEARED_SHARE = 0.5, 0.03
 
 
@@ -123,7 +123,7 @@ class Drafts:
     def renew_young_snapshots(self, agent: str, model: str) -> None:
         """At a judge's alarm. Few labels can have come since the change, and a young snapshot lacks many."""
         for key in self._state.keys(_SNAPSHOT, agent, model):
-            family, _, action = parts_of(key)[-1].partition(_WITHIN)
+            family, _, action = parts_of(key)[-1].partition(WITHIN)
             scope = Scope(agent, model, family)
             old, baseline = self._snapshot(scope, action or None), self._baseline(scope, action or None)
             if (
@@ -165,7 +165,7 @@ class Drafts:
             due = [Scope(*parts_of(key)[1:]) for key in keys]
             whole.lead = _RETURN - _OWN_RETURN  # so the families that lack evidence yet follow soon
         self._state.put(_RIVALS.key(scope.agent, scope.model), whole)
-        return [it.family.replace(_WITHIN, ": ") for it in due if self._return_to_rival(it)]
+        return [it.family.replace(WITHIN, ": ") for it in due if self._return_to_rival(it)]
 
     def _rival(self, cell: Scope) -> _Rival | None:
         if (rival := self._state.get(cell.key(_RIVAL), _Rival)) is None:
@@ -178,7 +178,7 @@ class Drafts:
     def _return_to_rival(self, cell: Scope) -> bool:
         if (rival := self._rival(cell)) is None or rival.lead < _OWN_RETURN:
             return False
-        old, (family, _, action) = rival.snapshot, cell.family.partition(_WITHIN)
+        old, (family, _, action) = rival.snapshot, cell.family.partition(WITHIN)
         scope = Scope(cell.agent, cell.model, family)
         calibrator, pool = self._pool(scope, action or None)
         calibrator.restore(pool, cell.family, old.posterior)
@@ -194,12 +194,25 @@ class Drafts:
         priors = self._pool(trace.scope, trace.action)[0].priors
         return prod(sigmoid(posterior.predict(it, priors)[0]) for it in looks)
 
-    def watch(self, trace: Trace, labels: Labels, wrong: bool, now: float) -> Hold | None:
+    def present_errors(self, trace: Trace) -> dict[str, float]:
+        """Each claim's log-odds of an error by the labels so far, averaged over what they leave open."""
+        posterior = self._posterior(trace.scope, trace.action)
+        looks = {
+            claim: self._predict(posterior, it.signals, trace.action) for claim, it in trace.draft.items()
+        }
+        return {claim: -logit(p) / sqrt(1 + pi * sd**2 / 8) for claim, (p, sd) in looks.items()}
+
+    def watch(
+        self, trace: Trace, labels: Labels, wrong: bool, present: Mapping[str, float], now: float
+    ) -> Hold | None:
         """One bet per proposal, as its claims are not independent. Returns the withdrawal that is due."""
         scope, baseline = trace.scope, self._baseline(trace.scope, trace.action)
         labelling = baseline.labelling
+        snapshot = self._snapshot(scope, trace.action)
+        if trace.warning in SHIFTS and snapshot and snapshot.outcomes >= _SETTLED_SNAPSHOT:
+            present = {}  # a warning without labels is so rare that a gap is a change, and not bad luck
         base_error = baseline.error if baseline.outcomes >= _FIRST_SNAPSHOT else None
-        trials = labelling.trials(trace.draft, labels, wrong, labelling.usual_claims, base_error)
+        trials = labelling.trials(trace.draft, labels, wrong, labelling.usual_claims, base_error, present)
         holds = [it for it in self._holds.covering(scope) if it.cause in ("miscalibration", "dead_signal")]
         for hold in holds:
             if hold.model == scope.model:
@@ -207,7 +220,7 @@ class Drafts:
         if holds:
             return None
         frozen = live = mean_factors(trials)
-        if snapshot := self._snapshot(scope, trace.action):
+        if snapshot:
             looks = {
                 claim: Prediction(
                     *self._predict(snapshot.posterior, look.signals, trace.action), look.signals
@@ -215,7 +228,7 @@ class Drafts:
                 for claim, look in trace.draft.items()
             }
             frozen = mean_factors(
-                labelling.trials(looks, labels, wrong, snapshot.usual_claims, snapshot.error)
+                labelling.trials(looks, labels, wrong, snapshot.usual_claims, snapshot.error, present)
             )
         observed, predicted = fmean(it.wrong for it in trials), fmean(it.error for it in trials)
         alarm = self._drift.observe(
@@ -248,7 +261,7 @@ class Drafts:
         scope, epochs = Scope(scope.agent, scope.model, family or scope.family), self._epochs(scope)
         for key in self._state.keys(_SNAPSHOT, scope.agent, scope.model):
             cell, snapshot = Scope(*parts_of(key)[1:]), self._state.get(key, _Snapshot)
-            if snapshot and family in (None, cell.family.partition(_WITHIN)[0]) and not self._rival(cell):
+            if snapshot and family in (None, cell.family.partition(WITHIN)[0]) and not self._rival(cell):
                 self._state.put(cell.key(_RIVAL), _Rival(snapshot))
         epochs.current += 1
         if family is None:
@@ -258,7 +271,7 @@ class Drafts:
         self._state.put(_EPOCHS.key(scope.agent, scope.model), epochs)
         self._of_texts.forget(_owner(scope), family)
         for pool in self._action_pools(scope):
-            cells = [it for it in self._of_actions.families(pool) if it.startswith(scope.family + _WITHIN)]
+            cells = [it for it in self._of_actions.families(pool) if it.startswith(scope.family + WITHIN)]
             for name in [*cells] if family else [None]:
                 self._of_actions.forget(pool, name)
         self._drift.reset(_owner(scope), family)
@@ -275,7 +288,7 @@ class Drafts:
 
     def actions(self, scope: Scope) -> dict[str, int]:
         """The labels of each that has any."""
-        start = scope.family + _WITHIN
+        start = scope.family + WITHIN
         cells = (it for pool in self._action_pools(scope) for it in self._of_actions.families(pool))
         names = [it.removeprefix(start) for it in cells if it.startswith(start)]
         return {name: self._baseline(scope, name).outcomes for name in names}
@@ -351,4 +364,4 @@ def _owner(scope: Scope) -> tuple[str, ...]:
 
 def _cell(scope: Scope, action: str | None) -> Scope:
     """What has weights, a base rate and a snapshot of its own: a family's texts, or one of its actions."""
-    return scope if action is None else Scope(scope.agent, scope.model, scope.family + _WITHIN + action)
+    return scope if action is None else Scope(scope.agent, scope.model, scope.family + WITHIN + action)

@@ -17,6 +17,9 @@ from gate.learning.trace import Scope, Trace
 from gate.policy.model import Policy
 from gate.state import Kind, State
 
+SHIFTS = ("signal_shift", "repairs_disagree", "judge_shift", "complaints_rising")
+"""The warnings that owe nothing to fair labels, and that hardly ever come while nothing changes."""
+
 _WARNING_SHARE, _PROLONGING_SHARE = 0.03, 0.003  # of the threshold for a withdrawal
 _THRESHOLD = 1e7
 _LEAST_REFERENCE = 100
@@ -127,6 +130,10 @@ class EarlyWarning:
     def is_raised(self, scope: Scope) -> bool:
         return scope.model in self.pulse(scope.agent).raised
 
+    def cause(self, scope: Scope) -> str | None:
+        raised = self.pulse(scope.agent).raised.get(scope.model)
+        return raised.cause if raised else None
+
     def was_raised_for(self, trace: Trace) -> bool:
         return self._extra_rate > 0 and trace.audit_probability >= self._usual_rate + self._extra_rate
 
@@ -219,7 +226,7 @@ class EarlyWarning:
 
     def warn(self, scope: Scope, cause: str, details: Evidence) -> None:
         pulse = self.pulse(scope.agent)
-        if scope.model in pulse.raised and cause != "judge_shift":
+        if self.cause(scope) in SHIFTS and cause != "judge_shift":
             return  # one change shows in many streams
         pulse.warnings += 1
         if self._settings.proposals:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from math import prod
 from typing import Literal
 
-from gate.learning import complaints
+from gate.learning import bursts, complaints
 from gate.learning.accuracy import AccuracyWatch
 from gate.learning.alarms import Alarm
 from gate.learning.confirming import Confirming
@@ -104,6 +104,12 @@ class Learner:
 
     def suspicion(self, scope: Scope) -> int:
         return self._confirming.number(scope)
+
+    def warning(self, scope: Scope) -> str | None:
+        return self._warning.cause(scope)
+
+    def warnings(self, agent: str) -> int:
+        return self._warning.pulse(agent).warnings
 
     def saw_proposal(self, trace: Trace, now: float, rate: float | None = None) -> None:
         """`rate` is the chance that it had of an audit, apart from exploration."""
@@ -258,6 +264,7 @@ class Learner:
     def _learn_draft(
         self, trace: Trace, labels: Labels, previous: Labels | None, card: Scorecard, now: float
     ) -> bool:
+        present = self._drafts.present_errors(trace)
         if not self._drafts.learn(trace, labels, previous):
             return False
         looks, verdict = _judged(trace, labels)
@@ -267,7 +274,7 @@ class Learner:
         if verdict is not None:
             card.add(prod(look.p for look in looks), verdict)
             if earlier is None:
-                self._watch(trace, labels, not verdict, now)
+                self._watch(trace, labels, not verdict, present, now)
         return True
 
     def _learn_repairs(self, trace: Trace, labels: Labels, previous: Labels | None, now: float) -> bool:
@@ -289,15 +296,20 @@ class Learner:
             self._repairs.count(trace, before, after)
         return True
 
-    def _watch(self, trace: Trace, labels: Labels, wrong: bool, now: float) -> None:
+    def _watch(
+        self, trace: Trace, labels: Labels, wrong: bool, present: dict[str, float], now: float
+    ) -> None:
         scope = trace.scope
-        is_raised = self._warning.is_raised(scope)
-        fall = self._accuracy.add(trace, wrong, now, is_calm=not is_raised)
+        is_suspect = trace.warning or self._warning.is_raised(scope)
+        fall = self._accuracy.add(trace, wrong, now, is_calm=not is_suspect)
         self._warning.saw_evidence(scope, *fall, self._accuracy.threshold)
         before = self._drafts.greatest_evidence(scope)
-        hold = self._drafts.watch(trace, labels, wrong, now) or self._confirm(trace, labels, wrong, now)
+        hold, is_repeat = None, bursts.is_repeat(self._state, trace, wrong)
+        if not is_repeat or self._holds.covering(scope):
+            hold = self._drafts.watch(trace, labels, wrong, present, now)
+            hold = hold or self._confirm(trace, labels, wrong, now)
         is_under_warning = bool(self._confirming.number(scope)) or self._warning.was_raised_for(trace)
-        self._drafts.count(trace, labels, wrong, is_under_warning=is_under_warning)
+        self._drafts.count(trace, labels, wrong, is_under_warning=is_under_warning or is_repeat)
         if hold is None and (restored := self._drafts.try_rival(trace, wrong)):
             about = {"agent": scope.agent, "model": scope.model, "family": None}
             evidence = {"families": ", ".join(restored)[:1_000]}
@@ -345,13 +357,13 @@ def _judged(trace: Trace, labels: Labels) -> tuple[list[Prediction], bool | None
     )
 
 
-def _contradicts(labels: Labels, previous: Labels) -> bool:
-    pairs = [(previous.correct, labels.correct), (previous.final_correct, labels.final_correct)]
-    pairs += [(old, labels.claims.get(claim)) for claim, old in previous.claims.items()]
-    return any(old is not None and new != old for old, new in pairs)
-
-
 def _final_verdict(trace: Trace, labels: Labels) -> bool | None:
     if labels.final_correct is None and trace.is_unrevised:
         return whole_verdict(trace, labels)
     return labels.final_correct
+
+
+def _contradicts(labels: Labels, previous: Labels) -> bool:
+    pairs = [(previous.correct, labels.correct), (previous.final_correct, labels.final_correct)]
+    pairs += [(old, labels.claims.get(claim)) for claim, old in previous.claims.items()]
+    return any(old is not None and new != old for old, new in pairs)

@@ -6,7 +6,7 @@ expected number of alarms in n calm outcomes is at most n over the threshold.
 """
 
 from collections.abc import Sequence
-from math import log
+from math import inf, log
 
 import msgspec
 
@@ -15,6 +15,7 @@ from gate.learning.features import logit, sigmoid
 _SHIFTS = (0.4, 0.8, 1.6)
 _BLIND_SHARE = 0.15
 _SLOPES_LEFT = (0.0, 0.5)
+_MOST_MISTAKEN = 4.0  # standard deviations
 
 LEVEL_BETS = len(_SHIFTS) + 1
 BETS = LEVEL_BETS + len(_SLOPES_LEFT)
@@ -26,13 +27,18 @@ The live one soon learns to ignore a dead signal, so most of that stake goes aga
 """
 
 
-def tolerated_logit(error_logit: float, sd: float) -> float:
+def tolerated_logit(error_logit: float, sd: float, present_logit: float = -inf) -> float:
     """The band is wider while the prediction is vague, or a cold start would look like drift.
 
     Half the variance turns the median odds of an error into their mean. It is slight where labels are many,
     and keeps a guess about seldom labelled cases from counting as a promise once they become common.
+
+    A prediction from few labels is off by the same amount in every bet against it, so an unlucky one would
+    lose them all. The band therefore reaches to `present_logit`, what all the labels so far predict, as far
+    as bad luck can explain the gap. Beyond that it is drift, however slowly it came.
     """
-    return error_logit + sd * sd / 2 + 0.1 + 0.5 * sd
+    band = error_logit + sd * sd / 2 + 0.1 + 0.25 * sd
+    return max(band, min(present_logit, error_logit + _MOST_MISTAKEN * sd))
 
 
 def bets(wrong: bool, error_logit: float, edge: float, base_logit: float | None = None) -> list[float]:

@@ -8,6 +8,9 @@ from gate.state import Kind
 
 ReviewCause = Literal["chosen", "after_result", "withdrawn", "forced"]
 
+WITHIN = "\x1e"
+"""Joins a family and one of its actions. No name may hold it."""
+
 
 class Scope(msgspec.Struct, frozen=True, array_like=True):
     """Names from bounded sets, so they are safe in keys and as metric labels."""
@@ -63,6 +66,14 @@ class Trace(msgspec.Struct, array_like=True):
     """Where it was audited: the chance of that, given whether it was explored."""
     capped_error: float | None = None
     """Where it was audited, and released under a `max_error`: its chance of being wrong."""
+    capped_answers: dict[str, int] = {}
+    """How many answers each `max_error` had let out by then."""
+    thread: int = 0
+    """The mark of its thread, if it has one."""
+    warning: str | None = None
+    """The cause of the one that was raising the model's audits when it was decided."""
+    warnings: int = 0
+    """How many the agent had had by then."""
 
     @property
     def is_unrevised(self) -> bool:

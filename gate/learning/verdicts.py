@@ -6,7 +6,7 @@ the calibrator. The choice rests on earlier labels only: a choice made by the la
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from math import prod
+from math import inf, prod
 from statistics import fmean
 from typing import NamedTuple
 
@@ -99,10 +99,19 @@ class Labelling(msgspec.Struct, array_like=True):
         wrong: bool,
         usual_claims: float,
         base_error: float | None,
+        present: Mapping[str, float],
     ) -> list[Trial]:
-        """`usual_claims` is that of the labels behind `looks`, and `base_error` that of whole proposals."""
+        """`usual_claims` is that of the labels behind `looks`, and `base_error` that of whole proposals.
+
+        `present` has each claim's log-odds of an error by all the labels before this one.
+        """
+        edges = {
+            claim: shiryaev_roberts.tolerated_logit(logit(1 - look.p), look.sd, present.get(claim, -inf))
+            for claim, look in looks.items()
+        }
         if max(self.named, self.sampled) < _MOSTLY:
-            return [self._whole(list(looks.values()), wrong, usual_claims, base_error)]
+            error = 1 - prod(look.p for look in looks.values())
+            return [Trial(wrong, error, self._whole_edge(edges.values(), usual_claims), base_error)]
         rights = {claim: labels.claims[claim] for claim in looks if claim in labels.claims}
         if wrong and all(rights.values()):
             rights[min(looks, key=lambda claim: (claim in rights, looks[claim].p))] = False
@@ -112,20 +121,17 @@ class Labelling(msgspec.Struct, array_like=True):
             if base_error is not None:
                 base_error = 1 - (1 - base_error) ** (1 / usual_claims)
         return [
-            Trial(not right, 1 - looks[claim].p, _tolerated_logit(looks[claim]), base_error)
-            for claim, right in rights.items()
+            Trial(not right, 1 - looks[claim].p, edges[claim], base_error) for claim, right in rights.items()
         ]
 
-    def _whole(
-        self, looks: list[Prediction], wrong: bool, usual_claims: float, base_error: float | None
-    ) -> Trial:
+    def _whole_edge(self, edges: Collection[float], usual_claims: float) -> float:
         """Every claim is at the edge of its band at once, as they share the calibrator's weights."""
-        errors = [sigmoid(_tolerated_logit(look)) for look in looks]
+        errors = [sigmoid(edge) for edge in edges]
         # If the claims of a long proposal fail together, a short one is wrong as often as a long one.
-        right = prod(1 - error for error in errors) ** max(1.0, usual_claims / len(looks))
+        right = prod(1 - error for error in errors) ** max(1.0, usual_claims / len(edges))
         if self.named > _SOMETIMES:  # named claims teach nothing about how seldom their errors overlap
             right = min(right, 1 - sum(errors))
-        return Trial(wrong, 1 - prod(look.p for look in looks), -logit(right), base_error)
+        return -logit(right)
 
 
 def mean_factors(trials: Sequence[Trial]) -> list[float]:
@@ -140,7 +146,3 @@ def mean_factors(trials: Sequence[Trial]) -> list[float]:
         for it in trials
     ]
     return [fmean(column) for column in zip(*factors, strict=True)]
-
-
-def _tolerated_logit(look: Prediction) -> float:
-    return shiryaev_roberts.tolerated_logit(logit(1 - look.p), look.sd)
