@@ -187,6 +187,7 @@ def _first_trace(ctx: Context, case: Case, scope: Scope, choice: Choice) -> Trac
         draw=1.0 if explored else rate if is_drawn else None,
         explored=explored,
         action=case.action,
+        capped_answers=ctx.learner.caps.answers(scope),
         warning=ctx.learner.warning(scope),
         warnings=ctx.learner.warnings(scope.agent),
         thread=mark_of(case.thread),

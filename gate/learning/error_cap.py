@@ -1,8 +1,13 @@
 """`max_error`: an account of the errors that automatic answers may still make.
 
-Each automatic answer earns the cap and pays its own chance of being wrong. The account never goes below zero,
+Each automatic answer earns the cap and pays its own chance of being wrong. That credit never goes below zero,
 so the predicted share of errors is under the cap from the first answer on. While it is low, a wrong answer is
 priced higher, which spends it where a release saves most.
+
+Predictions fail when the agent changes, and labels say so late. Three things allow for that. A balance counts
+the errors that audits really found, and a debt tightens the cap. No more answers may be ahead of their labels
+than the balance could pay for if the agent had fallen. And a few labels that suggest a fall stop the answers
+at once, on far less evidence than a withdrawal needs.
 """
 
 from math import exp, prod, sqrt
@@ -10,11 +15,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from gate.learning.estimates import wilson
+from gate.learning.estimates import label_chance, wilson
 from gate.learning.features import logit, sigmoid
+from gate.learning.shiryaev_roberts import factor
 from gate.learning.standing import Alert
 from gate.learning.status import CapStatus
-from gate.learning.trace import Prediction, Scope
+from gate.learning.trace import Labels, Prediction, Scope, Trace
+from gate.learning.verdicts import is_fair_for_draft, whole_verdict
 from gate.policy.model import DEFAULT_FAMILY, Policy
 from gate.state import Kind, State
 
@@ -25,6 +32,11 @@ _KEPT_PER_AUDIT = 1 - 1 / 2_000
 _KEPT_PER_REFUSAL = 1 - 1 / 1_000
 _LOCKING = 1.25
 _PRIOR_ERRORS = 20.0
+_FEARED_CAPS, _MOST_FEARED = 3.0, 0.5  # a fall spoils this many times the cap, of the answers that were right
+_FIRST_UNLABELLED = 12.5  # over the cap: the answers that may be ahead of their labels without a balance
+_MOST_OWED = 150.0  # errors. The balance is an estimate, so a small debt may be chance
+_LOST_LABELS = 4.0  # a label vouches for this many times its share, as some never come
+_FALLEN, _SUREST = 500.0, 10_000.0
 ERRORS_TO_VOUCH = 3.0  # fewer audits than this over the cap could not show a rate below it
 _Z = 1.96
 
@@ -43,6 +55,61 @@ class _Account(msgspec.Struct, array_like=True):
     predicted: float = 0.0
     """These four are sums over audited answers, each weighted by one over its chance of an audit."""
     is_above: bool = False
+    balance: float = 0.0
+    """The errors that the cap allowed all answers, less an unbiased estimate of those that they made."""
+    vouched: float | None = None
+    """How many of the answers labels have caught up with. None stands for all."""
+    fall: float = 0.0
+    """A Shiryaev-Roberts statistic for a fall."""
+    cap: float = 0.0
+    """The one under which the balance was earned."""
+
+    @property
+    def unlabelled(self) -> float:
+        return 0.0 if self.vouched is None else self.answers - self.vouched
+
+    def is_too_far_ahead(self, cap: float) -> bool:
+        return self.unlabelled >= max(_FIRST_UNLABELLED / cap, self.balance / _feared(cap))
+
+    def earnings(self, cap: float) -> float:
+        """Of one answer. They shrink by what the balance lacks to cover a fall, which builds it up."""
+        lacking = self.unlabelled * _feared(cap) - self.balance
+        return cap * min(max(_MARGIN * (1 - lacking / _MOST_OWED), 0.0), 1.0)
+
+    def price(self, error: float, cap: float) -> float:
+        """What an answer with that predicted `error` pays."""
+        return error * self.correction + (self.fall >= _FALLEN) * _feared(cap) * (1 - error)
+
+    def vouch(self, answers: int, chance: float) -> None:
+        """For a label of a case that was decided when that many answers had gone out."""
+        if self.vouched is not None:
+            self.vouched = max(self.vouched, min(answers, self.answers, self.vouched + _LOST_LABELS / chance))
+
+    def watch_for_fall(self, wrong: bool, error: float, cap: float) -> None:
+        if error > _feared(cap):  # such drafts are not what goes out, and a fall would hardly show in them
+            return
+        usual = max(error, cap / 2)  # or one error among very sure answers would look like a fall
+        self.fall = min((self.fall + 1) * factor(wrong, usual, usual + _feared(cap) * (1 - usual)), _SUREST)
+
+    def pay(self, errors: float) -> None:
+        self.balance = max(self.balance - errors, -_MOST_OWED)
+
+    def work_off_debt(self, wrong: bool, error: float, chance: float, cap: float) -> None:
+        """By a sure draft that was held back, or a debt that stops every answer would last for ever."""
+        if self.balance < 0 and error <= _MARGIN * cap and self.earnings(cap) < self.price(error, cap):
+            self.pay(max((wrong - cap) / chance, self.balance))
+
+    def count(self, wrong: bool, was_wrong: bool | None, error: float, chance: float) -> None:
+        if was_wrong is None:
+            self.weight = _KEPT_PER_AUDIT * self.weight + 1 / chance
+            self.squares = _KEPT_PER_AUDIT**2 * self.squares + 1 / chance**2
+            self.predicted = _KEPT_PER_AUDIT * self.predicted + error / chance
+            self.wrong *= _KEPT_PER_AUDIT
+        self.wrong = max(self.wrong + (wrong - bool(was_wrong)) / chance, 0.0)
+
+    def forget(self, kept: float) -> None:
+        self.weight, self.squares = kept * self.weight, kept * self.squares
+        self.wrong, self.predicted = kept * self.wrong, kept * self.predicted
 
     @property
     def audits(self) -> float:
@@ -62,6 +129,10 @@ class _Account(msgspec.Struct, array_like=True):
 
 
 _ACCOUNT = Kind("learn.cap", _Account)
+
+
+def _feared(cap: float) -> float:
+    return min(_FEARED_CAPS * cap, _MOST_FEARED)
 
 
 def error_of(looks: list[Prediction]) -> float:
@@ -88,11 +159,12 @@ class ErrorCaps:
             return None
         surcharge, is_over, error = 0.0, False, error_of(looks)
         for name, cap in caps:
-            account, aim = self._account(scope.agent, name), _MARGIN * cap
+            account, aim = self._account(scope.agent, name, cap), _MARGIN * cap
             fullness = min(account.credit / (_MOST_SAVED * cap), 1.0)
             price = fallback / aim * (exp(-_STEEPNESS * fullness) - exp(-_STEEPNESS))
             surcharge = max(surcharge, price)
-            is_over |= error * account.correction > account.credit + aim
+            can_pay = account.price(error, cap) <= account.credit + account.earnings(cap)
+            is_over |= not can_pay or account.is_too_far_ahead(cap)
         return Terms(surcharge, is_over)
 
     def charge(self, scope: Scope, looks: list[Prediction]) -> float | None:
@@ -101,56 +173,77 @@ class ErrorCaps:
             return None
         error = error_of(looks)
         for name, cap in caps:
-            account = self._account(scope.agent, name)
-            credit = account.credit + _MARGIN * cap - error * account.correction
-            account.credit, account.answers = min(credit, _MOST_SAVED * cap), account.answers + 1
-            self._state.put(_ACCOUNT.key(scope.agent, name), account)
+            it = self._account(scope.agent, name, cap)
+            it.credit = min(max(it.credit + it.earnings(cap) - it.price(error, cap), 0.0), _MOST_SAVED * cap)
+            it.vouched, it.answers = it.answers - it.unlabelled, it.answers + 1
+            it.balance += cap - error
+            self._state.put(_ACCOUNT.key(scope.agent, name), it)
         return error
+
+    def answers(self, scope: Scope) -> dict[str, int]:
+        """How many answers each cap that covers the scope has let out."""
+        caps = self.of(scope.agent, scope.family)
+        return {name: self._account(scope.agent, name, cap).answers for name, cap in caps}
 
     def saw_refusal(self, scope: Scope) -> None:
         """A correction that bars answers also stops the audits that could ease it, so it fades meanwhile."""
         for name, cap in self.of(scope.agent, scope.family):
-            if (it := self._account(scope.agent, name)).correction > _LOCKING:
-                sums = (it.weight, it.squares, it.wrong, it.predicted)
-                it.weight, it.squares, it.wrong, it.predicted = (_KEPT_PER_REFUSAL * each for each in sums)
+            if (it := self._account(scope.agent, name, cap)).correction > _LOCKING:
+                it.forget(_KEPT_PER_REFUSAL)
                 it.is_above &= it.interval()[0] > cap
                 self._state.put(_ACCOUNT.key(scope.agent, name), it)
 
     def start_again(self, agent: str, family: str | None) -> None:
-        """After a withdrawal for drift, the audits describe a calibration that is gone."""
-        for name in self._caps(agent):
+        """After a withdrawal for drift, the audits describe a calibration that is gone. Debts stay."""
+        for name, cap in self._caps(agent).items():
             if family is None or name in ("", family):
-                self._state.delete(_ACCOUNT.key(agent, name))
+                it = self._account(agent, name, cap)
+                it.forget(0.0)
+                it.credit, it.is_above = 0.0, False
+                self._state.put(_ACCOUNT.key(agent, name), it)
 
-    def audited(self, scope: Scope, error: float, chance: float, wrong: bool, was_wrong: bool | None) -> None:
-        for name, cap in self.of(scope.agent, scope.family):
-            it = self._account(scope.agent, name)
-            if was_wrong is None:
-                it.weight = _KEPT_PER_AUDIT * it.weight + 1 / chance
-                it.squares = _KEPT_PER_AUDIT**2 * it.squares + 1 / chance**2
-                it.predicted = _KEPT_PER_AUDIT * it.predicted + error / chance
-                it.wrong *= _KEPT_PER_AUDIT
-            it.wrong = max(it.wrong + (wrong - bool(was_wrong)) / chance, 0.0)
-            # It is looked at after every audit, so the alarm takes a wider interval than is shown.
-            was_above, it.is_above = it.is_above, it.interval(_Z if it.is_above else 3.0)[0] > cap
-            self._state.put(_ACCOUNT.key(scope.agent, name), it)
-            if it.is_above and not was_above:
-                about = {"agent": scope.agent, "model": None, "family": name or None}
-                evidence = {
-                    k: v for k, v in _status(it, name, cap).items() if k not in ("family", "standing")
-                }
-                self._alert({"event": "warning", **about, "cause": "error_above_cap", "evidence": evidence})
+    def update(self, trace: Trace, labels: Labels, previous: Labels | None, *, is_current: bool) -> None:
+        """A label from an earlier calibration counts errors, but says nothing of today's predictions."""
+        agent, draft = trace.scope.agent, whole_verdict(trace, labels)
+        right, was_right = _final_verdict(trace, labels), previous and _final_verdict(trace, previous)
+        is_reviewed, predicted = trace.review is not None, error_of(list(trace.draft.values()))
+        chance = label_chance(is_reviewed=is_reviewed, is_audited=trace.audited, audit_chance=trace.draw or 1)
+        for name, cap in self.of(agent, trace.scope.family):
+            it = self._account(agent, name, cap)
+            if chance and previous is None:
+                it.vouch(trace.capped_answers.get(name, 0), chance)
+                # Reviews count too, as they are all there is while answers are stopped.
+                if is_current and draft is not None and is_fair_for_draft(trace):
+                    it.watch_for_fall(not draft, predicted, cap)
+                    if trace.capped_error is None:
+                        it.work_off_debt(not draft, predicted, chance, cap)
+            if (error := trace.capped_error) is not None and chance and right not in (None, was_right):
+                charged = error if was_right is None else not was_right
+                it.pay((int(not right) - charged) / chance)
+                if is_current:
+                    it.count(not right, None if was_right is None else not was_right, error, chance)
+                    self._judge(agent, name, cap, it)
+            self._state.put(_ACCOUNT.key(agent, name), it)
+
+    def _judge(self, agent: str, name: str, cap: float, it: _Account) -> None:
+        # It is looked at after every audit, so the alarm takes a wider interval than is shown.
+        was_above, it.is_above = it.is_above, it.interval(_Z if it.is_above else 3.0)[0] > cap
+        if it.is_above and not was_above:
+            about = {"agent": agent, "model": None, "family": name or None}
+            evidence = {k: v for k, v in _status(it, name, cap).items() if k not in ("family", "standing")}
+            self._alert({"event": "warning", **about, "cause": "error_above_cap", "evidence": evidence})
 
     def status(self, agent: str) -> list[CapStatus]:
-        return [_status(self._account(agent, name), name, cap) for name, cap in self._caps(agent).items()]
+        return [_status(self._account(agent, it, cap), it, cap) for it, cap in self._caps(agent).items()]
 
     def _caps(self, agent: str) -> dict[str, float]:
         return dict(
             cap for family in (DEFAULT_FAMILY, *self._policy.families) for cap in self.of(agent, family)
         )
 
-    def _account(self, agent: str, name: str) -> _Account:
-        return _ACCOUNT.get(self._state, agent, name) or _Account()
+    def _account(self, agent: str, name: str, cap: float) -> _Account:
+        found = _ACCOUNT.get(self._state, agent, name) or _Account(cap=cap)
+        return found if found.cap == cap else msgspec.structs.replace(found, cap=cap, balance=0.0)
 
 
 def _status(account: _Account, family: str, cap: float) -> CapStatus:
@@ -172,3 +265,9 @@ def _status(account: _Account, family: str, cap: float) -> CapStatus:
         if high <= cap
         else "consistent",
     }
+
+
+def _final_verdict(trace: Trace, labels: Labels) -> bool | None:
+    if labels.final_correct is None and trace.is_unrevised:
+        return whole_verdict(trace, labels)
+    return labels.final_correct

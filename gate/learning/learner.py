@@ -134,11 +134,8 @@ class Learner:
         if is_fair and previous is None:
             self._silence.answered(scope.agent, now)
         learned = False
-        if trace.capped_error is not None and trace.draw and self._drafts.is_current(trace):
-            now_right, was_right = (it and _final_verdict(trace, it) for it in (labels, previous))
-            if isinstance(now_right, bool) and now_right != was_right:
-                was_wrong = None if was_right is None else not was_right
-                self.caps.audited(scope, trace.capped_error, trace.draw, not now_right, was_wrong)
+        if self.caps.are_set and trace.draft:
+            self.caps.update(trace, labels, previous, is_current=self._drafts.is_current(trace))
         if trace.draft and self._drafts.is_current(trace):
             learned = self._learn_repairs(trace, labels, previous, now)
             if is_fair:
@@ -355,12 +352,6 @@ def _judged(trace: Trace, labels: Labels) -> tuple[list[Prediction], bool | None
     return next(
         (([look], labels.claims[it]) for it, look in trace.draft.items() if it in labels.claims), ([], None)
     )
-
-
-def _final_verdict(trace: Trace, labels: Labels) -> bool | None:
-    if labels.final_correct is None and trace.is_unrevised:
-        return whole_verdict(trace, labels)
-    return labels.final_correct
 
 
 def _contradicts(labels: Labels, previous: Labels) -> bool:
