@@ -88,6 +88,9 @@ class AccuracyWatch:
         if compared := self._holds.comparison(agent, hold):
             floors = ((compared.before.value, floor), (compared.model_before, self._floor(agent, None)))
             room = min([level - least for level, least in floors if least and hold.withdraws], default=1.0)
+            if hold.cause == "accuracy_fell":  # a margin as wide as the fall would take it for a recovery
+                before, after = (float(hold.evidence[it] or 0) for it in ("accuracy_before", "accuracy"))
+                room = (before - after) / 2
             share = compared.update(trace, not wrong, 1 / chance, room)
         if hold.cause == "low_accuracy":
             self._holds.credit(agent, hold, share * _recovery(wrong, floor), now)

@@ -12,6 +12,7 @@ from gate.learning.drafts import Drafts
 from gate.learning.drift import DETECTORS_PER_OUTCOME, DriftWatch
 from gate.learning.early_warning import EarlyWarning
 from gate.learning.error_cap import ErrorCaps
+from gate.learning.falls import FallDetector
 from gate.learning.features import Encoder, Signal
 from gate.learning.judges import Judges
 from gate.learning.model_names import UNNAMED_MODEL, ModelNames
@@ -44,6 +45,7 @@ class Learner:
         self._holds = Holds(state, policy.withdrawal, policy.families, alert)
         self._state, self._alert = state, alert
         self._accuracy = AccuracyWatch(policy, state, self._holds)
+        self._falls = FallDetector(state, policy.audit_rate)
         drift = DriftWatch(state, threshold, DRAFT_STAKES)
         self._drafts = Drafts(state, policy, encoder, drift, self._holds)
         self._judges, self._confirming = Judges(state), Confirming(state)
@@ -297,7 +299,7 @@ class Learner:
         self, trace: Trace, labels: Labels, wrong: bool, present: dict[str, float], now: float
     ) -> None:
         scope = trace.scope
-        is_suspect = trace.warning or self._warning.is_raised(scope)
+        is_suspect = trace.warning or self._warning.is_raised(scope) or self._falls.is_testing(scope)
         fall = self._accuracy.add(trace, wrong, now, is_calm=not is_suspect)
         self._warning.saw_evidence(scope, *fall, self._accuracy.threshold)
         before = self._drafts.greatest_evidence(scope)
@@ -315,6 +317,11 @@ class Learner:
             self._withdraw_for_drift(scope, hold)
         else:
             self._warning.saw_evidence(scope, before, self._drafts.greatest_evidence(scope), self._threshold)
+        if held := [it for it in self._holds.over(scope) if it.is_about_quality]:
+            self._falls.leave_out(scope, held[0].family, self.warnings(scope.agent))
+        else:
+            for alarm in self._falls.update(trace, not wrong):
+                self._on_alarm(scope, alarm, now)
 
     def _confirm(self, trace: Trace, labels: Labels, wrong: bool, now: float) -> Hold | None:
         if not trace.suspicion or whole_verdict(trace, labels) is None:

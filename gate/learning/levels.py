@@ -11,7 +11,7 @@ import msgspec
 
 from gate.learning.estimates import LEAST_LABELS, wilson
 from gate.learning.status import Interval
-from gate.learning.trace import Scope, Trace
+from gate.learning.trace import WITHIN, Scope, Trace
 from gate.state import Kind, State, parts_of
 
 ODDS = log(100)
@@ -83,12 +83,12 @@ class Comparison(msgspec.Struct, array_like=True):
         return usual, min(max(_LEAST_MARGIN, _MARGIN_IN_LOG_ODDS * spread, 2 * noise), _MOST_MARGIN)
 
     def update(self, trace: Trace, is_right: bool, weight: float, room: float = 1.0) -> float:
-        """`room` is how far a `min_accuracy` lets it fall. Returns what the label counted for, about 1."""
+        """`room` is the widest margin that the hold allows. Returns what the label counted for, about 1."""
         kept = 1 - 1 / _RECENT_LABELS
         self.recent = self.recent.with_label(is_right, weight, kept)
         self.streak = self.streak.with_label(is_right, weight, kept)
         share = weight * self.streak.weight / self.streak.squares
-        usual, margin = self._usual_and_margin(work := _work(trace))
+        usual, margin = self._usual_and_margin(work := work_of(trace))
         self.mix[work] = self.mix.get(work, 0.0) + share
         edge = max(usual - margin, 0.5)
         stake = min(2 * margin / (edge * (1 - edge)), 1.0)
@@ -106,6 +106,10 @@ class _Usual(msgspec.Struct, array_like=True):
     settled: Share = msgspec.field(default_factory=Share)
     older: Share = msgspec.field(default_factory=Share)
     newer: Share = msgspec.field(default_factory=Share)
+
+    @property
+    def whole(self) -> Share:
+        return self.settled.plus(self.older).plus(self.newer)
 
 
 _USUAL = Kind("learn.usual", _Usual, by_model=True)
@@ -135,10 +139,7 @@ class Levels:
         """The level until now, for a hold to be compared with. None if no audit has shown it."""
         cells = self._cells(agent, model)
         is_young = _pooled([it.settled for it in cells.values()]).labels < LEAST_LABELS
-        shares = {
-            key: it.settled.plus(it.older).plus(it.newer) if is_young else it.settled
-            for key, it in cells.items()
-        }
+        shares = {key: it.whole if is_young else it.settled for key, it in cells.items()}
         held = {key: it for key, it in shares.items() if family in (None, parts_of(key)[3])}
         whole, part = _pooled([*shares.values()]), _pooled([*held.values()])
         if not whole.weight:
@@ -147,8 +148,15 @@ class Levels:
         for key, it in held.items():
             self._state.put(key, _Usual(it))
             right = it.value * it.labels + before.value * _PRIOR_LABELS
-            by_work[" ".join(parts_of(key)[3:])] = right / (it.labels + _PRIOR_LABELS), it.labels
+            by_work[WITHIN.join(parts_of(key)[3:])] = right / (it.labels + _PRIOR_LABELS), it.labels
         return Comparison(before, whole.value, by_work)
+
+    def by_work(self, scope: Scope, *, is_up_to_date: bool) -> dict[str, Share]:
+        shares = {
+            WITHIN.join(parts_of(key)[3:]): it.whole if is_up_to_date else it.settled
+            for key, it in self._cells(scope.agent, scope.model).items()
+        }
+        return {work: it for work, it in shares.items() if it.weight}
 
     def forget(self, agent: str, model: str, family: str | None) -> None:
         for key in self._state.keys(_USUAL, agent, model, *([family] if family else [])):
@@ -163,5 +171,5 @@ def _pooled(shares: list[Share]) -> Share:
     return Share(*map(sum, zip(*map(msgspec.structs.astuple, shares), strict=True)))
 
 
-def _work(trace: Trace) -> str:
-    return f"{trace.scope.family} {trace.action or ''}"
+def work_of(trace: Trace) -> str:
+    return trace.scope.family + WITHIN + (trace.action or "")

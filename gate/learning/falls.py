@@ -1,0 +1,131 @@
+"""After a warning, whether the model's drafts are right less often than before it.
+
+The audits that a warning brings are set against the earlier ones within each family and action, by the test
+of Cochran, Mantel and Haenszel, so a harder mix of work is no fall. A warning is rare, and has already paid
+for most of the false-alarm budget. Only cases decided after it count: earlier ones may have raised it.
+"""
+
+from math import sqrt
+
+import msgspec
+
+from gate.learning.alarms import Alarm
+from gate.learning.early_warning import SHIFTS
+from gate.learning.levels import Levels, Share, work_of
+from gate.learning.trace import WITHIN, Scope, Trace
+from gate.state import Kind, State
+
+_LEAST_LABELS, _LAST_LABEL = 50, 400
+# In standard errors. The early bound is so high that the looks before the last add little to its odds.
+_EARLY_AND_LAST = {True: (3.0, 2.0), False: (3.3, 2.5)}
+_SUGGESTIVE = 1.0
+_LEAST_BEFORE = 20
+_LONGEST_EPISODE = 25  # labels. A longer thread counts as several, or an endless one could show nothing
+_PRIOR_LABELS = 10
+
+
+class _Test(msgspec.Struct, array_like=True):
+    seen: int = 0
+    """The number of the agent's latest warning that it has seen."""
+    since: int = 0
+    """That of the one that began it."""
+    cause: str = ""
+    before: dict[str, Share] = {}
+    """By work, as is `after`. Empty once the test is over."""
+    after: dict[str, Share] = {}
+    labels: int = 0
+    threads: dict[int, tuple[int, float]] = {}
+    """The labels of each, and the sum of their residuals."""
+    squares: float = 0.0
+    products: float = 0.0
+    """Of the residuals within threads, whose steps fail together and so tell less than their number."""
+
+    def add(self, work: str, thread: int, is_right: bool, weight: float) -> None:
+        after = self.after.get(work, Share())
+        usual = (after.right + _PRIOR_LABELS * self.before[work].value) / (after.weight + _PRIOR_LABELS)
+        residual = weight * (is_right - usual)
+        self.after[work], self.labels = after.with_label(is_right, weight), self.labels + 1
+        self.squares += residual**2
+        if thread:
+            labels, earlier = self.threads.pop(thread, (0, 0.0))
+            self.products += 2 * residual * earlier
+            if labels + 1 < _LONGEST_EPISODE:
+                self.threads[thread] = labels + 1, earlier + residual
+
+    def result(self) -> tuple[float, float, float]:
+        """The fall in standard errors, and the accuracy before and after on one mix of work."""
+        weight = before = after = variance = 0.0
+        for work, new in self.after.items():
+            old = self.before[work]
+            labels = old.labels + new.labels
+            share = old.labels * new.labels / labels
+            pooled = (old.value * old.labels + new.value * new.labels + 0.5) / (labels + 1)
+            weight, before, after = weight + share, before + share * old.value, after + share * new.value
+            variance += share * pooled * (1 - pooled)
+        if not variance:
+            return 0.0, 0.0, 0.0
+        clustering = 1 + max(self.products, 0.0) / self.squares if self.squares else 1.0
+        return (before - after) / sqrt(variance * clustering), before / weight, after / weight
+
+
+_TEST = Kind("learn.fall", _Test, by_model=True)
+
+
+class FallDetector:
+    def __init__(self, state: State, usual_audit_rate: float) -> None:
+        self._state, self._levels, self._usual_rate = state, Levels(state), usual_audit_rate
+
+    def update(self, trace: Trace, is_right: bool) -> list[Alarm]:
+        """Takes a fair label of a draft that no hold on its quality covers."""
+        if not trace.audited or trace.explored:
+            return []
+        scope, work = trace.scope, work_of(trace)
+        test = self._test(scope)
+        if trace.warning and trace.warnings > test.seen:
+            test = self._begin(trace, trace.warning, test)
+            self._save(scope, test)
+        if work not in test.before or trace.warnings < test.since:
+            return []
+        # A warning audits all work alike. Without one, vague claims are audited more than others.
+        weight = 1.0 if trace.warning else min(self._usual_rate / trace.audit_probability, 1.0)
+        if not weight:
+            return []
+        test.add(work, trace.thread, is_right, weight)
+        (statistic, before, after), is_last = test.result(), test.labels >= _LAST_LABEL
+        threshold = _EARLY_AND_LAST[test.cause in SHIFTS][is_last]
+        has_fallen = test.labels >= _LEAST_LABELS and statistic >= threshold
+        self._save(scope, _Test(test.seen) if has_fallen or is_last else test)
+        if not has_fallen:
+            return []
+        figures = {"accuracy_before": round(before, 4), "accuracy": round(after, 4), "outcomes": test.labels}
+        basis = {"statistic": round(statistic, 1), "threshold": threshold}
+        return [Alarm("accuracy_fell", None, {**figures, "warning": test.cause, **basis})]
+
+    def is_testing(self, scope: Scope) -> bool:
+        return bool(self._test(scope).before)
+
+    def leave_out(self, scope: Scope, family: str | None, warnings: int) -> None:
+        """What a hold on quality covers, as that tells of the same change."""
+        test = self._test(scope)
+        test.before = {work: it for work, it in test.before.items() if family and not _is_of(work, family)}
+        test.after = {work: it for work, it in test.after.items() if work in test.before}
+        self._save(scope, test if test.before else _Test(test.seen if family else warnings))
+
+    def _begin(self, trace: Trace, cause: str, last: _Test) -> _Test:
+        """A second sign of the same change must not discard what the first has found."""
+        if last.before and last.result()[0] >= _SUGGESTIVE:
+            return msgspec.structs.replace(last, seen=trace.warnings)
+        # A shift shows within a few proposals. Labels take many, so the latest are left out.
+        before = self._levels.by_work(trace.scope, is_up_to_date=cause != "drift_suspected")
+        is_known = sum(it.labels for it in before.values()) >= _LEAST_BEFORE
+        return _Test(trace.warnings, trace.warnings, cause, before if is_known else {})
+
+    def _test(self, scope: Scope) -> _Test:
+        return _TEST.get(self._state, scope.agent, scope.model) or _Test()
+
+    def _save(self, scope: Scope, test: _Test) -> None:
+        self._state.put(_TEST.key(scope.agent, scope.model), test)
+
+
+def _is_of(work: str, family: str) -> bool:
+    return work.startswith(family + WITHIN)
