@@ -385,11 +385,6 @@ class Tap:
     def last_number(self) -> int:
         return self._gate._outbox.last_number if self._gate._outbox else 0
 
-    @property
-    def policy_while_watching(self) -> Policy:
-        """For a watcher, which is called with the lock held."""
-        return self._gate._live_core().policy
-
     def handle_together(self, messages: list[Record]) -> list[list[Record]]:
         """Each message's records. Give those with a `monitor-requests` among them to `consult`."""
         return self._gate._take_together([decode_for_core(it.topic, it.value, it.headers) for it in messages])

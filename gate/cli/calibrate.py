@@ -12,10 +12,9 @@ from gate.cli.channel import (
     OptionalPolicy,
     PrefixOption,
     TimeoutOption,
-    answers_by_id,
-    channel,
     destination_of,
     operator_or_login,
+    session_with,
 )
 from gate.cli.common import StateOption, clear_errors, command, fail, note, renames_of
 from gate.cli.receipt_input import progress_bar
@@ -26,6 +25,7 @@ from gate.tables.batches import batches_of, send
 from gate.tables.fit import fit_to, summaries
 from gate.tables.history import read_history
 from gate.tables.text import TableError
+from gate.transport.destination import InFolder
 
 app = command()
 
@@ -84,10 +84,13 @@ def calibrate(
         if destination is None:
             typer.echo(f"Read {len(history.cases):,} cases, and sent none.")
             return
-        with channel(destination, key, timeout, create=True) as submit, progress_bar() as progress:
+        if isinstance(destination, InFolder) and not destination.exists:
+            note(f"starting a new state in {destination.state}")
+            destination = destination._replace(may_create=True)
+        with session_with(destination, key, timeout) as session, progress_bar() as progress:
             bar = progress.add_task("Calibrating", total=len(history.cases))
             sender = operator_or_login(operator)
-            for tally, refusal in send(batches, sender, lambda commands: answers_by_id(submit(commands))):
+            for tally, refusal in send(batches, sender, session.commands):
                 progress.update(bar, completed=tally.total())
                 if refusal:
                     progress.stop()

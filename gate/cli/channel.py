@@ -1,23 +1,18 @@
-"""How an operator's commands reach a gate, embedded or on Kafka, and how its answers come back."""
+"""The options that say which gate a command means, and the exit codes of a session with it."""
 
-import asyncio
 import getpass
-import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from gate.cli.common import fail
-from gate.embedded import STATE_FILE, Gate
-from gate.keys import read_key
-from gate.messages.jsontext import encode
-from gate.messages.record import Record
-from gate.transport.base import Transport, command, record_of
-from gate.transport.embedded import EmbeddedTransport
+from gate.admin.session import NoAnswer, Session
+from gate.cli.common import clear_errors, fail
+from gate.cli.terminal import printable
+from gate.messages.refusals import RefusalCode
+from gate.transport.destination import Destination, InFolder, OnKafka, OverHttp
 from gate.transport.errors import Refused
 
 OptionalPolicy = Annotated[
@@ -48,19 +43,6 @@ TimeoutOption = Annotated[
 
 _NO_ANSWER = 3
 
-Command = dict[str, Any]
-Submit = Callable[[list[Command]], list[Record]]
-"""Hands commands for one agent to the gate. The last must have a new id, since a repeat gets no answer."""
-
-
-@dataclass(frozen=True)
-class Destination:
-    policy: Path | None
-    state: Path | None
-    bootstrap: str | None
-    prefix: str | None
-    url: str | None = None
-
 
 def is_typed(context: typer.Context, option: str) -> bool:
     source = context.get_parameter_source(option)
@@ -74,22 +56,34 @@ def destination_of(
     bootstrap: str | None,
     prefix: str | None,
     url: str | None = None,
+    workers: list[str] | None = None,
+    *,
+    state_may_hold_index: bool = False,
 ) -> Destination:
     """A flag wins over a variable. Beside a worker both variables are set, and then Kafka is meant."""
-    if is_typed(context, "state") and is_typed(context, "bootstrap"):
-        fail("--state is for an embedded gate and --bootstrap for Kafka: give one of them")
-    if url and (is_typed(context, "server") or not (bootstrap or state)):
-        if is_typed(context, "state") or is_typed(context, "bootstrap"):
-            fail("--url is for `gate serve`: give it without --state and --bootstrap")
-        return Destination(policy, None, None, None, url)
-    if bootstrap and not is_typed(context, "state"):
-        return Destination(policy, None, bootstrap, prefix)
+    kafka, on_kafka = ("bootstrap", bootstrap) if "bootstrap" in context.params else ("worker", workers)
+    is_embedded = is_typed(context, "state")
+    if state_may_hold_index:
+        is_embedded &= is_typed(context, "policy") and not is_typed(context, kafka)
+    if is_embedded and is_typed(context, kafka):
+        fail(f"--state is for an embedded gate and --{kafka} for Kafka: give one of them")
+    if url and (is_typed(context, "server") or not (on_kafka or state)):
+        if is_embedded or is_typed(context, kafka):
+            fail(f"--url is for `gate serve`: give it without --state and --{kafka}")
+        return OverHttp(url)
+    if on_kafka and not is_embedded:
+        from gate.cli.kafka_options import settings_or_exit  # the Kafka client is slow to import
+        from gate.kafka.settings import Settings
+
+        return OnKafka(settings_or_exit(Settings, bootstrap=bootstrap, prefix=prefix), tuple(workers or ()))
     if policy is None or state is None:
         fail(
-            "say which gate: --policy and --state for an embedded one, or --bootstrap for Kafka"
-            + ", or --url for `gate serve`" * ("server" in context.params)
+            f"say which gate: {'--policy and ' * ('policy' in context.params)}--state for an embedded one, "
+            f"or --{kafka}{' URL' * (kafka == 'worker')} for Kafka"
+            + ", or --url for `gate serve`"
+            * ("server" in context.params)
         )
-    return Destination(policy, state, None, None)
+    return InFolder(policy, state)
 
 
 def operator_or_login(operator: str | None) -> str:
@@ -99,62 +93,23 @@ def operator_or_login(operator: str | None) -> str:
         fail("say who you are with --operator")
 
 
-def open_existing(policy: Path, state: Path, receipts: Path | None = None) -> Gate:
-    """With a mistyped folder, a new gate would confirm a withdrawal that the real one never hears of."""
-    if not (state / STATE_FILE).exists():
-        fail(f"{state} holds no embedded gate's state; a worker is reached with --bootstrap or --worker")
-    return Gate.open(policy, state=state, receipts=receipts)
+def errors_of(to: Destination) -> AbstractContextManager[None]:
+    if not isinstance(to, OnKafka):
+        return nullcontext()
+    from gate.cli.kafka_options import kafka_errors  # slow to import
+
+    return kafka_errors()
 
 
 @contextmanager
-def channel(
-    destination: Destination, key: Path | None, timeout: float, *, create: bool = False
-) -> Iterator[Submit]:
-    private_key = None if key is None else read_key(key)
-    policy, state = destination.policy, destination.state
-
-    async def exchange(transport: Transport, commands: list[Command], now: float | None) -> list[Record]:
+def session_with(to: Destination, key: Path | None = None, timeout: float = 30) -> Iterator[Session]:
+    with clear_errors(), errors_of(to), closing(Session(to, key, timeout)) as session:
         try:
-            sender = {"operator": await transport.name()} if hasattr(transport, "name") else {}  # the token's
-            records = [record_of("control", it | sender, private_key, now) for it in commands]
-            answers = await command(transport, records, timeout)
+            yield session
+        except NoAnswer as error:
+            fail(str(error), _NO_ANSWER)
         except Refused as refusal:
-            if not destination.url:
-                raise
-            return [Record("dead-letter", b"", encode({"id": commands[-1]["id"], "error": refusal.error}))]
-        finally:
-            await transport.close()
-        if answers is None or (destination.url and not answers):
-            fail(
-                f"no answer in {timeout:g} s: is a worker running, and is it behind? What was sent stays on "
-                f"the topic control, and takes effect when a worker reads it (id {commands[-1]['id']})",
-                _NO_ANSWER,
-            )
-        return answers
-
-    if destination.url:
-        from gate.transport.http import HttpTransport
-
-        yield lambda commands: asyncio.run(exchange(HttpTransport(destination.url, None), commands, None))
-        return
-    if policy is None or state is None:
-        from gate.cli.kafka_options import run_or_exit, settings_or_exit  # the Kafka client is slow to import
-        from gate.kafka.settings import Settings
-        from gate.transport.kafka import KafkaTransport
-
-        settings = settings_or_exit(Settings, bootstrap=destination.bootstrap, prefix=destination.prefix)
-        yield lambda commands: run_or_exit(exchange(KafkaTransport(settings), commands, None))
-        return
-    if create and not (state / STATE_FILE).exists():
-        typer.echo(f"gate: starting a new state in {state}", err=True)
-    with Gate.open(policy, state=state) if create else open_existing(policy, state) as gate:
-        # At the gate's own time no timer fires: an expiry must reach the application, not this terminal.
-        now = gate.status()["time"] or None
-        transport = EmbeddedTransport(gate, deliver=lambda _: None, now=now)
-        yield lambda commands: asyncio.run(exchange(transport, commands, now))
-
-
-def answers_by_id(records: list[Record]) -> dict[str, dict[str, Any]]:
-    """Each command's receipt, or its dead letter, which has an `error`."""
-    values = [json.loads(record.value) for record in records if record.topic in ("receipts", "dead-letter")]
-    return {value["id"]: value for value in values if "id" in value}
+            lines = "\n".join(map(printable, refusal.error.splitlines()))
+            if refusal.code == RefusalCode.MALFORMED:
+                fail(lines)
+            fail(f"the gate refused: {lines}", 1)

@@ -1,32 +1,24 @@
 """`gate console`: the web page for reviewers and operators."""
 
 import asyncio
-import signal
-import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from gate import logs
-from gate.cli.channel import BrokersOption, OptionalPolicy, PrefixOption, destination_of, open_existing
+from gate.cli.channel import BrokersOption, OptionalPolicy, PrefixOption, destination_of, errors_of
 from gate.cli.common import ContentDaysOption, StateOption, clear_errors, command, fail
 from gate.cli.run import print_records
 from gate.cli.terminal import printable
-from gate.console import ConsoleError, Site, serve
-from gate.messages.record import Record
+from gate.console import ConsoleError, Site
 from gate.policy.fields import DAY
-from gate.server.app import listening, until_stopped
-from gate.server.backend import Status
 from gate.server.callers import REVIEWING, People, Role, add_person
-from gate.transport.workers import ask_workers
-from gate.view.index import Index
+from gate.server.hosts import Front, serve_on_kafka, serve_pages
+from gate.transport.destination import InFolder, OnKafka
 from gate.view.retention import Keeping
-
-if TYPE_CHECKING:
-    from gate.kafka.settings import Settings
 
 app = command()
 
@@ -72,17 +64,14 @@ def console(
     if context.invoked_subcommand:
         return
     logs.set_up(log_format)
-    to = destination_of(context, policy, state, bootstrap, prefix)
-    with console_errors():
+    to = destination_of(context, policy, state, bootstrap, prefix, workers=worker)
+    with console_errors(), errors_of(to):
         site = Site(host, port, url, proxy_header, proxy_address or ())
-        if to.policy and to.state:
-            _serve_embedded(to.policy, to.state, people, site, index)
-            return
-        from gate.cli.kafka_options import run_or_exit, settings_or_exit
-        from gate.kafka.settings import Settings  # the Kafka client is slow to import
-
-        settings = settings_or_exit(Settings, bootstrap=to.bootstrap, prefix=to.prefix)
-        run_or_exit(_serve_kafka(settings, People(people), site, index, keeping_of(content_days), worker))
+        if isinstance(to, OnKafka):
+            front = Front(People(people), site, None, _announce)
+            asyncio.run(serve_on_kafka(to, index, keeping_of(content_days), front))
+        elif isinstance(to, InFolder) and not serve_pages(to, people, site, index, _announce, print_records):
+            fail("stopped, as standard output is closed", 1)
 
 
 @app.command()
@@ -112,53 +101,5 @@ def keeping_of(content_days: int | None) -> Keeping:
     return Keeping(content_seconds, max(content_seconds, Keeping().seconds))
 
 
-async def _serve_kafka(
-    settings: "Settings",
-    people: People,
-    site: Site,
-    path: Path | None,
-    keeping: Keeping,
-    workers: list[str] | None,
-) -> None:
-    from gate.server.kafka import linked
-
-    stopped = asyncio.create_task(until_stopped())
-    with closing(Index(path)) as index:
-        async with (
-            linked(settings, index, lambda: status_of(workers), keeping) as backend,
-            listening(backend, people, site) as url,
-        ):
-            _announce(url)
-            await stopped
-
-
 def _announce(url: str) -> None:
     typer.echo(f"gate: the console is at {url}", err=True)
-
-
-def status_of(workers: list[str] | None) -> Status:
-    return ask_workers(workers) if workers else ({}, ["start it with --worker URL for each worker"])
-
-
-def _serve_embedded(policy: Path, state: Path, people: Path, site: Site, index: Path | None) -> None:
-    stopped, output_lost = threading.Event(), threading.Event()
-
-    def deliver(records: list[Record]) -> None:
-        try:
-            print_records(records)
-        except OSError:  # more verdicts would release work to nobody
-            output_lost.set()
-            stopped.set()
-            raise
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopped.set())
-    with (
-        open_existing(policy, state) as gate,
-        serve(gate, people, deliver, site=site, index=index) as url,
-    ):
-        _announce(url)
-        while not stopped.wait(1):
-            deliver(gate.tick())
-    if output_lost.is_set():
-        fail("stopped, as standard output is closed", 1)

@@ -1,6 +1,5 @@
 """`gate import`: send the scores in an evaluation tool's export as outcomes."""
 
-import asyncio
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
@@ -14,20 +13,13 @@ from gate.cli.channel import (
     PrefixOption,
     ServerOption,
     destination_of,
-    open_existing,
+    session_with,
 )
 from gate.cli.common import StateOption, clear_errors, command, fail, renames_of
-from gate.cli.kafka_options import run_or_exit, settings_or_exit
 from gate.cli.terminal import printable
-from gate.kafka.settings import Settings
-from gate.keys import read_key
 from gate.tables.scores import Options, read_scores
 from gate.tables.text import TableError
-from gate.transport.base import record_of
-from gate.transport.embedded import EmbeddedTransport
-from gate.transport.http import HttpTransport
-from gate.transport.importing import send_outcomes
-from gate.transport.kafka import KafkaTransport
+from gate.transport.destination import InFolder, OnKafka, OverHttp
 
 app = command()
 
@@ -66,10 +58,11 @@ def import_scores(
     if scale[0] == scale[1]:
         fail("--scale takes the worst score and the best, which must differ")
     with clear_errors():
-        if destination and destination.url:
+        if isinstance(destination, OverHttp):
             if len(name or ()) > 1:
                 fail("a token is one reporter, so give one --name with --url")
-            reporter = reporter or asyncio.run(_token_name(destination.url))
+            with session_with(destination) as session:
+                reporter = reporter or session.sender()
         try:
             outcomes, skipped = read_scores(
                 file, Options(agent, renames_of(column), name or (), source and source.value, reporter, scale)
@@ -80,29 +73,17 @@ def import_scores(
             typer.echo(printable(f"{count:,} from {sender}, as the source {kind}"))
         for cause, count in skipped.items():
             typer.echo(f"{count:,} rows {cause} were skipped")
-        private_key = None if key is None else read_key(key)
-        records = [record_of("outcomes", it, private_key) for it in outcomes]
-        if destination is None:
-            typer.echo("Nothing was sent.")
-        elif destination.url:
-            _print(asyncio.run(send_outcomes(HttpTransport(destination.url, None), records)))
-        elif destination.policy and destination.state:
-            with open_existing(destination.policy, destination.state, receipts) as gate:
-                now = gate.status()["time"] or None  # at the gate's own time no timer fires
-                transport = EmbeddedTransport(gate, deliver=lambda _: None, now=now)
-                _print(asyncio.run(send_outcomes(transport, records)))
-        else:
-            settings = settings_or_exit(Settings, bootstrap=destination.bootstrap, prefix=destination.prefix)
-            run_or_exit(send_outcomes(KafkaTransport(settings), records))
-            typer.echo(f"Kafka has {len(records):,} outcomes. `gate dead-letters` lists any refused.")
-
-
-async def _token_name(url: str) -> str:
-    transport = HttpTransport(url, None)
-    try:
-        return await transport.name()
-    finally:
-        await transport.close()
+    if destination is None:
+        typer.echo("Nothing was sent.")
+        return
+    if isinstance(destination, InFolder):
+        destination = destination._replace(receipts=receipts)
+    with session_with(destination, key) as session:
+        replies = session.report(outcomes)
+    if isinstance(destination, OnKafka):
+        typer.echo(f"Kafka has {replies.count({}):,} outcomes. `gate dead-letters` lists any refused.")
+        replies = [it for it in replies if it]
+    _print(replies)
 
 
 def _print(replies: list[dict[str, Any]]) -> None:

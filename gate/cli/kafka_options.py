@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -42,11 +43,17 @@ def settings_or_exit(kind: type[AnySettings], **flags: Any) -> AnySettings:
 
 
 def run_or_exit(work: Coroutine[Any, Any, Result]) -> Result:
+    with kafka_errors():
+        return asyncio.run(work)
+
+
+@contextmanager
+def kafka_errors() -> Iterator[None]:
     # Without a handler, aiokafka's log of each failed attempt would be printed above our one line.
     refusals, library_log = Refusals(), logging.getLogger("aiokafka")
     library_log.addHandler(refusals)
     try:
-        return asyncio.run(work)
+        yield
     except StreamError as error:
         raise _exit(refusals.explain(error), 1) from None
     except ClientError as error:

@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
+from gate.admin.policy_words import in_words
+from gate.admin.rollout import Rollout
 from gate.authority.lint import rule_warnings
 from gate.cli.channel import (
     BrokersOption,
-    Destination,
     KeyOption,
     OperatorOption,
     PrefixOption,
@@ -19,11 +20,10 @@ from gate.cli.channel import (
     TimeoutOption,
     destination_of,
     operator_or_login,
+    session_with,
 )
-from gate.cli.common import PolicyOption, StateOption, clear_errors, command, fail
-from gate.cli.policy_rollout import Rollout
+from gate.cli.common import PolicyOption, StateOption, clear_errors, command
 from gate.cli.policy_tests import run_tests
-from gate.cli.policy_words import in_words
 from gate.messages.problems import Problem
 from gate.monitors.panel import Panel
 from gate.plugins import load_plugins
@@ -113,12 +113,16 @@ def apply(
     history: HistoryOption = None,
 ) -> None:
     """Put a policy in force without a restart, and wait for the gate's answer."""
-    destination = _destination(context, state, bootstrap, prefix, server)
+    destination = destination_of(
+        context, state, state, bootstrap, prefix, server
+    )  # the state holds the policy
     with clear_errors():
         document = _read(file)
         edition = edition_of(document)
         _warn(document, edition)
-        Rollout(destination, operator_or_login(operator), key, timeout, history).apply(edition)
+        rollout = Rollout(destination, operator_or_login(operator), history, _warning)
+    with session_with(rollout.destination, key, timeout) as session:
+        rollout.apply(session, edition)
     typer.echo(f"revision {edition.policy.revision} is in force\n{edition.digest}")
 
 
@@ -138,20 +142,23 @@ def rollback(
     history: HistoryOption = None,
 ) -> None:
     """Put an earlier policy in force again, as a new revision."""
-    destination = _destination(context, state, bootstrap, prefix, server)
+    destination = destination_of(
+        context, state, state, bootstrap, prefix, server
+    )  # the state holds the policy
     with clear_errors():
-        rollout = Rollout(destination, operator_or_login(operator), key, timeout, history)
+        rollout = Rollout(destination, operator_or_login(operator), history, _warning)
+    with session_with(rollout.destination, key, timeout) as session:
         file, in_force = Path(earlier), None
         if re.fullmatch("[0-9]{1,18}", earlier):
             revision = int(earlier)
-            file, in_force = rollout.file_of(revision), rollout.roll_back_to(revision)
+            file, in_force = rollout.file_of(revision), rollout.roll_back_to(session, revision)
             if in_force is None:
                 typer.echo(f"gate: revision {revision} is not in the gate's history; using {file}", err=True)
         if in_force is None:
             document = _read(file)
             old = edition_of(document)
             _warn(document, old)
-            revision, new = old.policy.revision, rollout.roll_back(old)
+            revision, new = old.policy.revision, rollout.roll_back(session, old)
             in_force = {"revision": new.policy.revision, "digest": new.digest}
     typer.echo(
         f"revision {in_force['revision']} is in force, with the content of revision {revision}; "
@@ -163,16 +170,6 @@ def rollback(
 def schema() -> None:
     """Print the policy's JSON Schema, for editors."""
     typer.echo(json.dumps(policy_schema(), indent=2))
-
-
-def _destination(
-    context: typer.Context, state: Path | None, bootstrap: str | None, prefix: str | None, server: str | None
-) -> Destination:
-    if state is None and not (bootstrap or server):
-        fail(
-            "say which gate: --state for an embedded one, or --bootstrap for Kafka, or --url for `gate serve`"
-        )
-    return destination_of(context, state, state, bootstrap, prefix, server)  # the state holds the policy
 
 
 def _read(path: Path) -> Document:
@@ -194,5 +191,9 @@ def _warn(document: Document, edition: Edition) -> int:
     now = time.time()
     warnings = [*rule_warnings(edition.policy, now), *setting_warnings(edition, now)]
     for warning in warnings:
-        typer.echo(f"warning: {document.describe(warning)}", err=True)
+        _warning(document.describe(warning))
     return len(warnings)
+
+
+def _warning(text: str) -> None:
+    typer.echo(f"warning: {text}", err=True)

@@ -9,13 +9,15 @@ import typer
 
 from gate import logs
 from gate.cli import console
-from gate.cli.channel import BrokersOption, OptionalPolicy, PrefixOption, is_typed
+from gate.cli.channel import BrokersOption, OptionalPolicy, PrefixOption, destination_of, errors_of, is_typed
 from gate.cli.common import ContentDaysOption, StateOption, command, fail
 from gate.cli.terminal import printable
 from gate.console import Site
 from gate.server.api.admission import Bounds
 from gate.server.callers import People, Role, add_person
 from gate.server.hosts import Front, serve_embedded, serve_on_kafka
+from gate.transport.destination import InFolder, OnKafka
+from gate.view.index import INDEX_FILE
 
 app = command()
 
@@ -45,26 +47,17 @@ def serve(
     if context.invoked_subcommand:
         return
     logs.set_up(log_format)
-    # As for the other commands, flags for an embedded gate win over Kafka's variable.
-    is_embedded = (
-        is_typed(context, "policy") and is_typed(context, "state") and not is_typed(context, "bootstrap")
-    )
-    with console.console_errors():
+    to = destination_of(context, policy, state, bootstrap, prefix, workers=worker, state_may_hold_index=True)
+    with console.console_errors(), errors_of(to):
         site = Site(host, port, url, proxy_header, proxy_address or ())
         front = Front(People(people, may_be_empty=True), site, Bounds(rate, waiters), _announce)
-        if bootstrap and not is_embedded:
-            from gate.cli.kafka_options import run_or_exit, settings_or_exit
-            from gate.kafka.settings import Settings  # the Kafka client is slow to import
-
-            settings = settings_or_exit(Settings, bootstrap=bootstrap, prefix=prefix)
-            keeping = console.keeping_of(content_days)
-            run_or_exit(serve_on_kafka(settings, state, keeping, lambda: console.status_of(worker), front))
+        if isinstance(to, OnKafka):
+            keeping = console.keeping_of(content_days)._replace(most_cases=None)
+            asyncio.run(serve_on_kafka(to, state and state / INDEX_FILE, keeping, front))
         elif is_typed(context, "content_days"):
             fail("--content-days is for Kafka; an embedded gate goes by its policy's content_retention")
-        elif policy and state:
-            asyncio.run(serve_embedded(policy, state, front))
-        else:
-            fail("say which gate: --policy and --state for an embedded one, or --bootstrap for Kafka")
+        elif isinstance(to, InFolder):
+            asyncio.run(serve_embedded(to.policy, to.state, front))
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """`gate withdraw` and `gate reinstate`, which differ only in their command."""
 
-import uuid
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -14,14 +13,12 @@ from gate.cli.channel import (
     PrefixOption,
     ServerOption,
     TimeoutOption,
-    answers_by_id,
-    channel,
     destination_of,
     operator_or_login,
+    session_with,
 )
-from gate.cli.common import StateOption, clear_errors, command, fail
+from gate.cli.common import StateOption, command, fail
 from gate.cli.terminal import printable
-from gate.messages.decode import problem_of
 
 
 class Repair(StrEnum):
@@ -63,20 +60,12 @@ def _command(name: str, description: str) -> typer.Typer:
             fail("give either --agent NAME or --all")
         destination = destination_of(context, policy, state, bootstrap, prefix, server)
         scope = {"agent": agent, "model": model, "family": family, "route": route and route.value}
-        fields = {"id": f"{name}-{uuid.uuid4()}", "operator": operator_or_login(operator), "command": name}
-        message = fields | {
-            field: it for field, it in (scope | {"hold": hold, "note": note}).items() if it is not None
-        }
-        if problem := problem_of("control", message):
-            fail(problem)
-        with clear_errors(), channel(destination, key, timeout) as submit:
-            records = submit([message])
-        if as_json:
-            for record in records:
-                typer.echo(b'{"topic":"%s","value":%s}' % (record.topic.encode(), record.value))
-        answer = answers_by_id(records)[message["id"]]
-        if "error" in answer:
-            fail(f"the gate refused: {printable(answer['error'])}", 1)
+        with session_with(destination, key, timeout) as session:
+            try:
+                answer = session.command(name, operator_or_login(operator), **scope, hold=hold, note=note)
+            finally:
+                for record in session.records if as_json else ():
+                    typer.echo(b'{"topic":"%s","value":%s}' % (record.topic.encode(), record.value))
         if answer.get("unknown_model"):
             typer.echo(
                 printable(f"gate: {agent} has never named the model {model!r}: is it spelt so?"), err=True

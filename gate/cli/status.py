@@ -1,17 +1,15 @@
 """`gate status`: each agent's standing, and what the gate has learned about itself."""
 
-import asyncio
 import json
 from typing import Annotated
 
 import typer
 
-from gate.cli.channel import OptionalPolicy, ServerOption, is_typed, open_existing
-from gate.cli.common import StateOption, clear_errors, command, fail
+from gate.cli.channel import OptionalPolicy, ServerOption, destination_of, session_with
+from gate.cli.common import StateOption, command
 from gate.cli.status_tables import print_status
 from gate.cli.terminal import printable
 from gate.messages.problems import suggest
-from gate.transport.workers import Status, ask_workers
 
 app = command()
 
@@ -32,22 +30,8 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")] = False,
 ) -> None:
     """Show standing, calibration, and each route's learned success, cost, duration and load."""
-    if is_typed(context, "worker") and is_typed(context, "state"):
-        fail("--state is for an embedded gate and --worker for Kafka: give one of them")
-    problems: list[str] = []
-    if server and (is_typed(context, "server") or not (worker or state)):
-        with clear_errors():
-            report = asyncio.run(_ask_server(server))
-    elif worker and not is_typed(context, "state"):
-        report, problems = ask_workers(worker)
-    elif policy and state:
-        with clear_errors(), open_existing(policy, state) as gate:
-            report = gate.status()
-    else:
-        fail(
-            "say which gate: --policy and --state for an embedded one, or --worker URL for Kafka, "
-            "or --url for `gate serve`"
-        )
+    with session_with(destination_of(context, policy, state, None, None, server, worker)) as session:
+        report, problems = session.status()
     if report and agent is not None:
         if agent not in report["agents"]:
             problems.append(f"no agent {agent!r} was reported{suggest(agent, report['agents'])}")
@@ -60,13 +44,3 @@ def status(
         typer.echo(f"gate: {printable(problem)}", err=True)
     if problems:
         raise typer.Exit(1)
-
-
-async def _ask_server(url: str) -> Status:
-    from gate.transport.http import HttpTransport  # slow to import
-
-    transport = HttpTransport(url, None)
-    try:
-        return await transport.get("status")
-    finally:
-        await transport.close()

@@ -22,8 +22,9 @@ from gate.embedded import Gate
 from gate.keys import read_key
 from gate.scorers.facts import Functions
 from gate.transport.base import Consumer, Start, Subscription, Transport
+from gate.transport.destination import OnKafka, OverHttp
 from gate.transport.embedded import EmbeddedTransport
-from gate.transport.errors import ClientError, Undecided
+from gate.transport.errors import ClientError
 
 Path = str | PathLike[str]
 Key = Path | Ed25519PrivateKey | None
@@ -44,9 +45,6 @@ class AsyncClient:
         """Use `kafka`, `http` or `embedded`."""
         self.name = name
         self._exchange = Exchange(transport, key)
-        if isinstance(transport, EmbeddedTransport):  # a link to Kafka holds nothing until its first call
-            self._exchange.process.claim()
-        self._ask_name: Callable[[], Awaitable[str]] | None = None
         self._workers: list[Worker] = []
         self._consumers: list[Consumer] = []
         self._serving: list[asyncio.Task[None]] = []
@@ -54,20 +52,14 @@ class AsyncClient:
     @classmethod
     def kafka(cls, bootstrap: str | None = None, *, name: str, key: Key = None, **settings: Any) -> Self:
         """It connects at its first call. What is not given comes from the GATE_* variables."""
-        from gate.transport.kafka import KafkaTransport  # slow to import
-
-        return cls(KafkaTransport.load(bootstrap=bootstrap, **settings), name, _private(key))
+        return cls(OnKafka.load(bootstrap=bootstrap, **settings).open(), name, _private(key))
 
     @classmethod
     def http(
         cls, url: str | None = None, token: str | None = None, *, name: str | None = None, key: Key = None
     ) -> Self:
         """For `gate serve`. It connects at its first call, and learns its name from the token then."""
-        from gate.transport.http import HttpTransport  # slow to import
-
-        client = cls(transport := HttpTransport(url, token), name or "", _private(key))
-        client._ask_name = transport.name
-        return client
+        return cls(OverHttp(url, token).open(), name or "", _private(key))
 
     @classmethod
     def embedded(
@@ -82,20 +74,16 @@ class AsyncClient:
         outbox: bool = False,
     ) -> Self:
         """On an open gate, or on one of its own from a policy file."""
-        private = _private(key)
+        private, owns_gate = _private(key), not isinstance(gate, Gate)
         if not isinstance(gate, Gate):
-            return cls(
-                EmbeddedTransport(
-                    Gate.open(gate, state, receipts=receipts, facts=facts, outbox=outbox), owns_gate=True
-                ),
-                name,
-                private,
-            )
-        if state is not None or receipts is not None or facts or outbox:
+            gate = Gate.open(gate, state, receipts=receipts, facts=facts, outbox=outbox)
+        elif state is not None or receipts is not None or facts or outbox:
             raise TypeError(
                 "state, receipts, facts and outbox go with a policy file; give an open gate's to Gate.open"
             )
-        return cls(EmbeddedTransport(gate, owns_gate=False), name, private)
+        client = cls(EmbeddedTransport(gate, owns_gate=owns_gate), name, private)
+        client._exchange.process.claim()  # the other transports hold nothing until their first call
+        return client
 
     async def propose(
         self, *, traceparent: str | None = None, **proposal: Unpack[messages.Proposal]
@@ -150,18 +138,7 @@ class AsyncClient:
             "verdict": verdict,
             "reviewer": review.get("reviewer") or await self._named(),
         }
-        message = self._exchange.prepare("reviews", fields, decision.traceparent)
-        try:
-            async with asyncio.timeout(timeout):
-                if await self._exchange.may_listen("receipts"):
-                    await self._exchange.ask(message, ("receipts",), decision.proposal_id)
-                else:
-                    await self._exchange.send(message)
-        except Undecided:
-            raise
-        except TimeoutError:
-            text = f"the review had no receipt within {timeout:g} s; it is unknown whether it counts"
-            raise Undecided.about(message.id, text) from None
+        await self._exchange.confirm(self._exchange.prepare("reviews", fields, decision.traceparent), timeout)
 
     async def outcome(
         self,
@@ -217,7 +194,8 @@ class AsyncClient:
 
     async def start(self) -> None:
         """Start the workers that are not running yet. They go on in the background until `close`."""
-        await self._exchange.may_listen("dead-letter")  # to log a result that the gate refuses
+        self._exchange.require_open()
+        await self._exchange.transport.may_follow("dead-letter")  # to log a result that the gate refuses
         for worker in self._workers[len(self._consumers) :]:
             transport = self._exchange.transport
             worker.subscription = replace(worker.subscription, name=await self._named())
@@ -277,9 +255,9 @@ class AsyncClient:
         return {**fields, "agent": fields.get("agent") or name}
 
     async def _named(self) -> str:
-        if self._ask_name and not self.name:
+        if not self.name:
             self._exchange.require_open()
-            self.name = await self._ask_name()
+            self.name = await self._exchange.transport.sender() or ""
         return self.name
 
 

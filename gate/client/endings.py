@@ -2,26 +2,25 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from gate.client.exchange import Exchange, Outgoing, first_of
+from gate.client.exchange import Exchange, first_of
 from gate.client.messages import Decision
-from gate.messages.inputs import AWAITED_UNTIL
 from gate.messages.jsontext import fields_of
+from gate.messages.receipts import ENDINGS
 from gate.messages.record import Record
 from gate.transport.errors import ClientError, Refused, Unconfirmed, Undecided
+from gate.transport.outgoing import Outgoing
 
 DECIDE_SECONDS = 600.0
 GRACE_SECONDS = 3.0
 """For the gate's own `expired` to arrive, and again for its answer to a cancellation."""
 _CANCELLING_SECONDS = 600.0
-_PRESENCE_SECONDS = 20.0
 _RETRY_SECONDS = 1.0
-_ENDINGS = ("answer", "declined")
 
 Unclaimed = Callable[[Decision], Awaitable[None]]
 """Takes a release that its caller has stopped waiting for."""
@@ -35,14 +34,17 @@ class Wait:
         self._may_have_arrived = self._was_unconfirmed = self._is_cancel_sent = False
         self._ending: asyncio.Future[Record] = asyncio.get_running_loop().create_future()
         self._refusal: asyncio.Future[Refused] = asyncio.get_running_loop().create_future()
-        self._says_it_waits = unclaimed is not None and exchange.transport.answers_later
+        self._agent, self._deadline = (
+            str(message.message.agent),
+            getattr(message.message, "deadline", None) or math.inf,
+        )
         self._caller_left = asyncio.Event()
         self._is_over = self._is_claimed = False
         self._settling: asyncio.Task[None] | None = None
 
     async def ending(self, seconds: float | None) -> Decision:
         self._exchange.require_open()
-        with self._exchange.delaying_close(), self._exchange.watching(self._message.id, self._hear):
+        with self._exchange.delaying_close(), self._watching():
             try:
                 return await self._decide(seconds)
             except asyncio.CancelledError as interruption:
@@ -73,12 +75,11 @@ class Wait:
             kind = ClientError if is_closing else Undecided
             raise kind(f"{cause}, and proposal {self._message.id!r} was not sent: the gate is out of reach")
         await self._cancel()
-        if exchange.transport.answers_later:
-            # The proposal lies ahead of its cancellation, so only its deadline rules out a release.
-            left = min(self._message.deadline - time.time(), _CANCELLING_SECONDS)
-            await first_of(self._ending, exchange.closing, seconds=max(left, 0))
+        # The proposal may lie unread ahead of its cancellation, so only its deadline rules out a release.
+        left = min(self._deadline - time.time(), exchange.transport.longest_lag)
+        await first_of(self._ending, exchange.closing, seconds=max(left, 0))
         if not self._ending.done():
-            if self._message.deadline <= time.time():
+            if self._deadline <= time.time():
                 cause += ", so the gate will not release it from now on"
             raise Undecided.about(
                 self._message.id,
@@ -95,39 +96,38 @@ class Wait:
 
     async def _propose(self) -> None:
         """Ends only by raising."""
-        await self._exchange.listen(*_ENDINGS)
-        await self._exchange.may_listen("dead-letter")
+        await self._exchange.transport.follow(*ENDINGS)
+        await self._exchange.transport.may_follow("dead-letter")
         try:
             while not (self._is_over or await self._send()):  # noqa: ASYNC110 - a pause between tries
                 await asyncio.sleep(_RETRY_SECONDS)
-            if self._exchange.transport.is_polled:
-                await self._poll()
-            while (
-                self._says_it_waits
-                and not (await asyncio.wait([self._refusal], timeout=_PRESENCE_SECONDS))[0]
-            ):
-                try:
-                    await self._exchange.send(self._stamped())
-                except ClientError as error:
-                    _log.warning("cannot say that proposal %r is still awaited: %s", self._message.id, error)
+            await self._await_ending()
             raise await asyncio.shield(self._refusal)
         except ClientError as error:
             # A refusal says nothing of an earlier copy.
             self._may_have_arrived = self._was_unconfirmed or isinstance(error, Undecided)
             raise
 
-    async def _poll(self) -> None:
-        self._was_unconfirmed = True  # it has arrived, so no error from here on says that it has not
-        if not self._ending.done():
-            record = await self._exchange.transport.ending(self._message.agent, self._message.id)
-            if record:
-                self._exchange.hear(record)
+    async def _await_ending(self) -> None:
+        """Or a refusal."""
+        if self._ending.done():
+            return
+        waiting = asyncio.create_task(
+            self._exchange.transport.await_ending(self._message, is_guarded=self._unclaimed is not None)
+        )
+        try:
+            await first_of(waiting, self._refusal)
+        finally:
+            is_abandoned = waiting.cancel()
+        if not is_abandoned and (error := waiting.exception()):
+            self._was_unconfirmed = True  # it has arrived, so this error does not say that it has not
+            raise error
 
     async def _send(self) -> bool:
         """The gate takes a second copy as a repeat."""
         self._may_have_arrived = True
         try:
-            await self._exchange.send(self._stamped())
+            await self._exchange.send(self._message.awaited() if self._unclaimed else self._message)
         except ClientError as error:
             self._was_unconfirmed |= isinstance(error, Unconfirmed)
             if isinstance(error, Refused) or not self._was_unconfirmed:
@@ -136,19 +136,13 @@ class Wait:
             return False
         return True
 
-    def _stamped(self) -> Outgoing:
-        """Nobody else can run a guarded call, so a reviewer must be able to tell that its caller has gone."""
-        if not self._says_it_waits:
-            return self._message
-        record, until = self._message.record, b"%d" % (time.time() + 3 * _PRESENCE_SECONDS)
-        return replace(
-            self._message, record=record._replace(headers=[*record.headers, (AWAITED_UNTIL, until)])
-        )
+    def _watching(self) -> AbstractContextManager[None]:
+        return self._exchange.transport.watching(self._hear, str(self._message.id).encode())
 
     def _hear(self, record: Record) -> bool:
         if not self._refusal.done() and (refusal := self._message.refusal_in(record)):
             self._refusal.set_result(refusal)
-        elif not self._ending.done() and self._message.is_answered_by(record):
+        elif not self._ending.done() and record.topic in ENDINGS and self._message.is_answered_by(record):
             self._ending.set_result(record)
         else:
             return False
@@ -164,7 +158,7 @@ class Wait:
         # Once the broker has the cancellation, only `unclaimed` has a use for the ending.
         sending = asyncio.create_task(self._send_cancel())
         try:
-            with self._exchange.watching(self._message.id, self._hear):
+            with self._watching():
                 awaited: list[asyncio.Future[Any]] = (
                     [self._ending] if self._unclaimed else [self._ending, sending]
                 )
@@ -184,7 +178,7 @@ class Wait:
         while not self._ending.done():
             try:
                 with self._exchange.delaying_close():
-                    await self._exchange.cancel(self._message.agent, self._message.id)
+                    await self._exchange.cancel(self._agent, self._message.id)
             except ClientError as error:
                 _log.warning("cannot cancel proposal %r: %s", self._message.id, error)
                 if isinstance(error, Refused):
@@ -209,15 +203,16 @@ async def resumed(exchange: Exchange, agent: str, proposal_id: str | int, second
     heard: asyncio.Future[Record] = asyncio.get_running_loop().create_future()
 
     def hear(record: Record) -> bool:
-        if record.topic in _ENDINGS and fields_of(record.value).get("agent") == agent and not heard.done():
+        if record.topic in ENDINGS and fields_of(record.value).get("agent") == agent and not heard.done():
             heard.set_result(record)
         return False
 
     async def look() -> Record:
-        await exchange.listen(*_ENDINGS)
+        exchange.require_open()
+        await exchange.transport.follow(*ENDINGS)
         return await exchange.transport.ending(agent, proposal_id) or await asyncio.shield(heard)
 
-    with exchange.watching(proposal_id, hear):
+    with exchange.transport.watching(hear, str(proposal_id).encode()):
         looking = asyncio.create_task(look())
         try:
             await first_of(looking, heard, exchange.closing, seconds=seconds)

@@ -1,15 +1,12 @@
-"""Checks, signs and sends messages, and pairs each with the record that answers it."""
+"""A client's hold on its transport: it checks, signs and sends messages, until it is closed."""
 
 import asyncio
-import base64
 import logging
-import math
 import time
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -20,57 +17,18 @@ from pydantic import BaseModel
 from gate.authority.signatures import sign
 from gate.client.conversation import fitted
 from gate.client.forks import Process
-from gate.messages.decode import decode
-from gate.messages.jsontext import digest_of, fields_of, read_trusted
+from gate.messages.jsontext import fields_of, read_trusted
 from gate.messages.record import Record
+from gate.messages.refusals import RefusalCode
 from gate.messages.turns import turns_of
 from gate.transport.base import Transport
-from gate.transport.errors import ClientError, Forbidden, Refused, Undecided
+from gate.transport.errors import ClientError, Refused, Undecided
+from gate.transport.outgoing import Outgoing
 
 _REMEMBERED = 10_000
 _CLOSING_SECONDS = 5.0
 
-Watcher = Callable[[Record], bool]
-"""True takes the record, so that two calls never act on one ending."""
-
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Outgoing:
-    record: Record
-    id: str | int
-    agent: str
-    digest: str
-    is_new_work: bool
-    deadline: float
-    """After it the gate releases nothing; infinite where the message has none."""
-
-    def refusal_in(self, record: Record) -> Refused | None:
-        letter = fields_of(record.value) if record.topic == "dead-letter" else {}
-        if letter.get("topic") != self.record.topic or not self._is_named_in(letter, "id"):
-            return None
-        # Another message may have used the same id.
-        if (
-            "value_base64" in letter
-            and letter["value_base64"] != base64.b64encode(self.record.value).decode()
-        ):
-            return None
-        return Refused(self.record.topic, str(letter.get("error")))
-
-    def is_answered_by(self, record: Record) -> bool:
-        fields = fields_of(record.value)
-        if self.record.topic == "reviews":
-            return fields.get("kind") == "review" and self._is_named_in(fields, "id")
-        # A decision's id holds the end of its draft's digest: an earlier proposal of this id is not ours.
-        return (
-            record.topic in ("answer", "declined")
-            and self._is_named_in(fields, "proposal_id")
-            and f"-{self.digest[-8:]}-" in str(fields.get("decision_id"))
-        )
-
-    def _is_named_in(self, fields: dict[str, Any], name: str) -> bool:
-        return fields.get("agent") == self.agent and str(fields.get(name)) == str(self.id)
 
 
 class Exchange:
@@ -81,11 +39,9 @@ class Exchange:
         self._closed: asyncio.Task[None] | None = None
         self._delays: set[asyncio.Future[None]] = set()
         self._background: set[asyncio.Task[None]] = set()
-        self._heard: set[str] = set()
-        self._forbidden: set[str] = set()
-        self._subscribing = asyncio.Lock()
-        self._watchers: dict[bytes, list[Watcher]] = {}
         self._sent: OrderedDict[bytes, Callable[[Record], None] | None] = OrderedDict()
+        self._watch = ExitStack()
+        self._watch.enter_context(transport.watching(self._hear_dead_letter, "dead-letter"))
 
     @cached_property
     def closing(self) -> asyncio.Future[None]:
@@ -104,77 +60,50 @@ class Exchange:
                 fields["conversation"] = fitted(turns, read_trusted(rest), len(rest))
             value = as_json(fields)
         except ValueError as error:
-            raise Refused(topic, str(error)) from None
+            raise Refused(topic, str(error), RefusalCode.MALFORMED) from None
         headers = [("traceparent", traceparent.encode())] if traceparent else []
-        inbound = decode(topic, value)
-        if inbound.error:
-            raise Refused(topic, inbound.error)
         if self._key:
             headers.append(sign(self._key, topic, value))
-        agent = fields["agent"]
-        record = Record(topic, agent.encode(), value, headers)
-        is_new_work = topic == "proposals" and "cancels" not in fields
-        deadline = getattr(inbound.message, "deadline", None) or math.inf
-        return Outgoing(record, fields["id"], agent, digest_of(inbound.canonical), is_new_work, deadline)
+        return Outgoing.of(Record(topic, b"", value, headers))
 
     async def send(self, message: Outgoing, on_dead_letter: Callable[[Record], None] | None = None) -> None:
         """`on_dead_letter` hears of a refusal that comes after the call has returned."""
-        self.process.claim()
-        if self._is_closed:
-            raise ClientError("the client is closed")
-        key = str(message.id).encode()
-        if "dead-letter" in self._heard:
-            self._sent[key] = on_dead_letter if self.transport.answers_later else None
-            if len(self._sent) > _REMEMBERED:
-                self._sent.popitem(last=False)
-        try:
-            records = await self.transport.send(message.record, is_new_work=message.is_new_work)
-        except Undecided as error:
-            error.id = message.id
-            raise
-        for record in records:
-            if refusal := message.refusal_in(record):
-                raise refusal
-            if self.transport.is_polled:
-                self.hear(record)
+        self._sent[str(message.id).encode()] = on_dead_letter
+        if len(self._sent) > _REMEMBERED:
+            self._sent.popitem(last=False)
+        await self._ask(message, 0)
 
     async def cancel(self, agent: str, proposal_id: str | int) -> None:
         await self.send(self.prepare("proposals", {"agent": agent, "cancels": proposal_id}))
 
-    async def ask(self, message: Outgoing, topics: tuple[str, ...], about: str | int) -> Record:
-        """Send, and wait for the answer among the records of the proposal `about`."""
-        await self.listen(*topics)
-        await self.may_listen("dead-letter")
-        answer: asyncio.Future[Record] = asyncio.get_running_loop().create_future()
+    async def confirm(self, message: Outgoing, seconds: float) -> None:
+        """Send, and wait for the receipt if this role may read it."""
 
-        def hear(record: Record) -> bool:
-            if answer.done() or not (message.refusal_in(record) or message.is_answered_by(record)):
-                return False
-            answer.set_result(record)
-            return True
+        async def is_taken() -> bool:
+            may_wait = await self.transport.may_follow("receipts")
+            return bool(await self._ask(message, seconds * may_wait)) or not may_wait
 
-        with self.watching(message.id, hear), self.watching(about, hear):
-            await self.send(message)
-            await first_of(answer, self.closing)
-        if not answer.done():
-            raise Undecided.about(
-                message.id, "the client was closed; it is unknown whether the message counts"
-            )
-        if refusal := message.refusal_in(answer.result()):
-            raise refusal
-        return answer.result()
-
-    @contextmanager
-    def watching(self, id: str | int, watcher: Watcher) -> Iterator[None]:
-        key = str(id).encode()
-        watchers = self._watchers.setdefault(key, [])
-        watchers.append(watcher)
+        self.require_open()
+        asking = asyncio.create_task(is_taken())
         try:
-            yield
+            await first_of(asking, self.closing, seconds=seconds)
         finally:
-            watchers.remove(watcher)
-            if not watchers:
-                del self._watchers[key]
+            is_abandoned = asking.cancel()
+        if is_abandoned or not asking.result():
+            cause = (
+                "the client was closed" if self.closing.done() else f"it had no receipt within {seconds:g} s"
+            )
+            raise Undecided.about(message.id, f"{cause}; it is unknown whether the message counts")
+
+    async def _ask(self, message: Outgoing, seconds: float) -> Record | None:
+        self.process.claim()
+        if self._is_closed:
+            raise ClientError("the client is closed")
+        try:
+            return await self.transport.ask(message, seconds)
+        except Undecided as error:
+            error.id = message.id
+            raise
 
     @contextmanager
     def delaying_close(self) -> Iterator[None]:
@@ -193,23 +122,6 @@ class Exchange:
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
-
-    async def listen(self, *topics: str) -> None:
-        self.require_open()
-        async with self._subscribing:
-            if new := tuple(topic for topic in topics if topic not in self._heard):
-                await self.transport.listen(new, self.hear)
-                self._heard.update(new)
-
-    async def may_listen(self, topic: str) -> bool:
-        """For a topic that tells more, but that the ACLs may keep from this role."""
-        if topic not in self._forbidden:
-            try:
-                await self.listen(topic)
-            except Forbidden:
-                self._forbidden.add(topic)
-                _log.warning("may not read %s, so a message that the gate refuses can go unnoticed", topic)
-        return topic not in self._forbidden
 
     async def close(self) -> None:
         if self._closed is None:
@@ -231,12 +143,11 @@ class Exchange:
         for task in self._background:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
+        self._watch.close()
         await self.transport.close()
 
-    def hear(self, record: Record) -> None:
-        if any(watcher(record) for watcher in self._watchers.get(record.key, ())):
-            return
-        if record.topic == "dead-letter" and record.key in self._sent:
+    def _hear_dead_letter(self, record: Record) -> None:
+        if record.key in self._sent:
             letter = fields_of(record.value)
             _log.warning("a message on %r is a dead letter: %r", letter.get("topic"), letter.get("error"))
             if on_dead_letter := self._sent[record.key]:

@@ -10,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Literal
 
-from gate.client.exchange import Exchange, Outgoing
+from gate.client.exchange import Exchange
 from gate.client.messages import Decision, Failed
 from gate.messages import limits
 from gate.messages.inputs import GUARDED
 from gate.messages.record import Record
 from gate.transport.base import GROUP, Subscription
 from gate.transport.errors import ClientError, Refused
+from gate.transport.outgoing import Outgoing
 
 Route = Literal["answer", "retrieve", "verify", "human"]
 Status = Literal["done", "failed", "unknown"]

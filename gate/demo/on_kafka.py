@@ -5,12 +5,12 @@ import json
 import logging
 import signal
 import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 from gate.demo.cast import WATCHED, Cast
 from gate.kafka.settings import Settings
 from gate.messages.record import Record
-from gate.transport.kafka import KafkaTransport
+from gate.transport.destination import OnKafka
 
 _STEP_SECONDS = 0.1
 _REPORT_SECONDS = 30.0
@@ -36,9 +36,10 @@ def summary(cast: Cast) -> str:
 
 async def _play(settings: Settings, cast: Cast, rate: float, seconds: float, wait_seconds: float) -> None:
     heard: list[Record] = []
-    transport = KafkaTransport(settings)
-    try:
-        await transport.listen(WATCHED, heard.append)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback((transport := OnKafka(settings).open()).close)
+        stack.enter_context(transport.watching(heard.append, *WATCHED))
+        await transport.follow(*WATCHED)
         _log.info("Sending %g proposals a second for %g s", rate, seconds)
         began, elapsed, reported_at, due, had_ended = time.monotonic(), 0.0, 0.0, 0, False
         while not had_ended and elapsed < seconds + wait_seconds + _STEP_SECONDS:
@@ -54,5 +55,3 @@ async def _play(settings: Settings, cast: Cast, rate: float, seconds: float, wai
             if elapsed - reported_at >= _REPORT_SECONDS:
                 _log.info("%s", summary(cast))
                 reported_at = elapsed
-    finally:
-        await transport.close()

@@ -4,55 +4,27 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gate.embedded import Tap
-from gate.messages.decode import decode
-from gate.messages.inputs import Message
-from gate.messages.jsontext import digest_of, encode, fields_of
-from gate.messages.receipts import ROUTES
+from gate.messages.jsontext import encode
 from gate.messages.record import Record
 from gate.transport.base import Transport
-from gate.transport.errors import Refused
+from gate.transport.outgoing import Outgoing
 from gate.view import work
 from gate.view.index import Index
 from gate.view.intake import caller_key
 from gate.view.packing import Json
 from gate.view.retention import Keeping
 
+if TYPE_CHECKING:
+    from gate.transport.following import Follower
+
 ANSWER_SECONDS = 15.0
+_CATCH_UP_SECONDS = 3.0
 _LOOK_SECONDS = 1.0  # a lease ends without a record
 
 T = TypeVar("T")
-Status = tuple[Json, list[str]]
-
-
-class Outgoing(NamedTuple):
-    record: Record
-    id: str | int
-    agent: str | None
-    digest: str
-    message: Message
-
-    @classmethod
-    def of(cls, record: Record) -> Self:
-        inbound = decode(record.topic, record.value, record.headers)
-        if inbound.message is None:
-            raise Refused(record.topic, str(inbound.error))
-        return cls(record, inbound.message.id, inbound.agent, digest_of(inbound.canonical), inbound.message)
-
-    def reply_among(self, records: list[Record]) -> Record | None:
-        for record in records:
-            it = fields_of(record.value)
-            is_ours = str(it.get("id")) == str(self.id) and it.get("agent") == self.agent
-            if record.topic == "dead-letter" and is_ours and it["topic"] == self.record.topic:
-                raise Refused(self.record.topic, it["error"])
-            is_decision = record.topic in ROUTES or it.get("shadow")
-            if (record.topic == "receipts" and is_ours) or (
-                is_decision and f"-{self.digest[-8:]}-" in it["decision_id"]
-            ):
-                return record
-        return None
 
 
 class Backend:
@@ -61,14 +33,14 @@ class Backend:
         transport: Transport,
         index: Index,
         keeping: Keeping,
-        ask_status: Callable[[], Status],
         own_gate: Tap | None = None,
     ) -> None:
         """`own_gate`: where this process holds it. Its policy then says how long the index keeps things."""
         self.transport, self.index, self.own_gate = transport, index, own_gate
-        self._keeping, self._ask_status = keeping, ask_status
-        self.problem: str | None = None
-        """Why the index may be out of date."""
+        self._keeping = keeping
+        self.follower: Follower | None = None
+        """What fills the index from Kafka."""
+        self.failure: str | None = None
         self.callers_since = 0.0
         """Where all callers live in this process: when it opened the gate."""
         self._waiters: dict[bytes | str, set[asyncio.Event]] = {}
@@ -82,25 +54,22 @@ class Backend:
         policy = self.own_gate.policy
         return self._keeping._replace(content_seconds=policy.content_seconds, seconds=policy.retention)
 
+    @property
+    def problem(self) -> str | None:
+        """Why the index may be out of date."""
+        return self.follower.problem if self.follower else self.failure
+
     async def ask(self, message: Outgoing, seconds: float) -> Record | None:
-        heard: list[Record] = []
-        self.index.listeners.append(listener := heard.extend)
-        try:
-            records = await self.transport.send(message.record)
-            if not self.transport.answers_later:
-                return message.reply_among(records)
-            return await self.until(
-                lambda: message.reply_among(heard), seconds, "receipts", "dead-letter", *ROUTES
-            )
-        finally:
-            self.index.listeners.remove(listener)
+        """For a message whose effect the sender's next question should find in the index."""
+        if reply := await self.transport.ask(message, seconds):
+            await self._catch_up()
+        return reply
 
     async def find(self, query: Callable[[], T]) -> T:
-        """Another server's index may be ahead of this one, so it catches up before it finds nothing."""
-        return await self.until(query, 1.0 * self.transport.answers_later, "receipts", "proposals")
-
-    async def status(self) -> Status:
-        return await asyncio.to_thread(self._ask_status)
+        """The caller may know more than the index, so that catches up before it finds nothing."""
+        if not (found := query()) and await self._catch_up():
+            return query()
+        return found
 
     async def until(self, query: Callable[[], T], seconds: float, *keys: bytes | str) -> T:
         """What the query gives as soon as that is true, or else after `seconds`.
@@ -138,6 +107,13 @@ class Backend:
         """For a guarded call, which nobody but its caller can run."""
         lease = work.lease(self.index, caller_key(receipt["agent"], receipt["proposal_id"]))
         return lease.until < time.time() if lease else bool(receipt["time"] < self.callers_since)
+
+    async def _catch_up(self) -> bool:
+        """Whether it may have taken more."""
+        if self.follower and not self.problem:
+            with suppress(Exception):  # the follower reports an outage
+                await self.follower.catch_up(_CATCH_UP_SECONDS)
+        return self.follower is not None
 
     def _hear(self, records: list[Record]) -> None:
         if self._waiters and self._loop:

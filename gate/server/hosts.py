@@ -2,30 +2,31 @@
 
 import asyncio
 import logging
+import signal
 import threading
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gate.embedded import Gate, Tap
+from gate.messages.receipts import ROUTES
+from gate.messages.record import Record
 from gate.server.api.admission import Admission, Bounds
 from gate.server.api.handlers import Api
 from gate.server.api.routes import routes
 from gate.server.app import listening, until_stopped
-from gate.server.backend import Backend, Status
+from gate.server.backend import Backend
 from gate.server.callers import People
 from gate.server.errors import ConsoleError
-from gate.server.in_process import OUTBOX, linked
+from gate.server.in_process import OUTBOX, linked, serve
 from gate.server.pages.access import Site
 from gate.store.sqlite import StoreError
+from gate.transport.destination import InFolder, OnKafka
 from gate.transport.embedded import EmbeddedTransport
-from gate.view.index import INDEX_FILE, Index
+from gate.view.index import INDEX_FILE, TOPICS, Index
 from gate.view.retention import Keeping
 from gate.worker.metrics import Metrics
-
-if TYPE_CHECKING:
-    from gate.kafka.settings import Settings
 
 RECEIPTS_FILE = "receipts.jsonl"
 _SETTLE_SECONDS = 1.0
@@ -36,16 +37,19 @@ _log = logging.getLogger(__name__)
 class Front(NamedTuple):
     people: People
     site: Site
-    bounds: Bounds
+    bounds: Bounds | None
+    """Of the API. Without them there are only the pages."""
     on_ready: Callable[[str], None]
 
-    async def serve(self, backend: Backend, api: Api, metrics: Callable[[], bytes]) -> None:
+    async def serve(self, backend: Backend, metrics: Callable[[], bytes]) -> None:
         """Until SIGINT or SIGTERM."""
         stopped = asyncio.create_task(until_stopped())
         try:
-            bounds = self.bounds.fitted()
-            handlers = routes(backend, api, Admission(self.people, bounds), metrics)
-            async with listening(backend, self.people, self.site, handlers, bounds.connections) as url:
+            server = listening(backend, self.people, self.site)
+            if bounds := self.bounds and self.bounds.fitted():
+                handlers = routes(backend, Api(backend, self.people), Admission(self.people, bounds), metrics)
+                server = listening(backend, self.people, self.site, handlers, bounds.connections)
+            async with server as url:
                 self.on_ready(url)
                 await stopped
         finally:
@@ -60,9 +64,9 @@ async def serve_embedded(policy: Path, state: Path, front: Front) -> None:
         linked(gate, index, transport := EmbeddedTransport(gate), Keeping(most_cases=None)) as backend,
     ):
         tap = Tap(gate)
-        await transport.listen((), lambda record: None)  # which starts the timers
+        await transport.follow()  # which starts the timers
         tasks = [
-            asyncio.create_task(front.serve(backend, Api(backend, front.people), _metrics_of(gate))),
+            asyncio.create_task(front.serve(backend, _metrics_of(gate))),
             asyncio.create_task(_settle(tap, backend)),
         ]
         try:
@@ -75,14 +79,43 @@ async def serve_embedded(policy: Path, state: Path, front: Front) -> None:
         _drop_what_is_indexed(tap, index)
 
 
-async def serve_on_kafka(
-    settings: "Settings", state: Path | None, keeping: Keeping, ask_status: Callable[[], Status], front: Front
-) -> None:
-    from gate.server import kafka  # slow to import
+async def serve_on_kafka(to: OnKafka, index_file: Path | None, keeping: Keeping, front: Front) -> None:
+    with closing(Index(index_file)) as index:
+        backend = Backend(transport := to.open(), index, keeping)
+        try:
+            backend.follower = await transport.follow_into(index, TOPICS)
+            await transport.follow("receipts", "dead-letter", *(ROUTES if front.bounds else ()))
+            await front.serve(backend, lambda: b"")
+        finally:
+            await transport.close()
 
-    with closing(Index(state and state / INDEX_FILE)) as index:
-        async with kafka.linked(settings, index, ask_status, keeping._replace(most_cases=None)) as backend:
-            await front.serve(backend, Api(backend, front.people), lambda: b"")
+
+def serve_pages(
+    to: InFolder,
+    people: Path,
+    site: Site,
+    index: Path | None,
+    on_ready: Callable[[str], None],
+    put_out: Callable[[list[Record]], None],
+) -> bool:
+    """Until SIGINT or SIGTERM. False if it stopped because `put_out` failed."""
+    stopped, output_lost = threading.Event(), threading.Event()
+
+    def deliver(records: list[Record]) -> None:
+        try:
+            put_out(records)
+        except OSError:  # more verdicts would release work to nobody
+            output_lost.set()
+            stopped.set()
+            raise
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    with to.open_gate() as gate, serve(gate, people, deliver, site=site, index=index) as url:
+        on_ready(url)
+        while not stopped.wait(1):
+            deliver(gate.tick())
+    return not output_lost.is_set()
 
 
 async def _settle(tap: Tap, backend: Backend) -> None:

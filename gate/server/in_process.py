@@ -17,7 +17,7 @@ from gate.server.errors import ConsoleError
 from gate.server.pages.access import Site
 from gate.store.outbox import number_of
 from gate.store.sqlite import StoreError
-from gate.transport.embedded import EmbeddedTransport
+from gate.transport.embedded import EmbeddedTransport, GuestTransport
 from gate.view.index import INDEX_FILE, Index
 from gate.view.retention import Keeping
 
@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 def linked(gate: Gate, index: Index, transport: EmbeddedTransport, keeping: Keeping) -> Iterator[Backend]:
     """The index follows the gate until the block ends. It first takes what it has missed of an outbox."""
     tap = Tap(gate)
-    backend = Backend(transport, index, keeping, lambda: (gate.status(), []), tap)
+    backend = Backend(transport, index, keeping, tap)
     if index.positions().get(OUTBOX, 0) > tap.last_number:  # the state was started afresh
         index.clear()
     has_failed, positions = False, index.positions()
@@ -48,7 +48,7 @@ def linked(gate: Gate, index: Index, transport: EmbeddedTransport, keeping: Keep
         except Exception:  # the gate has committed, so its caller must get the records whatever happens here
             has_failed = tap.has_outbox  # its position must not pass what it lacks
             _log.exception("cannot write the index")
-            backend.problem = (
+            backend.failure = (
                 "The console could not record a decision, so the queue is incomplete. Restart it."
             )
 
@@ -84,7 +84,7 @@ def serve(
             on_records(records)
         except Exception:
             _log.exception("on_records failed, and the gate will not emit these records again")
-            backend.problem = "The application failed to take a verdict's records: released work may be lost."
+            backend.failure = "The application failed to take a verdict's records: released work may be lost."
 
     roster, tap = People(Path(people)), Tap(gate)
     with ExitStack() as stack:
@@ -94,9 +94,7 @@ def serve(
             )
         except StoreError as error:
             raise ConsoleError(str(error)) from None
-        backend = stack.enter_context(
-            linked(gate, known, EmbeddedTransport(gate, deliver=deliver), Keeping())
-        )
+        backend = stack.enter_context(linked(gate, known, GuestTransport(gate, deliver), Keeping()))
         backend.callers_since = tap.opened_at
         loop = stack.enter_context(_background_loop())
         server = listening(backend, roster, site or Site())

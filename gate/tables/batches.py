@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from gate.messages import limits
 from gate.messages.jsontext import canonical
+from gate.messages.refusals import RefusalCode
 from gate.tables.history import PastCase, raise_problems, repeated_ids
 
 _ROUND_CASES = 500  # small enough that live proposals are not kept waiting behind them
@@ -74,18 +75,17 @@ def _groups(rows: list[tuple[PastCase, bytes]]) -> Iterator[list[tuple[PastCase,
 
 
 def send(
-    batches: list[Batch], operator: str, ask: Callable[[list[dict[str, Any]]], dict[str, dict[str, Any]]]
+    batches: list[Batch], operator: str, ask: Callable[[list[dict[str, Any]]], list[dict[str, Any]]]
 ) -> Iterator[tuple[Counter[str], str | None]]:
-    """After each round: the cases `taken` and `repeated` so far, and any refusal. `ask` answers by id."""
+    """After each round: the cases `taken` and `repeated` so far, and any refusal."""
     tally: Counter[str] = Counter()
     for agent, group in _rounds(batches):
         # A repeat gets no answer, so the answer to an empty batch shows that the rest has been read.
         group.append(Batch(f"history-end-{uuid.uuid4()}", agent, []))
         answers, refusal = ask([batch.command(operator) for batch in group]), None
-        for batch in group:
-            answer = answers.get(batch.id)
+        for batch, answer in zip(group, answers, strict=True):
             # The id follows from the cases, so only the operator's name can differ.
-            if answer is None or "other content" in answer.get("error", ""):
+            if not answer or answer.get("code") == RefusalCode.ID_REUSED:
                 tally["repeated"] += len(batch.cases)
             elif "error" in answer:
                 refusal = refusal or _by_row(answer["error"], batch)

@@ -1,1 +1,1 @@
-"""The one way to a gate, embedded or on Kafka: for the client, the console and the commands."""
+"""The one way to a gate, wherever it runs: for the client, the server, the pages and the commands."""

@@ -1,25 +1,29 @@
 """All that a caller needs of a gate, wherever that runs."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-from gate.authority.signatures import sign
-from gate.messages.jsontext import canonical, fields_of
 from gate.messages.record import Record
+from gate.transport.errors import Forbidden
+from gate.transport.outgoing import Outgoing
 
-Listener = Callable[[Record], None]
+Watcher = Callable[[Record], bool | None]
+"""True takes the record, so that two calls never act on one ending."""
 Handler = Callable[[Record], Awaitable[None]]
 Start = Literal["earliest", "latest"] | datetime
+Status = tuple[dict[str, Any], list[str]]
+"""What `Gate.status` gives, and its gaps, each of which could hide a withdrawal."""
 
 GROUP = "gate.group"
 """In an executor's result: its group, which tells a group that Kafka has forgotten from a new one."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,65 +42,113 @@ class Consumer(Protocol):
     def stop(self) -> None: ...
 
 
-class Transport(Protocol):
-    answers_later: bool
-    """Whether a refusal comes only after `send` has returned."""
-    is_polled: bool
-    """Whether listeners hear nothing, so that all news comes from `send` and `ending`."""
+class Pool(ABC):
+    """A consumer whose places each take one record at a time. A failure in one stops the others."""
 
-    async def send(self, record: Record, *, is_new_work: bool = False) -> list[Record]:
+    def __init__(self, worker: Subscription, handler: Handler) -> None:
+        self._worker, self._handler = worker, handler
+
+    async def run(self) -> None:
+        places = (self._work() for _ in range(self._worker.concurrency))
+        for failure in filter(None, await asyncio.gather(*places, return_exceptions=True)):
+            raise failure
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    @abstractmethod
+    async def _next(self) -> Record | None:
+        """None after `stop`."""
+
+    async def _work(self) -> None:
+        try:
+            while record := await self._next():
+                await self._handler(record)
+        finally:
+            self.stop()
+
+
+class Transport(ABC):
+    longest_lag = 0.0
+    """For how many seconds a message that was sent may lie unread, as far as a caller should wait for it."""
+    ordered_sends = 1
+    """How many messages may be under way at once, and still arrive in order."""
+    now: float | None = None
+    """The gate's time, if that is not the clock's."""
+
+    def __init__(self) -> None:
+        self._watchers: dict[bytes | str, list[Watcher]] = {}
+        self._forbidden: set[str] = set()
+
+    @abstractmethod
+    async def send(self, record: Record) -> list[Record]:
         """Return once the message is safe, with its records if they are known by then.
 
         Raises `Undecided` if it may have arrived, and any other `ClientError` only if it has not.
         """
 
-    async def listen(self, topics: tuple[str, ...], listener: Listener) -> None:
-        """From its return on, the listener hears each committed record. One call for each topic."""
+    async def ask(self, message: Outgoing, seconds: float) -> Record | None:
+        """Send, and give the reply: None if none comes in time, as for a repeat. Raises `Refused` too."""
+        [reply] = await self.ask_together([message], seconds)
+        if refusal := message.refusal_in(reply):
+            raise refusal
+        return reply
 
-    async def catch_up(self) -> None:
-        """Return once the listeners have heard all that was committed before the call."""
+    async def ask_together(self, messages: Sequence[Outgoing], seconds: float) -> list[Record | None]:
+        """Each one's reply or dead letter. They are one agent's, so the wait ends with the last's."""
+        replies = []
+        for it in messages:
+            records = await self.send(it.record)
+            replies.append(next(filter(it.is_answered_by, records), None))
+        return replies
 
+    async def follow(self, *topics: str) -> None:  # noqa: B027
+        """From its return on, watchers hear what these topics commit and `send` does not tell."""
+
+    async def may_follow(self, topic: str) -> bool:
+        """For a topic that tells more, but that the ACLs may keep from this role."""
+        if topic not in self._forbidden:
+            try:
+                await self.follow(topic)
+            except Forbidden:
+                self._forbidden.add(topic)
+                _log.warning("may not read %s, so a message that the gate refuses can go unnoticed", topic)
+        return topic not in self._forbidden
+
+    @contextmanager
+    def watching(self, watcher: Watcher, *keys: bytes | str) -> Iterator[None]:
+        """Of the records that have one of these keys (bytes) or topics (text)."""
+        for key in keys:
+            self._watchers.setdefault(key, []).append(watcher)
+        try:
+            yield
+        finally:
+            for key in keys:
+                self._watchers[key].remove(watcher)
+                if not self._watchers[key]:
+                    del self._watchers[key]
+
+    async def await_ending(self, proposal: Outgoing, *, is_guarded: bool) -> None:  # noqa: B027
+        """Does whatever a caller's wait needs, for as long as that lasts. Watchers hear the ending."""
+
+    @abstractmethod
     async def ending(self, agent: str, proposal_id: str | int) -> Record | None:
-        """The proposal's ending, however old. None if listeners are yet to hear it. Raises `ClientError`."""
+        """The proposal's ending, however old. None if watchers are yet to hear it. Raises `ClientError`."""
 
+    @abstractmethod
+    async def status(self) -> Status: ...
+
+    async def sender(self) -> str | None:
+        """The only name under which this transport may send, if it has one."""
+        return None
+
+    @abstractmethod
     async def consumer(self, worker: Subscription, handler: Handler) -> Consumer: ...
 
+    @abstractmethod
     async def close(self) -> None: ...
 
-
-def record_of(
-    topic: str, fields: dict[str, Any], key: Ed25519PrivateKey | None, now: float | None = None
-) -> Record:
-    """Keyed by its agent, so that it needs no forwarding. With a key, dated and signed."""
-    value = canonical(fields | ({"sent_at": round(now or time.time(), 3)} if key else {}))
-    return Record(topic, fields.get("agent", "").encode(), value, [sign(key, topic, value)] if key else [])
-
-
-async def command(transport: Transport, commands: list[Record], seconds: float) -> list[Record] | None:
-    """The records that answer commands for one agent; None if the last has none in time.
-
-    The last must have a new id, since a repeat gets no answer.
-    """
-    ids = [fields_of(it.value)["id"] for it in commands]
-    answers: list[Record] = []
-    last_is_answered = asyncio.Event()
-
-    def hear(record: Record) -> None:
-        fields = fields_of(record.value) if b'"control"' in record.value else {}
-        if "control" in (fields.get("kind"), fields.get("topic")) and fields.get("id") in ids:
-            answers.append(record)
-            if fields["id"] == ids[-1]:
-                last_is_answered.set()
-
-    if transport.answers_later:  # before sending: this also shows that we may read the answer
-        await transport.listen(("receipts", "dead-letter"), hear)
-    for record in commands:
-        answers += await transport.send(record)
-    if not transport.answers_later:
-        return answers
-    with suppress(TimeoutError):
-        await asyncio.wait_for(last_is_answered.wait(), seconds)
-        if len(answers) < len(ids):  # a commit reaches its topics one by one
-            await transport.catch_up()
-        return answers
-    return None
+    def _hear(self, record: Record) -> None:
+        for watcher in (*self._watchers.get(record.key, ()), *self._watchers.get(record.topic, ())):
+            if watcher(record):
+                return

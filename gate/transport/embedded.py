@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
@@ -15,13 +15,16 @@ from gate.messages.receipts import ENDINGS
 from gate.messages.record import Record
 from gate.store.outbox import number_of
 from gate.store.sqlite import StoreError
-from gate.transport.base import Consumer, Handler, Listener, Subscription
+from gate.transport.base import Consumer, Handler, Pool, Status, Subscription, Transport
 from gate.transport.batching import Batcher
 from gate.transport.errors import ClientError, Undecided
+from gate.transport.outgoing import Outgoing
 
 BACKLOG = 1_000
 _TICK_SECONDS = 0.25
 _ROUTES = ("answer", "retrieve", "verify", "human")
+
+Deliver = Callable[[list[Record]], None]
 
 _log = logging.getLogger(__name__)
 # The records that wait for each worker of a gate, by route and group, whichever client it belongs to.
@@ -33,18 +36,10 @@ if hasattr(os, "fork"):
     )
 
 
-class _Queue:
-    def __init__(self, backlog: deque[Record], handler: Handler, concurrency: int) -> None:
-        self.records = deque(backlog)
-        self.changed = asyncio.Event()
-        self._handler, self._concurrency, self._is_stopped = handler, concurrency, False
-
-    async def run(self) -> None:
-        for result in await asyncio.gather(
-            *(self._work() for _ in range(self._concurrency)), return_exceptions=True
-        ):
-            if result is not None:
-                raise result
+class _Queue(Pool):
+    def __init__(self, backlog: deque[Record], worker: Subscription, handler: Handler) -> None:
+        super().__init__(worker, handler)
+        self.records, self.changed, self._is_stopped = deque(backlog), asyncio.Event(), False
 
     def offer(self, record: Record) -> None:
         self.records.append(record)
@@ -54,36 +49,27 @@ class _Queue:
         self._is_stopped = True
         self.changed.set()
 
-    async def _work(self) -> None:
-        # Nothing would deliver the queue again, so a stop empties it first.
-        try:
-            while self.records or not self._is_stopped:
-                if self.records:
-                    await self._handler(self.records.popleft())
-                else:
-                    self.changed.clear()
-                    await self.changed.wait()
-        finally:
-            self.stop()
+    async def _next(self) -> Record | None:
+        """Nothing would deliver the queue again, so a stop empties it first."""
+        while not (self.records or self._is_stopped):
+            self.changed.clear()
+            await self.changed.wait()
+        return self.records.popleft() if self.records else None
 
 
 class _DurableQueue(_Queue):
     """Fed from the outbox, where a record stays until its handler has returned."""
 
     def __init__(self, gate: Gate, worker: Subscription, handler: Handler) -> None:
-        super().__init__(deque(), handler, worker.concurrency)
+        async def handle(record: Record) -> None:
+            await handler(record)
+            await asyncio.to_thread(gate.acknowledge, [record])
+
+        super().__init__(deque(), worker, handle)
         self._gate, self._route, self._read_to, self._reading = gate, worker.route, 0, asyncio.Lock()
 
     def offer(self, record: Record) -> None:
         self.changed.set()
-
-    async def _work(self) -> None:
-        try:
-            while record := await self._next():
-                await self._handler(record)
-                await asyncio.to_thread(self._gate.acknowledge, [record])
-        finally:
-            self.stop()
 
     async def _next(self) -> Record | None:
         async with self._reading:
@@ -98,59 +84,38 @@ class _DurableQueue(_Queue):
             return None if self._is_stopped else self.records.popleft()
 
 
-class EmbeddedTransport:
-    answers_later = is_polled = False
-
-    def __init__(
-        self,
-        gate: Gate,
-        *,
-        owns_gate: bool = False,
-        deliver: Callable[[list[Record]], None] | None = None,
-        now: float | None = None,
-    ) -> None:
-        """With `deliver`, the application that holds the gate fires its timers, and gets what is sent here.
-
-        `now` stands in for the clock.
-        """
-        self._hand_over, self._now, self._one_at_a_time = deliver, now, threading.Lock()
+class EmbeddedTransport(Transport):
+    def __init__(self, gate: Gate, *, owns_gate: bool = False) -> None:
+        super().__init__()
         self._gate, self._tap, self._owns_gate = gate, Tap(gate), owns_gate
         self._loop: asyncio.AbstractEventLoop | None = None
         self._ticker: asyncio.Task[None] | None = None
-        self._listeners: dict[str, Listener] = {}
         self._backlogs: dict[str, deque[Record]] = defaultdict(lambda: deque(maxlen=BACKLOG))
         self._queues: dict[tuple[str, str | None], _Queue] = {}
         self._batcher, self._tidied_to = Batcher(self._tap), 0
         self._endings: deque[Record] = deque(maxlen=BACKLOG)
 
-    async def send(self, record: Record, *, is_new_work: bool = False) -> list[Record]:
+    async def ask_together(self, messages: Sequence[Outgoing], seconds: float) -> list[Record | None]:
+        for topic, waiting in self._workloads() if any(it.is_proposal for it in messages) else ():
+            if waiting >= BACKLOG:
+                raise ClientError(f"{BACKLOG:,} decisions wait for the worker on {topic}; try again later")
+        return await super().ask_together(messages, seconds)
+
+    async def send(self, record: Record) -> list[Record]:
         await self._attach()
         if self._tap.is_closed:
             raise ClientError("the gate is closed")
-        if is_new_work:
-            for topic, waiting in self._workloads():
-                if waiting >= BACKLOG:
-                    raise ClientError(
-                        f"{BACKLOG:,} decisions wait for the worker on {topic}; try again later"
-                    )
         try:
-            if self._hand_over:
-                return await asyncio.to_thread(self._handle, record, self._hand_over)
-            if self._tap.has_outbox:
-                return await self._batcher.handle(record)
-            return await asyncio.to_thread(
-                self._gate.handle, record.topic, record.value, None, record.headers
-            )
+            return await self._handle(record)
         except StoreError as error:
             # A message may take several writes.
             raise Undecided(f"it is unknown whether the gate has taken the message: {error}") from error
 
-    async def listen(self, topics: tuple[str, ...], listener: Listener) -> None:
-        self._listeners |= dict.fromkeys(topics, listener)
+    async def follow(self, *topics: str) -> None:
         await self._attach()
 
-    async def catch_up(self) -> None:
-        await asyncio.sleep(0)
+    async def status(self) -> Status:
+        return await asyncio.to_thread(self._gate.status), []
 
     async def ending(self, agent: str, proposal_id: str | int) -> Record | None:
         try:
@@ -179,7 +144,7 @@ class EmbeddedTransport:
             queue = self._queues[topic, group] = (
                 _DurableQueue(self._gate, worker, handler)
                 if self._tap.has_outbox and group is None
-                else _Queue(self._backlogs[topic], handler, worker.concurrency)
+                else _Queue(self._backlogs[topic], worker, handler)
             )
             served[topic, group] = queue.records
         await self._attach()
@@ -195,18 +160,17 @@ class EmbeddedTransport:
         await self._batcher.close()
         await asyncio.to_thread(self._detach)
 
-    def _handle(self, record: Record, hand_over: Callable[[list[Record]], None]) -> list[Record]:
-        with self._one_at_a_time:
-            records = self._gate.handle(record.topic, record.value, self._now, record.headers)
-            hand_over(records)
-        return records
+    async def _handle(self, record: Record) -> list[Record]:
+        if self._tap.has_outbox:
+            return await self._batcher.handle(record)
+        return await asyncio.to_thread(self._gate.handle, record.topic, record.value, None, record.headers)
 
     def _workloads(self) -> list[tuple[str, int]]:
         with _served_lock:
             return [(topic, len(records)) for (topic, _), records in _served.get(self._gate, {}).items()]
 
     async def _attach(self) -> None:
-        if self._loop is None and self._hand_over is None:
+        if self._loop is None:
             self._loop = asyncio.get_running_loop()
             self._tap.watch(self._saw)
             self._ticker = asyncio.create_task(self._tick())
@@ -243,9 +207,8 @@ class EmbeddedTransport:
 
     def _deliver(self, records: list[Record], served: Container[str]) -> None:
         for record in records:
-            if listener := self._listeners.get(record.topic):
-                listener(record)
             if record.topic in ENDINGS:
+                self._hear(record)
                 self._endings.append(record)
             if record.topic in _ROUTES:
                 queues = [queue for (topic, _), queue in self._queues.items() if topic == record.topic]
@@ -253,3 +216,23 @@ class EmbeddedTransport:
                     queue.offer(record)
                 if not queues and record.topic not in served:  # or a later worker would do it again
                     self._backlogs[record.topic].append(record)
+
+
+class GuestTransport(EmbeddedTransport):
+    """To a gate whose holder fires its timers. All that a message causes goes to `deliver`."""
+
+    def __init__(self, gate: Gate, deliver: Deliver, *, owns_gate: bool = False) -> None:
+        super().__init__(gate, owns_gate=owns_gate)
+        self._hand_over, self._one_at_a_time = deliver, threading.Lock()
+
+    async def _attach(self) -> None:
+        pass
+
+    async def _handle(self, record: Record) -> list[Record]:
+        def handle() -> list[Record]:
+            with self._one_at_a_time:
+                records = self._gate.handle(record.topic, record.value, self.now, record.headers)
+                self._hand_over(records)
+            return records
+
+        return await asyncio.to_thread(handle)

@@ -1,6 +1,6 @@
 """How a message fails to reach a gate. Only `Undecided` leaves open whether work was released."""
 
-from typing import Self
+from typing import Any, Self
 
 
 class ClientError(RuntimeError):
@@ -14,9 +14,13 @@ class Forbidden(ClientError):
 class Refused(ClientError):
     """The message is a dead letter, or would be one."""
 
-    def __init__(self, topic: str, error: str) -> None:
+    def __init__(self, topic: str, error: str, code: str | None = None, revision: int | None = None) -> None:
         super().__init__(topic, error)
-        self.topic, self.error = topic, error
+        self.topic, self.error, self.code, self.revision = topic, error, code, revision
+
+    @classmethod
+    def of(cls, topic: str, letter: dict[str, Any]) -> Self:
+        return cls(topic, str(letter.get("error")), letter.get("code"), letter.get("revision"))
 
     def __str__(self) -> str:
         return f"the gate refuses this message on {self.topic}: {self.error}"

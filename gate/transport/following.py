@@ -3,24 +3,26 @@
 import asyncio
 import logging
 import time
-from collections.abc import Collection
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AsyncExitStack
+from typing import Protocol
 
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
-from gate.kafka.errors import StreamError
+from gate.kafka.errors import StreamError, explained
 from gate.kafka.reader import LogReader, Page
 from gate.kafka.settings import Settings
 from gate.kafka.topics import admin_client, partition_counts
 from gate.messages.record import Record
-from gate.transport.base import Listener
 
 OUTAGES = (KafkaError, OSError, StreamError)
 _SURVEY_SECONDS = 1.0
 _READ_SECONDS = 10.0
 _CLOCK_SKEW_SECONDS = 60.0
+_CATCHING_UP = "The console is still reading the topics, so this page is incomplete."
 
 _log = logging.getLogger(__name__)
 
@@ -93,30 +95,31 @@ class Survey:
         return self._clients
 
 
-class Follower:
-    def __init__(self, settings: Settings, topics: Collection[str], listener: Listener) -> None:
-        self._prefix, self._listener, self._survey = settings.prefix, listener, Survey(settings, topics)
+class Follower(ABC):
+    """Reads topics in the order given. A subclass says where to begin, and what a replaced log means."""
+
+    def __init__(self, settings: Settings, topics: Sequence[str]) -> None:
+        self._settings, self._survey = settings, Survey(settings, topics)
+        self._order = [settings.topic(it) for it in topics]
         self._positions: dict[TopicPartition, int] = {}
-        self._began = int((time.time() - _CLOCK_SKEW_SECONDS) * 1000)
-        self._heard_until: dict[TopicPartition, int] = {}
-        self._surveyed: dict[TopicPartition, int] = {}
-        self._rewound: set[TopicPartition] = set()
+        self._stepped = asyncio.Condition()
         self._task: asyncio.Task[None] | None = None
+        self.problem: str | None = _CATCHING_UP
+        """Why what was read may be out of date."""
 
     async def start(self) -> None:
         await self._survey.take()
-        self._positions = dict(self._survey.ends)
+        self._begin()
         self._task = asyncio.create_task(self._follow())
 
-    async def catch_up(self) -> None:
-        await self.stop()
-        try:
-            reader = await self._survey.reader()
-            for log, position in self._positions.items():
-                async for page in reader.scan(log, position):
-                    self._hear(log, page)
-        finally:
-            self._task = asyncio.create_task(self._follow())
+    async def catch_up(self, seconds: float) -> None:
+        """Return once all that was committed before the call is taken. Raises one of `OUTAGES`."""
+        async with asyncio.timeout(seconds):
+            pages = await (await self._survey.reader()).read(self._positions, page_bytes=1)
+            async with self._stepped:
+                await self._stepped.wait_for(
+                    lambda: all(self._positions.get(log, 0) >= page.end for log, page in pages.items())
+                )
 
     async def stop(self) -> None:
         if self._task:
@@ -124,42 +127,128 @@ class Follower:
             await asyncio.wait([self._task])
         await self._survey.disconnect()
 
+    @abstractmethod
+    def _begin(self) -> None: ...
+
+    @abstractmethod
+    def _start_again(self, logs: Collection[TopicPartition]) -> None:
+        """These are not the logs that were read so far. Sets the positions to go on from."""
+
+    def _note_survey(self, replaced: Collection[TopicPartition]) -> None:
+        self._start_again(replaced)
+
+    @abstractmethod
+    async def _take(self, log: TopicPartition, page: Page) -> None: ...
+
     async def _follow(self) -> None:
         while True:
             try:
-                await self._step()
-            except OUTAGES as error:
-                _log.warning("cannot read from Kafka, and will try again: %r", error)
+                with explained(self._settings.bootstrap):
+                    await self._step()
+            except Exception as error:
+                _log.warning("cannot follow the topics, and will try again: %s", error)
+                self.problem = f"This page may be out of date: {error}"
                 await self._survey.disconnect()
                 await asyncio.sleep(_SURVEY_SECONDS)
+            async with self._stepped:
+                self._stepped.notify_all()
 
     async def _step(self) -> None:
         if self._survey.is_due:
-            for log in await self._survey.take():
-                # What was heard since the last survey may be from the middle of the new log.
-                self._positions[log], self._heard_until[log] = 0, self._surveyed.get(log, self._began)
-                self._rewound.add(log)
-            self._surveyed = dict(self._heard_until)
-        positions = {log: self._positions.setdefault(log, 0) for log in self._survey.ends}
+            self._note_survey(await self._survey.take())
+        logs = sorted(self._survey.ends, key=lambda it: self._order.index(it.topic))
+        positions = {log: self._positions.setdefault(log, 0) for log in logs}
         reader = await self._survey.reader()
+        if self.problem:
+            for log in logs:
+                if self._positions[log] != self._survey.ends[log]:
+                    async for page in reader.scan(log, self._positions[log]):
+                        if not await self._go_on(log, page):
+                            return
+            self.problem = None
+            return
         pages = await reader.wait(positions, _SURVEY_SECONDS)
         if not pages:  # a log is missing, or its leader
             await asyncio.sleep(0.1)
         # Either a fetch that began earlier, or a position that is not in the log: a new fetch tells which.
         if odd := {log: at for log, at in positions.items() if log in pages and pages[log].start != at}:
             pages |= await reader.read(odd)
-        for log in pages.keys() & positions.keys():
-            self._hear(log, pages[log])
+        for log in logs:
+            if log in pages and not await self._go_on(log, pages[log]):
+                return
 
-    def _hear(self, log: TopicPartition, page: Page) -> None:
+    async def _go_on(self, log: TopicPartition, page: Page) -> bool:
         if page.start < self._positions[log]:
-            self._rewound.add(log)
-        self._positions[log] = page.position
+            self._start_again([log])
+            return False
         self._survey.saw(log, page)
-        for record in page.records:
+        if page.position > self._positions[log]:
+            await self._take(log, page)
+            self._positions[log] = page.position
+        return True
+
+    def _records(self, log: TopicPartition, page: Page) -> list[Record]:
+        topic = log.topic.removeprefix(self._settings.prefix)
+        return [Record(topic, it.key or b"", it.value or b"", it.headers) for it in page.records]
+
+
+class LiveFollower(Follower):
+    """Tells a listener of what is committed from now on."""
+
+    def __init__(self, settings: Settings, topics: Sequence[str], listener: Callable[[Record], None]) -> None:
+        super().__init__(settings, topics)
+        self._listener, self._began = listener, int((time.time() - _CLOCK_SKEW_SECONDS) * 1000)
+        self._heard_until: dict[TopicPartition, int] = {}
+        self._surveyed: dict[TopicPartition, int] = {}
+        self._rewound: set[TopicPartition] = set()
+
+    def _begin(self) -> None:
+        self._positions, self.problem = dict(self._survey.ends), None
+
+    def _start_again(self, logs: Collection[TopicPartition]) -> None:
+        self._positions |= dict.fromkeys(logs, 0)
+        self._rewound.update(logs)
+
+    def _note_survey(self, replaced: Collection[TopicPartition]) -> None:
+        self._start_again(replaced)
+        # What was heard since the last survey may be from the middle of the new log.
+        self._heard_until |= {log: self._surveyed.get(log, self._began) for log in replaced}
+        self._surveyed = dict(self._heard_until)
+
+    async def _take(self, log: TopicPartition, page: Page) -> None:
+        for fetched, record in zip(page.records, self._records(log, page), strict=True):
             # A log that was cut back is read from its start, and an old release must not answer a repeat.
-            if log in self._rewound and record.timestamp < self._heard_until.get(log, self._began):
-                continue
-            self._heard_until[log] = record.timestamp
-            topic = log.topic.removeprefix(self._prefix)
-            self._listener(Record(topic, record.key or b"", record.value or b"", record.headers))
+            if log not in self._rewound or fetched.timestamp >= self._heard_until.get(log, self._began):
+                self._heard_until[log] = fetched.timestamp
+                self._listener(record)
+
+
+class History(Protocol):
+    """What keeps all that topics have said, with the positions up to which it has them."""
+
+    def positions(self) -> dict[tuple[str, int], int]: ...
+
+    def add(self, records: list[Record], position: tuple[str, int, int]) -> None: ...
+
+    def clear(self) -> None: ...
+
+
+class HistoryFollower(Follower):
+    """Keeps a history up to date. If one log is replaced, all are read again."""
+
+    def __init__(self, settings: Settings, topics: Sequence[str], history: History) -> None:
+        super().__init__(settings, topics)
+        self._history = history
+
+    def _begin(self) -> None:
+        self._positions = {TopicPartition(*log): at for log, at in self._history.positions().items()}
+        self._start_again(self._positions.keys() - self._survey.ends.keys())  # it was built from other topics
+
+    def _start_again(self, logs: Collection[TopicPartition]) -> None:
+        if logs:
+            self._history.clear()
+            self._positions, self.problem = {}, _CATCHING_UP
+
+    async def _take(self, log: TopicPartition, page: Page) -> None:
+        position = log.topic, log.partition, page.position
+        await asyncio.to_thread(self._history.add, self._records(log, page), position)

@@ -13,8 +13,9 @@ from yarl import URL
 from gate.messages.jsontext import encode, fields_of, read_trusted
 from gate.messages.receipts import ENDINGS
 from gate.messages.record import Headers, Record
-from gate.transport.base import Consumer, Handler, Listener, Subscription
+from gate.transport.base import Consumer, Handler, Pool, Status, Subscription, Transport
 from gate.transport.errors import ClientError, Forbidden, Refused, Unconfirmed
+from gate.transport.outgoing import Outgoing
 
 LEASE_SECONDS = 600
 _POLL_SECONDS = 25
@@ -29,11 +30,10 @@ class _Unavailable(ClientError):
     """The server has not taken the request, and may take it later."""
 
 
-class HttpTransport:
-    answers_later, is_polled = False, True
-
+class HttpTransport(Transport):
     def __init__(self, url: str | None, token: str | None) -> None:
         """Raises ClientError. What is None comes from GATE_URL and GATE_TOKEN."""
+        super().__init__()
         self._url = (url or os.environ.get("GATE_URL") or "http://127.0.0.1:8066").rstrip("/")
         self._token = (token or os.environ.get("GATE_TOKEN", "")).strip()
         if not self._url.startswith(("http://", "https://")):
@@ -42,31 +42,31 @@ class HttpTransport:
             raise ClientError("a token is needed: set GATE_TOKEN to what `gate serve add` printed")
         self._session: aiohttp.ClientSession | None = None
 
-    async def name(self) -> str:
-        """Whose token this is."""
-        if not (name := (await self.get("caller")).get("name")):
+    async def sender(self) -> str:
+        if not (name := (await self._get("caller")).get("name")):
             raise ClientError(f"what answers at {self._url} is not the gate")
         return str(name)
 
-    async def get(self, path: str) -> dict[str, Any]:
+    async def status(self) -> Status:
+        return await self._get("status"), []
+
+    async def _get(self, path: str) -> dict[str, Any]:
         try:
             return fields_of((await self._request("GET", path))[1])
         except Unconfirmed as error:  # nothing was sent that could take effect
             raise ClientError(str(error)) from error
 
-    async def send(self, record: Record, *, is_new_work: bool = False) -> list[Record]:
+    async def send(self, record: Record) -> list[Record]:
         _, body = await self._request("POST", record.topic, record.value, record.headers)
         reply = fields_of(body)
         topic = "receipts" if "kind" in reply else reply.get("route")
         if topic not in ("receipts", *ENDINGS):
             return []
-        return [Record(topic, str(reply.get("proposal_id")).encode(), body)]
+        self._hear(answer := Record(topic, str(reply.get("proposal_id")).encode(), body))
+        return [answer]
 
-    async def listen(self, topics: tuple[str, ...], listener: Listener) -> None:
-        """A token shows its holder no topic."""
-
-    async def catch_up(self) -> None:
-        """There is nothing to catch up with."""
+    async def await_ending(self, proposal: Outgoing, *, is_guarded: bool) -> None:
+        self._hear(await self.ending(str(proposal.message.agent), proposal.id))
 
     async def ending(self, agent: str, proposal_id: str | int) -> Record:
         """Waits for it, through restarts of the server."""
@@ -119,7 +119,9 @@ class HttpTransport:
             raise _Unavailable(error)
         if status >= 500:
             raise Unconfirmed(error)
-        raise Refused(path, error) if method == "POST" else ClientError(error)
+        raise (
+            Refused.of(path, fields_of(reply) | {"error": error}) if method == "POST" else ClientError(error)
+        )
 
     async def _try(self, method: str, path: str, body: bytes | None, headers: Headers) -> tuple[int, bytes]:
         self._session = self._session or aiohttp.ClientSession(
@@ -144,36 +146,30 @@ class HttpTransport:
             raise Unconfirmed(f"it is unknown whether {self._url} has the message: {error!r}") from error
 
 
-class _Leases:
+class _Leases(Pool):
     """Each of the worker's places asks for one decision at a time, so none is leased before it can start."""
 
     def __init__(self, transport: HttpTransport, worker: Subscription, handler: Handler) -> None:
-        self._transport, self._worker, self._handler = transport, worker, handler
+        super().__init__(worker, handler)
+        self._transport = transport
         self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-
-    async def run(self) -> None:
-        places = (self._work() for _ in range(self._worker.concurrency))
-        for failure in filter(None, await asyncio.gather(*places, return_exceptions=True)):
-            raise failure
 
     def stop(self) -> None:
         if not self._stopped.done():
             self._stopped.set_result(None)
 
-    async def _work(self) -> None:
+    async def _next(self) -> Record | None:
         path = f"work/{self._worker.route}?limit=1&wait={_POLL_SECONDS}&lease={LEASE_SECONDS}"
-        try:
-            while not self._stopped.done():
-                asking = asyncio.create_task(self._transport.poll(path))
-                either: list[asyncio.Future[Any]] = [asking, self._stopped]
-                try:
-                    await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-                finally:
-                    is_abandoned = asking.cancel()
-                for decision in () if is_abandoned else read_trusted(asking.result()[1]):
-                    await self._handler(_record(decision))
-        finally:
-            self.stop()
+        while not self._stopped.done():
+            asking = asyncio.create_task(self._transport.poll(path))
+            either: list[asyncio.Future[Any]] = [asking, self._stopped]
+            try:
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                is_abandoned = asking.cancel()
+            if not is_abandoned and (leased := read_trusted(asking.result()[1])):
+                return _record(leased[0])
+        return None
 
 
 def _record(decision: dict[str, Any]) -> Record:

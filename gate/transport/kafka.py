@@ -1,10 +1,10 @@
 """The transport to a gate on Kafka. It outlives a refusal, an outage and a move of every broker."""
 
 import asyncio
+import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import AsyncExitStack, contextmanager
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
 
 from aiokafka import AIOKafkaProducer, errors
 
@@ -15,56 +15,97 @@ from gate.kafka.reader import LogReader
 from gate.kafka.settings import Settings
 from gate.kafka.topics import admin_client, logs_of, partition_counts
 from gate.messages.jsontext import fields_of
-from gate.messages.receipts import ENDINGS
+from gate.messages.receipts import ENDINGS, ROUTES
 from gate.messages.record import Record
-from gate.transport.base import Consumer, Handler, Listener, Subscription
+from gate.transport.base import Consumer, Handler, Status, Subscription, Transport
 from gate.transport.errors import ClientError, Forbidden, Refused, Unconfirmed
-from gate.transport.following import Follower
+from gate.transport.following import Follower, History, HistoryFollower, LiveFollower
 from gate.transport.member import Member
+from gate.transport.outgoing import PRESENCE_SECONDS, Outgoing
+from gate.transport.workers import ask_workers
 
 DEADLINE_SECONDS = 60
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 
+_log = logging.getLogger(__name__)
 
-class KafkaTransport:
-    answers_later, is_polled = True, False
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+class KafkaTransport(Transport):
+    longest_lag, ordered_sends = 600.0, 200
+
+    def __init__(self, settings: Settings, workers: Sequence[str] = ()) -> None:
+        """`workers`: their addresses, for `status`."""
+        super().__init__()
+        self._settings, self._workers = settings, workers
         self._followers: list[Follower] = []
+        self._followed: set[str] = set()
         self._sender, self._resources = Sender(self._settings), AsyncExitStack()
         self._resources.push_async_callback(self._sender.close)
-        self._looking = asyncio.Lock()
+        self._looking, self._subscribing = asyncio.Lock(), asyncio.Lock()
         self._known: set[str] = set()
 
-    @classmethod
-    def load(cls, **settings: Any) -> Self:
-        if unknown := sorted(settings.keys() - Settings.model_fields.keys()):
-            raise TypeError(f"{unknown[0]} is not one of the settings: {', '.join(Settings.model_fields)}")
-        try:
-            return cls(Settings.load(**settings))
-        except StreamError as error:
-            raise ClientError(str(error)) from None
-
-    async def send(self, record: Record, *, is_new_work: bool = False) -> list[Record]:
+    async def send(self, record: Record) -> list[Record]:
         await self._require([record.topic])
         await self._sender.send(record)
         return []
 
-    async def listen(self, topics: tuple[str, ...], listener: Listener) -> None:
+    async def ask_together(self, messages: Sequence[Outgoing], seconds: float) -> list[Record | None]:
+        if seconds <= 0:
+            return await super().ask_together(messages, seconds)
+        last, is_over = messages[-1], asyncio.Event()
+        replies: list[Record | None] = [None] * len(messages)
+
+        def hear(record: Record) -> None:
+            for at, message in enumerate(messages):
+                if replies[at] is None and message.is_answered_by(record):
+                    replies[at] = record
+            if replies[-1]:
+                is_over.set()
+
+        # Before sending: this also shows that we may read the reply.
+        await self.follow("receipts", *(ROUTES if last.is_proposal else ()))
+        await self.may_follow("dead-letter")
+        keys = [str(it.id).encode() for it in messages] if last.is_proposal else ["receipts", "dead-letter"]
+        with self.watching(hear, *keys):
+            await super().ask_together(messages, seconds)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(is_over.wait(), seconds)
+            if replies[-1] and not all(replies):  # a commit reaches its topics one by one
+                await self.catch_up()
+        return replies
+
+    async def follow(self, *topics: str) -> None:
+        async with self._subscribing:
+            if new := [it for it in topics if it not in self._followed]:
+                await self._require(new)
+                await self._start(follower := LiveFollower(self._settings, new, self._hear))
+                self._followers.append(follower)
+                self._followed.update(new)
+
+    async def follow_into(self, history: History, topics: Sequence[str]) -> HistoryFollower:
+        """From where the history ends, until the transport is closed."""
         await self._require(topics)
-        async with AsyncExitStack() as stack:
-            follower = Follower(self._settings, topics, listener)
-            stack.push_async_callback(follower.stop)
-            with as_client_error(self._settings):
-                await follower.start()
-            self._resources.push_async_exit(stack.pop_all())
-        self._followers.append(follower)
+        await self._start(follower := HistoryFollower(self._settings, topics, history))
+        return follower
 
     async def catch_up(self) -> None:
+        """Return once watchers have heard all that was committed before the call."""
         with as_client_error(self._settings):
             for follower in self._followers:
-                await follower.catch_up()
+                await follower.catch_up(DEADLINE_SECONDS)
+
+    async def await_ending(self, proposal: Outgoing, *, is_guarded: bool) -> None:
+        while is_guarded:
+            await asyncio.sleep(PRESENCE_SECONDS)
+            try:
+                await self.send(proposal.awaited().record)
+            except ClientError as error:
+                _log.warning("cannot say that proposal %r is still awaited: %s", proposal.id, error)
+
+    async def status(self) -> Status:
+        if not self._workers:
+            return {}, ["start it with --worker URL for each worker"]
+        return await asyncio.to_thread(ask_workers, self._workers)
 
     async def ending(self, agent: str, proposal_id: str | int) -> Record | None:
         """Reads the one partition of each topic that the id belongs on, from its start."""
@@ -93,6 +134,13 @@ class KafkaTransport:
 
     async def close(self) -> None:
         await self._resources.aclose()
+
+    async def _start(self, follower: Follower) -> None:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(follower.stop)
+            with as_client_error(self._settings):
+                await follower.start()
+            self._resources.push_async_exit(stack.pop_all())
 
     async def _require(self, topics: Iterable[str]) -> None:
         names = {self._settings.topic(topic) for topic in topics}

@@ -3,17 +3,18 @@
 import http.client
 import json
 import urllib.request
+from collections.abc import Sequence
 from typing import Any
+
+from gate.transport.base import Status
 
 _TIMEOUT_SECONDS = 15
 _MOST_BYTES = 256 * 1024 * 1024
 
-Status = dict[str, Any]
 
-
-def ask_workers(urls: list[str]) -> tuple[Status, list[str]]:
-    """One report in the embedded gate's shape, and its gaps, each of which could hide a withdrawal."""
-    partitions: dict[str, Status] = {}
+def ask_workers(urls: Sequence[str]) -> Status:
+    """One report in the embedded gate's shape."""
+    partitions: dict[str, dict[str, Any]] = {}
     problems: list[str] = []
     expected = 0
     for url in urls:

@@ -146,7 +146,7 @@ def test_without_a_gate_the_wait_fails_closed(kafka, monkeypatch):
             client.propose(**SURE)
         kafka.create_topics(1)
         client.propose(**SURE)
-        client._wait(client._inner._exchange.listen("answer", "declined", "dead-letter"))
+        client._wait(client._inner._exchange.transport.follow("answer", "declined", "dead-letter"))
         with pytest.raises(Undecided, match="unknown whether proposal 7 was released") as raised:
             client.decide(**SURE, id=7, timeout=1)
         kafka.wait_for("proposals", cancels=raised.value.id)

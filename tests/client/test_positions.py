@@ -123,9 +123,12 @@ def test_a_message_that_the_broker_refuses_does_not_stop_the_next(kafka):
 
 
 def test_a_client_hears_a_partition_that_was_added(kafka):
-    with connect(kafka.create_topics(1)) as client:
-        heard = []
-        client._wait(client._inner._exchange.transport.listen(("answer",), heard.append))
+    heard = []
+    with (
+        connect(kafka.create_topics(1)) as client,
+        (link := client._inner._exchange.transport).watching(heard.append, "answer"),
+    ):
+        client._wait(link.follow("answer"))
         kafka.run(kafka.admin.create_partitions({kafka.prefix + "answer": NewPartitions(2)}))
         wait_until(lambda: kafka.run(refreshed_partitions(kafka)) == {0, 1}, "the partition")
         kafka.send("answer", release(0), partition=1)

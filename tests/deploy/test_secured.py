@@ -9,12 +9,14 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import GroupAuthorizationFailedError, TopicAuthorizationFailedError
 from aiokafka.protocol.metadata import MetadataRequest
 
+from gate.admin.dead_letters import send_again
 from gate.kafka.acls import ROLES
-from gate.kafka.clients import read_committed, send
+from gate.kafka.clients import read_committed
 from gate.kafka.errors import StreamError
 from gate.kafka.settings import Settings
 from gate.kafka.topics import admin_client
 from gate.messages.record import Record
+from gate.transport.errors import Forbidden
 from tests.deploy.commands import gate
 from tests.deploy.secure_broker import SECRET, issue, secure_broker
 from tests.scorers.service import Service, start_monitors
@@ -47,7 +49,7 @@ def judged():
 
 
 def write(secured, login, topic, value, key=b""):
-    secured.kafka.run(send(Settings(**login), [Record(topic, key, json.dumps(value).encode())]))
+    secured.kafka.run(send_again(Settings(**login), [Record(topic, key, json.dumps(value).encode())]))
 
 
 def read(secured, login, topic):
@@ -109,9 +111,8 @@ def test_a_worker_with_a_token_runs_the_monitors_itself(secured, judged):
 
 def test_an_agent_cannot_write_answers_reviews_or_outcomes(secured):
     for topic in ("answer", "reviews", "outcomes", "results", "control", "forwarded", "changelog"):
-        with pytest.raises(StreamError) as refusal:
+        with pytest.raises(Forbidden):
             write(secured, secured.password("agent"), topic, {"id": "from-the-agent"})
-        assert isinstance(refusal.value.__cause__, TopicAuthorizationFailedError), topic
         assert not any(b"from-the-agent" in (it.value or b"") for it in secured.kafka.records(topic))
 
 

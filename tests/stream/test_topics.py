@@ -9,10 +9,11 @@ import pytest
 from aiokafka.admin import NewPartitions
 from typer.testing import CliRunner
 
+from gate.admin.dead_letters import send_again
 from gate.cli.main import app
 from gate.cli.schemas import exported_files
-from gate.kafka.clients import read_committed, send
-from gate.kafka.errors import StreamError
+from gate.client import ClientError
+from gate.kafka.clients import read_committed
 from gate.kafka.manifest import EVERY_TOPIC, TOPICS
 from gate.kafka.topics import create_topics, parse_overrides, read_layout
 from gate.messages import inputs, outputs
@@ -97,13 +98,13 @@ def test_a_broker_that_is_not_there_is_reported_in_one_line():
 
 def test_what_is_sent_is_read_back_and_a_missing_topic_is_not_created(kafka):
     records = [Record("control", b"key", b"%d" % n, (("note", b"kept"),)) for n in range(3)]
-    with pytest.raises(StreamError, match="does not exist"):
-        kafka.run(send(kafka.settings, records))
+    with pytest.raises(ClientError, match="does not exist"):
+        kafka.run(send_again(kafka.settings, records))
 
     async def read():
         return [record async for record in read_committed(kafka.settings, "control")]
 
-    kafka.create_topics(2).run(send(kafka.settings, records))
+    kafka.create_topics(2).run(send_again(kafka.settings, records))
     assert kafka.run(read()) == records
 
 

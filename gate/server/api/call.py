@@ -10,8 +10,8 @@ from aiohttp import web
 from gate.messages.fields import read_instant
 from gate.server.api.errors import ApiError
 from gate.server.api.messages import message_of, read_fields
-from gate.server.backend import Outgoing
 from gate.server.callers import Person, Role
+from gate.transport.outgoing import Outgoing
 
 
 class Parameter(NamedTuple):

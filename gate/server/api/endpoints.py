@@ -13,6 +13,9 @@ from gate.server.callers import Role
 
 class Error(BaseModel):
     error: str
+    code: str | None = None
+    """As in a dead letter, where the gate refuses the message or would."""
+    revision: int | None = None
 
 
 class Undecided(BaseModel):

@@ -11,13 +11,15 @@ from gate.messages.inputs import GUARDED, Cancellation, Control, Outcome, Propos
 from gate.messages.jsontext import digest_of, encode, fields_of
 from gate.messages.receipts import ENDINGS, ROUTES
 from gate.messages.record import Record
+from gate.messages.refusals import RefusalCode
 from gate.server.api.call import Call
 from gate.server.api.errors import ApiError, refusal
 from gate.server.api.leasing import Leasing
 from gate.server.api.messages import message_of, read_fields
-from gate.server.backend import ANSWER_SECONDS, Backend, Outgoing
+from gate.server.backend import ANSWER_SECONDS, Backend
 from gate.server.callers import People, Role
 from gate.transport.errors import ClientError, Refused, Undecided
+from gate.transport.outgoing import Outgoing
 from gate.view import cases, work
 from gate.view.cases import Progress
 from gate.view.intake import caller_key
@@ -31,6 +33,7 @@ SERVED_BY = {
 }
 _DECISION_SECONDS = 5.0
 """For a decision that is on its way, however short the caller's `wait`."""
+_REPEAT_SECONDS = 1.0
 _CALLER_SECONDS = 10.0
 _RETRY_SECONDS = 600.0
 """For this long, an action without an id that comes again may be a retry."""
@@ -55,9 +58,13 @@ class Api:
             sent = call.message("proposals", fields, id=await self._id_for(call, str(sent.id)))
         agent, id, first = proposal.agent, str(sent.id), None
         if (progress := cases.progress(self._index, agent, id)) and not progress.id.is_of(sent.digest):
-            raise ApiError(409, "id: was used before for other content; send new content under a new id")
+            raise ApiError(
+                409,
+                "id: was used before for other content; send new content under a new id",
+                RefusalCode.ID_REUSED,
+            )
         if not (progress or cases.has_draft(self._index, agent, id, sent.digest)):  # a repeat gets no reply
-            reply = await self._ask(sent, max(ends - time.monotonic(), _DECISION_SECONDS))
+            reply = await self._first_decision(sent, agent, max(ends - time.monotonic(), _DECISION_SECONDS))
             if reply is None:
                 await self._is_open_unseen(agent, id)
             elif reply.topic in ENDINGS:
@@ -135,7 +142,7 @@ class Api:
         return status, encode(fields_of(body) | {"unwiped": unwiped}) if unwiped else body
 
     async def status(self, call: Call) -> Reply:
-        status, gaps = await self._backend.status()
+        status, gaps = await self._backend.transport.status()
         if gaps:
             raise ApiError(503, "; ".join(gaps))
         return 200, encode(status)
@@ -167,11 +174,22 @@ class Api:
 
     async def _ask(self, sent: Outgoing, seconds: float) -> Record | None:
         try:
-            return await self._backend.ask(sent, seconds)
+            return await (self._backend.transport if sent.is_proposal else self._backend).ask(sent, seconds)
         except Refused as error:
             raise refusal(error) from error
         except ClientError as error:
             raise ApiError(504 if isinstance(error, Undecided) else 503, str(error)) from error
+
+    async def _first_decision(self, sent: Outgoing, agent: str, seconds: float) -> Record | None:
+        """The gate's own reply. None also once the index, which may lag, shows that this was a repeat."""
+        asking = asyncio.create_task(self._ask(sent, seconds))
+        try:
+            while not (await asyncio.wait([asking], timeout=_REPEAT_SECONDS))[0]:
+                if cases.has_draft(self._index, agent, str(sent.id), sent.digest):
+                    return None
+            return asking.result()
+        finally:
+            asking.cancel()
 
     async def _submit(
         self, sent: Outgoing, seconds: float, answered: Callable[[], list[str]] = list

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 from gate.authority.signatures import HEADER as SIGNATURE
 from gate.messages.decode import decode
-from gate.messages.jsontext import digest_of, read_json
+from gate.messages.jsontext import read_json
 from gate.messages.record import Record
+from gate.messages.refusals import RefusalCode
 from gate.server.api.errors import ApiError
-from gate.server.backend import Outgoing
 from gate.server.callers import Person
-from gate.transport.base import record_of
+from gate.transport.outgoing import Outgoing, record_of
 
 SENDERS = {
     "proposals": "agent",
@@ -60,14 +60,7 @@ def message_of(
     if isinstance(named, str) and named != caller.name:
         raise ApiError(403, f"{sender}: this token speaks only for {caller.name!r}")
     if inbound.message is None:
-        raise ApiError(422, str(inbound.error))
+        raise ApiError(422, str(inbound.error), RefusalCode.MALFORMED)
     if named is None:
         raise ApiError(422, f"{sender}: is required in a signed message or a CloudEvent")
-    key = (inbound.agent or "").encode()
-    return Outgoing(
-        Record(topic, key, body, passed),
-        inbound.message.id,
-        inbound.agent,
-        digest_of(inbound.canonical),
-        inbound.message,
-    )
+    return Outgoing.of(Record(topic, b"", body, passed), inbound)

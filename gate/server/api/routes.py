@@ -43,7 +43,7 @@ def routes(
             try:
                 reply = await _answer(request, endpoint, api, admission)
             except ApiError as error:
-                reply = _error(error.status, error.error)
+                reply = error.status, error.body
             except ClientError as error:  # over a lease, before anything else was sent
                 reply = _error(503, str(error))
             except ConsoleError as error:
@@ -128,7 +128,7 @@ async def _body(request: web.Request) -> bytes:
 
 
 def _error(status: int, text: str) -> Reply:
-    return status, encode({"error": text.encode(errors="backslashreplace").decode()})
+    return status, ApiError(status, text).body
 
 
 def _json(reply: Reply) -> web.Response:

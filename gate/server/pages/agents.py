@@ -10,7 +10,7 @@ from gate.view.packing import Json
 
 
 async def agents(request: PageRequest, *notices: Notice, code: int = 200) -> web.Response:
-    status, gaps = await request.backend.status()
+    status, gaps = await request.backend.transport.status()
     return request.page(
         "agents",
         *notices,
@@ -33,7 +33,7 @@ async def change_standing(request: PageRequest) -> web.Response:
     except BadForm as error:
         return await agents(request, Notice("bad", str(error)), code=422)
     if "hold" in command and request.form.get("confirmed") != "yes":
-        status, gaps = await request.backend.status()
+        status, gaps = await request.backend.transport.status()
         hold = standing.hold_named(command, status)
         if hold["cause"] != "operator" if hold else gaps:
             return request.page("end_early", command=command, hold=hold)

@@ -9,12 +9,12 @@ import jinja2
 from aiohttp import web
 
 from gate.messages.jsontext import fields_of
-from gate.server.backend import ANSWER_SECONDS, Backend, Outgoing
+from gate.server.backend import ANSWER_SECONDS, Backend
 from gate.server.callers import Person
 from gate.server.pages import text
 from gate.server.pages.access import Access
-from gate.transport.base import record_of
 from gate.transport.errors import ClientError, Refused, Undecided
+from gate.transport.outgoing import Outgoing, record_of
 from gate.view import work
 from gate.view.intake import ID_PREFIX
 from gate.view.packing import Json

@@ -116,7 +116,8 @@ def test_an_accepted_answer_holds_its_lease_while_the_worker_is_down(kafka, tmp_
 def test_a_guarded_caller_on_kafka_is_marked_once_it_has_gone(kafka, tmp_path):
     kafka.create_topics(1).worker(RULES)
     program = (
-        "from gate.client import Client, endings; endings._PRESENCE_SECONDS = 1.5\n"
+        "from gate.client import Client; from gate.transport import kafka, outgoing\n"
+        "kafka.PRESENCE_SECONDS = outgoing.PRESENCE_SECONDS = 1.5\n"
         "Client.kafka(name='bot').guard(name='credit', resource='cart/1')(lambda amount: 0)(500)"
     )
     with (

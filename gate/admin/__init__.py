@@ -1,0 +1,1 @@
+"""What operators do to a gate and its policy: the work behind their commands."""

@@ -1,0 +1,101 @@
+"""Finds what the gate refused on Kafka, and sends it again."""
+
+import heapq
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from gate.authority.signatures import HEADER, sign
+from gate.kafka.dead_letters import Original, Place, open_dead_letters
+from gate.kafka.errors import StreamError
+from gate.kafka.manifest import CHANGELOG, FORWARDED
+from gate.kafka.settings import Settings
+from gate.messages.decode import decode
+from gate.messages.jsontext import canonical, read_trusted
+from gate.messages.outputs import DeadLetter
+from gate.messages.record import Record
+from gate.transport.destination import OnKafka
+
+
+class Unsendable(ValueError):
+    """The gate would refuse the record again."""
+
+
+class Resubmission(NamedTuple):
+    correction: bytes | None
+    key: Ed25519PrivateKey | None
+    keeps_headers: bool
+
+    async def records(self, settings: Settings, places: list[Place]) -> list[tuple[Record, str]]:
+        """What to send for each letter, and any note about it."""
+        found = []
+        async with open_dead_letters(settings) as letters:
+            for place in places:
+                letter = await letters.at(place)
+                try:
+                    original = await letters.original(place, letter)
+                except StreamError:
+                    if self.correction is None:
+                        raise
+                    original = Original(b"", None)
+                found.append(self._record(place, letter.topic, original))
+        return found
+
+    def _record(self, place: Place, topic: str, original: Original) -> tuple[Record, str]:
+        value = original.value if self.correction is None else self.correction
+        kept = list(original.headers or ()) if self.keeps_headers else []
+        note = "; its headers are gone" if self.keeps_headers and original.headers is None else ""
+        stays_signed = not self.key and any(name == HEADER for name, _ in kept)
+        if stays_signed and value != original.value:
+            raise Unsendable(f"{place} was signed, and the signature does not cover a correction; give --key")
+        inbound = decode(topic, value)
+        if inbound.message is None or inbound.fields is None:
+            remedy = "; mend it, and give --corrected" * (self.correction is None)
+            raise Unsendable(f"{place} would be refused again: {inbound.error}{remedy}")
+        is_dated = inbound.message.sent_at is not None
+        if is_dated and stays_signed:
+            note += "; it keeps its sent_at, so give --key if that is too old"
+        elif is_dated or self.key:
+            # The decoder sets a proposal's conversation apart from its other fields.
+            conversation = (
+                {"conversation": read_trusted(inbound.conversation)} if inbound.conversation else {}
+            )
+            value = canonical(inbound.fields | conversation | {"sent_at": time.time()})
+        if self.key:
+            kept = [*(it for it in kept if it[0] != HEADER), sign(self.key, topic, value)]
+        return Record(topic, (inbound.agent or "").encode(), value, kept), note
+
+
+async def send_again(settings: Settings, records: list[Record]) -> None:
+    transport = OnKafka(settings).open()
+    try:
+        for record in records:
+            await transport.send(record)
+    finally:
+        await transport.close()
+
+
+async def newest(
+    settings: Settings, is_wanted: Callable[[DeadLetter], bool], limit: int
+) -> tuple[list[tuple[Place, DeadLetter]], int]:
+    """Oldest first, without their bytes; and how many there are in all."""
+    kept: list[tuple[float, Place, DeadLetter]] = []
+    count = 0
+    async with open_dead_letters(settings) as letters:
+        async for place, letter in letters.all():
+            if is_wanted(letter):
+                count += 1
+                keep = heapq.heappush if len(kept) < limit else heapq.heappushpop
+                keep(kept, (letter.time, place, letter.model_copy(update={"value_base64": None})))
+    return [it[1:] for it in sorted(kept)], count
+
+
+async def refused_bytes(settings: Settings, place: Place) -> bytes:
+    """A letter about a timer or an internal record has no input behind it, and stands for itself."""
+    async with open_dead_letters(settings) as letters:
+        letter = await letters.at(place)
+        if letter.topic in (CHANGELOG, FORWARDED):
+            return letter.model_dump_json(exclude_none=True).encode()
+        return (await letters.original(place, letter)).value
