@@ -34,8 +34,10 @@ def tracer() -> Callable[[Iterable[Record]], None] | None:
     def note(records: Iterable[Record]) -> None:
         try:
             for record in records:
-                if record.topic == "receipts" and record.value.startswith(b'{"kind":"decision"'):
-                    receipt = read_trusted(record.value)
+                if (
+                    record.topic == "receipts"
+                    and (receipt := read_trusted(record.value))["kind"] == "decision"
+                ):
                     spans.start_span(
                         f"gate {receipt['route']}",
                         propagator.extract({name: it.decode() for name, it in record.headers}),

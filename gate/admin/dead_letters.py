@@ -15,12 +15,9 @@ from gate.kafka.settings import Settings
 from gate.messages.decode import decode
 from gate.messages.jsontext import canonical, read_trusted
 from gate.messages.outputs import DeadLetter
+from gate.messages.problems import ExplainedError
 from gate.messages.record import Record
 from gate.transport.destination import OnKafka
-
-
-class Unsendable(ValueError):
-    """The gate would refuse the record again."""
 
 
 class Resubmission(NamedTuple):
@@ -49,11 +46,13 @@ class Resubmission(NamedTuple):
         note = "; its headers are gone" if self.keeps_headers and original.headers is None else ""
         stays_signed = not self.key and any(name == HEADER for name, _ in kept)
         if stays_signed and value != original.value:
-            raise Unsendable(f"{place} was signed, and the signature does not cover a correction; give --key")
+            raise ExplainedError(
+                f"{place} was signed, and the signature does not cover a correction; give --key"
+            )
         inbound = decode(topic, value)
         if inbound.message is None or inbound.fields is None:
             remedy = "; mend it, and give --corrected" * (self.correction is None)
-            raise Unsendable(f"{place} would be refused again: {inbound.error}{remedy}")
+            raise ExplainedError(f"{place} would be refused again: {inbound.error}{remedy}")
         is_dated = inbound.message.sent_at is not None
         if is_dated and stays_signed:
             note += "; it keeps its sent_at, so give --key if that is too old"

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from gate.cli.common import command, fail
-from gate.cli.kafka_options import BootstrapOption, GroupOption, PrefixOption, run_or_exit, settings_or_exit
-from gate.cli.terminal import printable
+from gate.cli.common import PrefixOption, command, fail, note
+from gate.cli.kafka_options import BootstrapOption, GroupOption, run_or_exit, settings_or_exit
 from gate.kafka import acls
 from gate.kafka.settings import Settings
 from gate.messages.problems import suggest
@@ -18,12 +17,7 @@ Grants = Annotated[
     typer.Argument(metavar="ROLE=PRINCIPAL...", help="Such as agent=shop-bot, or gate=User:CN=gate."),
 ]
 
-app = command()
-
-
-@app.callback()
-def _acls() -> None:
-    """Print or apply the Kafka ACLs that each role needs."""
+app = command("Print or apply the Kafka ACLs that each role needs.")
 
 
 @app.command()
@@ -66,7 +60,7 @@ def apply(
     for acl in beyond:
         topics = acl.name + "*" * (acl.pattern == "prefixed")
         warning = f"{acl.principal} also has {acl.operation} on {topics}, which these roles do not give"
-        typer.echo(f"gate: {printable(warning)}", err=True)
+        note(warning)
 
 
 def _acls_of(settings: Settings, grants: list[str]) -> list[acls.Acl]:

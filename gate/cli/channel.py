@@ -3,14 +3,14 @@
 import getpass
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gate.admin.session import NoAnswer, Session
-from gate.cli.common import clear_errors, fail
-from gate.cli.terminal import printable
+from gate.cli.common import PrefixOption, StateOption, fail, is_typed
 from gate.messages.refusals import RefusalCode
 from gate.transport.destination import Destination, InFolder, OnKafka, OverHttp
 from gate.transport.errors import Refused
@@ -22,20 +22,9 @@ BrokersOption = Annotated[
     str | None,
     typer.Option("--bootstrap", envvar="GATE_BOOTSTRAP", metavar="HOST:PORT", help="Send through Kafka."),
 ]
-PrefixOption = Annotated[
-    str | None, typer.Option("--prefix", envvar="GATE_PREFIX", help="Goes before every topic's name.")
-]
 ServerOption = Annotated[
     str | None,
     typer.Option("--url", envvar="GATE_URL", help="Send through `gate serve`, with the token in GATE_TOKEN."),
-]
-OperatorOption = Annotated[
-    str | None,
-    typer.Option(envvar="GATE_OPERATOR", help="Your name in the policy.", show_default="your login"),
-]
-KeyOption = Annotated[
-    Path | None,
-    typer.Option(envvar="GATE_OPERATOR_KEY", help="Your private key, if the policy gives you one."),
 ]
 TimeoutOption = Annotated[
     float, typer.Option(min=0.1, max=86_400, help="Seconds to wait for an answer on Kafka.")
@@ -44,9 +33,37 @@ TimeoutOption = Annotated[
 _NO_ANSWER = 3
 
 
-def is_typed(context: typer.Context, option: str) -> bool:
-    source = context.get_parameter_source(option)
-    return source is not None and source.name == "COMMANDLINE"
+@dataclass
+class GateOptions:
+    context: typer.Context
+    policy: OptionalPolicy = None
+    state: StateOption = None
+    bootstrap: BrokersOption = None
+    prefix: PrefixOption = None
+
+    def destination(self, url: str | None = None, workers: list[str] | None = None) -> Destination:
+        return destination_of(
+            self.context, self.policy, self.state, self.bootstrap, self.prefix, url, workers
+        )
+
+
+@dataclass
+class OperatorOptions:
+    operator: Annotated[
+        str | None,
+        typer.Option(envvar="GATE_OPERATOR", help="Your name in the policy.", show_default="your login"),
+    ] = None
+    key: Annotated[
+        Path | None,
+        typer.Option(envvar="GATE_OPERATOR_KEY", help="Your private key, if the policy gives you one."),
+    ] = None
+
+    @property
+    def name(self) -> str:
+        try:
+            return self.operator or getpass.getuser()
+        except (KeyError, OSError):
+            fail("say who you are with --operator")
 
 
 def destination_of(
@@ -57,14 +74,10 @@ def destination_of(
     prefix: str | None,
     url: str | None = None,
     workers: list[str] | None = None,
-    *,
-    state_may_hold_index: bool = False,
 ) -> Destination:
     """A flag wins over a variable. Beside a worker both variables are set, and then Kafka is meant."""
     kafka, on_kafka = ("bootstrap", bootstrap) if "bootstrap" in context.params else ("worker", workers)
-    is_embedded = is_typed(context, "state")
-    if state_may_hold_index:
-        is_embedded &= is_typed(context, "policy") and not is_typed(context, kafka)
+    is_embedded = state is not None and is_typed(context, "state")
     if is_embedded and is_typed(context, kafka):
         fail(f"--state is for an embedded gate and --{kafka} for Kafka: give one of them")
     if url and (is_typed(context, "server") or not (on_kafka or state)):
@@ -86,13 +99,6 @@ def destination_of(
     return InFolder(policy, state)
 
 
-def operator_or_login(operator: str | None) -> str:
-    try:
-        return operator or getpass.getuser()
-    except (KeyError, OSError):
-        fail("say who you are with --operator")
-
-
 def errors_of(to: Destination) -> AbstractContextManager[None]:
     if not isinstance(to, OnKafka):
         return nullcontext()
@@ -103,13 +109,12 @@ def errors_of(to: Destination) -> AbstractContextManager[None]:
 
 @contextmanager
 def session_with(to: Destination, key: Path | None = None, timeout: float = 30) -> Iterator[Session]:
-    with clear_errors(), errors_of(to), closing(Session(to, key, timeout)) as session:
+    with errors_of(to), closing(Session(to, key, timeout)) as session:
         try:
             yield session
         except NoAnswer as error:
             fail(str(error), _NO_ANSWER)
         except Refused as refusal:
-            lines = "\n".join(map(printable, refusal.error.splitlines()))
             if refusal.code == RefusalCode.MALFORMED:
-                fail(lines)
-            fail(f"the gate refused: {lines}", 1)
+                fail(refusal.error)
+            fail(f"the gate refused: {refusal.error}", 1)

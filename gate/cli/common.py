@@ -1,22 +1,26 @@
 """What every subcommand shares: its typer application, the usual options, and how it fails."""
 
-import importlib.util
+import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from gate.cli.terminal import printable
-from gate.policy.load import PolicyError
-from gate.store.sqlite import StoreError
-from gate.transport.errors import ClientError
+from gate.messages.problems import ExplainedError
 
 PolicyOption = Annotated[Path, typer.Option("--policy", envvar="GATE_POLICY", help="The policy file.")]
 StateOption = Annotated[
     Path | None, typer.Option("--state", envvar="GATE_STATE", help="The folder that keeps the state.")
+]
+PrefixOption = Annotated[
+    str | None,
+    typer.Option(envvar="GATE_PREFIX", help="Goes before every topic's name.", show_default="gate."),
 ]
 UrlOption = Annotated[
     str | None,
@@ -36,12 +40,44 @@ ContentDaysOption = Annotated[
 ]
 
 
-def command() -> typer.Typer:
-    return typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+class _App(typer.Typer):
+    def command(self, *names: Any, **options: Any) -> Any:
+        register = super().command(*names, **options)
+        return lambda function: register(_as_command(function))
+
+    def callback(self, **options: Any) -> Any:
+        register = super().callback(**options)
+        return lambda function: register(_as_command(function))
+
+
+def command(help: str | None = None) -> typer.Typer:
+    """With `help`, a group of commands."""
+    return _App(add_completion=False, pretty_exceptions_enable=False, help=help, no_args_is_help=bool(help))
+
+
+def _as_command(function: Callable[..., None]) -> Callable[..., None]:
+    """Typer has no groups of options, so a parameter that is a dataclass becomes one for each field."""
+    own = inspect.signature(function).parameters
+    groups: dict[str, Any] = {name: it.annotation for name, it in own.items() if is_dataclass(it.annotation)}
+    spread: dict[str, inspect.Parameter] = {}
+    for name, it in own.items():
+        spread |= inspect.signature(groups[name]).parameters if name in groups else {name: it}
+
+    @wraps(function)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{it.name: given[it.name] for it in fields(group)})
+        with clear_errors():
+            function(**{name: given[name] for name in own})
+
+    parameters = [it.replace(kind=it.KEYWORD_ONLY) for it in spread.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {it.name: it.annotation for it in parameters}
+    return run
 
 
 def fail(message: str, code: int = 2) -> NoReturn:
-    typer.echo(f"gate: {message}", err=True)
+    note(message)
     raise typer.Exit(code)
 
 
@@ -49,10 +85,9 @@ def note(message: str) -> None:
     typer.echo(f"gate: {printable(message)}", err=True)
 
 
-def require_posix(what: str) -> None:
-    """The services lock files with `fcntl` and stop on POSIX signals."""
-    if importlib.util.find_spec("fcntl") is None:
-        fail(f"{what} needs Linux or macOS, as this system has no fcntl; on Windows use WSL 2 or a container")
+def is_typed(context: typer.Context, option: str) -> bool:
+    source = context.get_parameter_source(option)
+    return source is not None and source.name == "COMMANDLINE"
 
 
 def renames_of(columns: list[str] | None) -> dict[str, str]:
@@ -64,10 +99,10 @@ def renames_of(columns: list[str] | None) -> dict[str, str]:
 
 @contextmanager
 def clear_errors() -> Iterator[None]:
-    """Report a bad policy, state folder or file in a line, with no traceback."""
+    """Every command runs in this."""
     try:
         yield
-    except (PolicyError, StoreError, ClientError) as error:
+    except ExplainedError as error:
         fail(str(error))
     except BrokenPipeError:
         raise

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from gate.admin.dead_letters import Resubmission, Unsendable, newest, refused_bytes, send_again
-from gate.cli.common import clear_errors, command, fail
-from gate.cli.kafka_options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
+from gate.admin.dead_letters import Resubmission, newest, refused_bytes, send_again
+from gate.cli.common import PrefixOption, command, fail, note
+from gate.cli.kafka_options import BootstrapOption, run_or_exit, settings_or_exit
 from gate.cli.terminal import print_table, printable
 from gate.kafka.dead_letters import Place
 from gate.kafka.settings import Settings
@@ -21,12 +21,7 @@ from gate.messages.outputs import DeadLetter
 
 _MOST_AT_ONCE = 1_000
 
-app = command()
-
-
-@app.callback()
-def _dead_letters() -> None:
-    """List the input that the gate refused, and resubmit it."""
+app = command("List the input that the gate refused, and resubmit it.")
 
 
 @app.command("list")
@@ -53,9 +48,9 @@ def list_letters(
         headings = ["letter", "time (UTC)", "topic", "agent", "id", "error"]
         print_table("Dead letters", headings, [], [_row(place, letter) for place, letter in found])
     if not count:
-        typer.echo("gate: no dead letters", err=True)
+        note("no dead letters")
     elif count > limit:
-        typer.echo(f"gate: the newest {limit:,} of {count:,}; raise --limit for more", err=True)
+        note(f"the newest {limit:,} of {count:,}; raise --limit for more")
 
 
 @app.command()
@@ -90,17 +85,13 @@ def resubmit(
     places = list(dict.fromkeys(map(_place_of, letters)))
     if len(places) > (1 if corrected else _MOST_AT_ONCE):
         fail("--corrected is for one letter" if corrected else f"name at most {_MOST_AT_ONCE:,} letters")
-    with clear_errors():
-        private_key = None if key is None else read_key(key)
-        correction = None if corrected is None else _read_correction(corrected)
-    try:
-        found = run_or_exit(Resubmission(correction, private_key, headers).records(settings, places))
-    except Unsendable as error:
-        fail(printable(str(error)))
+    private_key = None if key is None else read_key(key)
+    correction = None if corrected is None else _read_correction(corrected)
+    found = run_or_exit(Resubmission(correction, private_key, headers).records(settings, places))
     if not dry_run:
         run_or_exit(send_again(settings, [record for record, _ in found]))
-    for place, (record, note) in zip(places, found, strict=True):
-        typer.echo(f"{'would send' if dry_run else 'sent'} {place} to {settings.topic(record.topic)}{note}")
+    for place, (record, remark) in zip(places, found, strict=True):
+        typer.echo(f"{'would send' if dry_run else 'sent'} {place} to {settings.topic(record.topic)}{remark}")
 
 
 def _read_correction(path: Path) -> bytes:

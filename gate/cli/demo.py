@@ -9,7 +9,7 @@ import typer
 from rich.console import Console
 from rich.progress import track
 
-from gate.cli.common import clear_errors, command
+from gate.cli.common import command
 from gate.cli.report import print_statement
 from gate.demo.story import PROPOSALS, DemoStory
 from gate.demo.summary import print_summary
@@ -32,13 +32,12 @@ def demo(
     port: Annotated[int, typer.Option(min=0, max=65_535, help="The console's port, on loopback.")] = 8080,
 ) -> None:
     """Watch the gate learn, catch a model swap, withdraw itself and earn its way back."""
-    with clear_errors():
-        if serve:
-            from gate.server.demo import serve_demo
+    if serve:
+        from gate.server.demo import serve_demo
 
-            serve_demo(port, seed)
-        else:
-            _tell(seed, report)
+        serve_demo(port, seed)
+    else:
+        _tell(seed, report)
 
 
 def _tell(seed: int, report: Path) -> None:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from gate.admin.erasure import erase_from_index, kafkas_copies
-from gate.cli import channel
-from gate.cli.common import StateOption, clear_errors, command
+from gate.cli.channel import GateOptions, OperatorOptions, ServerOption, TimeoutOption, session_with
+from gate.cli.common import command
 from gate.transport.destination import InFolder, OnKafka, OverHttp
 
 app = command()
@@ -15,27 +15,20 @@ app = command()
 
 @app.command()
 def erase(
-    context: typer.Context,
+    *,
     subject: Annotated[str, typer.Option(help="The person, exactly as proposals name them.")],
     note: Annotated[str | None, typer.Option(help="Why. The receipt keeps it, so name nobody.")] = None,
-    operator: channel.OperatorOption = None,
-    key: channel.KeyOption = None,
-    policy: channel.OptionalPolicy = None,
-    state: StateOption = None,
-    bootstrap: channel.BrokersOption = None,
-    prefix: channel.PrefixOption = None,
-    server: channel.ServerOption = None,
-    timeout: channel.TimeoutOption = 30,
+    operator: OperatorOptions,
+    gate: GateOptions,
+    server: ServerOption = None,
+    timeout: TimeoutOption = 30,
 ) -> None:
     """End a person's open cases, and remove their content from the gate's and the console's files."""
-    to = channel.destination_of(context, policy, state, bootstrap, prefix, server)
-    with channel.session_with(to, key, timeout) as session:
-        receipt = session.command(
-            "erase", channel.operator_or_login(operator), subject=subject, note=note or None
-        )
+    to = gate.destination(server)
+    with session_with(to, operator.key, timeout) as session:
+        receipt = session.command("erase", operator.name, subject=subject, note=note or None)
     if isinstance(to, InFolder):
-        with clear_errors():
-            erase_from_index(to.state, receipt)
+        erase_from_index(to.state, receipt)
     typer.echo(
         f"Erased whatever had exactly that subject: cases ended, content removed (receipt {receipt['id']})."
     )

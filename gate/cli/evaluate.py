@@ -5,31 +5,14 @@ from typing import Annotated
 
 import typer
 
-from gate.cli.case_input import (
-    TABLES,
-    AgentOption,
-    ColumnOption,
-    IgnoreOption,
-    InOrderOption,
-    cases_of_receipts,
-    cases_of_table,
-    table_among,
-)
-from gate.cli.common import command, fail, renames_of
-from gate.cli.kafka_options import PrefixOption
+from gate.cli.case_input import TABLES, PastCases
+from gate.cli.common import command, fail, is_typed
 from gate.cli.receipt_input import (
-    ActionOption,
-    FamilyOption,
-    FilesArgument,
+    Filters,
     JsonOption,
-    KafkaOption,
     ModelOption,
-    SinceOption,
-    UntilOption,
     check_page,
-    opened,
     print_json,
-    selection_of,
 )
 from gate.cli.terminal import print_table, printable
 from gate.evaluation import summary
@@ -44,30 +27,21 @@ app = command()
 @app.command()
 def evaluate(
     context: typer.Context,
-    files: FilesArgument = None,
+    past: PastCases,
+    filters: Filters,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write the report here.")] = None,
     as_json: JsonOption = False,
-    agent: AgentOption = None,
-    since: SinceOption = None,
-    until: UntilOption = None,
     model: ModelOption = None,
-    family: FamilyOption = None,
-    action: ActionOption = None,
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Judge the shadow decisions, where there are live ones too.")
     ] = False,
     thresholds: Annotated[
         tuple[float, float], typer.Option(metavar="REPAIR ANSWER", help="Of the fixed-thresholds rival.")
     ] = Thresholds(),
-    bootstrap: KafkaOption = None,
-    prefix: PrefixOption = None,
     policy: Annotated[
         Path | None,
         typer.Option(envvar="GATE_POLICY", help="The policy to replay under.", rich_help_panel=TABLES),
     ] = None,
-    column: ColumnOption = None,
-    ignore: IgnoreOption = None,
-    in_order: InOrderOption = False,
 ) -> None:
     """Judge a gate by its receipts and outcomes, or by replaying a table of past cases (CSV or JSON Lines).
 
@@ -75,21 +49,17 @@ def evaluate(
     """
     if not 0 <= thresholds[0] <= thresholds[1] <= 1:
         fail("--thresholds takes two probabilities, the lower first, such as 0.42 0.78")
-    renames, selection = renames_of(column), selection_of(since, until, agent, model, family, action)
-    with opened(files) as sources:
-        check_page(report, files)
-        if table := table_among(sources):
-            if since or until or model or family or action or shadow:
+    selection = filters.selection(model)
+    with past.opened():
+        check_page(report, past.files)
+        if table := past.table():
+            if filters != Filters(agent=filters.agent) or model or shadow:
                 fail("--since, --until, --model, --family, --action and --shadow are only for receipts")
-            cases = cases_of_table(table, agent, policy, renames, ignore or [], in_order)
+            cases = past.of_table(table, filters.agent, policy)
+        elif is_typed(context, "policy"):
+            fail("--policy is for tables; to try another policy on receipts, use `gate replay --policy`")
         else:
-            origin = context.get_parameter_source("policy")
-            if column or ignore or in_order or (origin and origin.name == "COMMANDLINE"):
-                fail(
-                    "--policy, --column, --ignore and --in-order are for tables; "
-                    "to try another policy on receipts, use `gate replay --policy`"
-                )
-            cases = cases_of_receipts(sources, bootstrap, prefix, selection, shadow)
+            cases = past.of_receipts(selection, shadow)
         evaluation = summary.evaluate(cases, Thresholds(*thresholds))
         if report:
             report.write_text(render(evaluation), encoding="utf-8")

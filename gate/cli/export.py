@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from gate.cli.common import fail
-from gate.cli.kafka_options import PrefixOption
-from gate.cli.receipt_input import KafkaOption, opened, read_all
+from gate.cli.receipt_input import (
+    Receipts,
+)
 from gate.cli.terminal import printable
 from gate.feedback import export as writing
 from gate.feedback.joining import TOPICS, Join
@@ -28,26 +29,21 @@ AlphaOption = Annotated[
 
 def export(
     out: Annotated[Path, typer.Option(metavar="FOLDER", file_okay=False, help="Write the files here.")],
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            metavar="[FILE]...",
-            help="What `gate run` printed, proposals, receipts or outcomes; - is standard input.",
-        ),
-    ] = None,
+    receipts: Receipts,
     prompt_key: Annotated[str, typer.Option(help="Where a proposal's metadata has the prompt.")] = "prompt",
     agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
     alpha: AlphaOption = ALPHA,
     include_biased: Annotated[
         bool, typer.Option("--include-biased", help="Also use complaints and unasked labels, unweighted.")
     ] = False,
-    bootstrap: KafkaOption = None,
-    prefix: PrefixOption = None,
 ) -> None:
-    """Join proposals, receipts and outcomes into reward records and preference pairs, in TRL's formats."""
-    with opened(files) as sources, writing.scratch(out, files or ()) as database:
+    """Join proposals, receipts and outcomes into reward records and preference pairs, in TRL's formats.
+
+    A FILE may also hold bare proposals or outcomes.
+    """
+    with receipts.opened(), writing.scratch(out, receipts.files or ()) as database:
         join = Join(database, prompt_key, agent, include_biased=include_biased)
-        read_all(sources, bootstrap, prefix, join.add, TOPICS, join.add_content)
+        receipts.read(join.add, TOPICS, join.add_content)
         records, pairs = writing.export(join.close(), database, out, alpha)
     for cause, count in join.left_out.most_common():
         typer.echo(printable(f"Left out {count:,} proposal(s) with {cause}."), err=True)

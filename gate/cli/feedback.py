@@ -5,11 +5,6 @@ from gate.cli.export import export
 from gate.cli.phrases import phrases
 from gate.cli.training import compare, train
 
-app = command()
+app = command("Turn outcomes into training data, and teach a model to say how sure it is.")
 for subcommand in (export, train, compare, phrases):
     app.command()(subcommand)
-
-
-@app.callback(no_args_is_help=True)
-def feedback() -> None:
-    """Turn outcomes into training data, and teach a model to say how sure it is."""

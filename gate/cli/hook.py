@@ -10,8 +10,7 @@ from typing import Annotated
 
 import typer
 
-from gate.cli.common import UrlOption, command, fail
-from gate.cli.terminal import printable
+from gate.cli.common import UrlOption, command, fail, note
 from gate.hook import DEFAULT_SECONDS, DEFAULT_URL, events
 from gate.policy.load import PolicyError, parse_policy
 
@@ -52,11 +51,9 @@ def policy(
 ) -> None:
     """Print a starter policy for the agent `coder`."""
     if not (project and (path := Path(project).resolve()).is_dir()):
-        fail(printable(f"{project!r} is no folder: name the project that the agent works in"))
+        fail(f"{project!r} is no folder: name the project that the agent works in")
     if Path.cwd().is_relative_to(path):
-        typer.echo(
-            "gate: the agent can edit this folder, so keep the policy and the state elsewhere", err=True
-        )
+        note("the agent can edit this folder, so keep the policy and the state elsewhere")
     folder = json.dumps(str(path), ensure_ascii=False)[1:-1]
     unusual = "".join(
         sorted({it for it in folder if not (it.isascii() and it.isalnum()) and it not in "/._- "})
@@ -70,5 +67,5 @@ def policy(
     try:
         parse_policy(text.encode())
     except PolicyError as error:
-        fail(printable(f"a policy cannot name this folder: {error}"))
+        fail(f"a policy cannot name this folder: {error}")
     typer.echo(text, nl=False)

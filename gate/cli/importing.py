@@ -8,14 +8,11 @@ from typing import Annotated, Any
 import typer
 
 from gate.cli.channel import (
-    BrokersOption,
-    OptionalPolicy,
-    PrefixOption,
+    GateOptions,
     ServerOption,
-    destination_of,
     session_with,
 )
-from gate.cli.common import StateOption, clear_errors, command, fail, renames_of
+from gate.cli.common import command, fail, renames_of
 from gate.cli.terminal import printable
 from gate.tables.scores import Options, read_scores
 from gate.tables.text import TableError
@@ -26,7 +23,7 @@ app = command()
 _STANDS = ". A label from elsewhere stands, even one that differs; correct that in the console"
 
 
-class Source(StrEnum):
+class OutcomeSource(StrEnum):
     judge = "judge"
     audit = "audit"
     complaint = "complaint"
@@ -34,11 +31,11 @@ class Source(StrEnum):
 
 @app.command()
 def import_scores(
-    context: typer.Context,
+    *,
     file: Annotated[Path, typer.Argument(help="CSV or JSON, one score a row; - is standard input.")],
     agent: Annotated[str, typer.Option(help="Whose proposals they judge.")],
     name: Annotated[list[str] | None, typer.Option(help="Only scores of this name. Repeatable.")] = None,
-    source: Annotated[Source | None, typer.Option(help="For every row.")] = None,
+    source: Annotated[OutcomeSource | None, typer.Option(help="For every row.")] = None,
     reporter: Annotated[str | None, typer.Option(help="The sender.", show_default="the score's name")] = None,
     scale: Annotated[tuple[float, float], typer.Option(metavar="WORST BEST", help="Of the scores.")] = (0, 1),
     column: Annotated[
@@ -46,33 +43,29 @@ def import_scores(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and summarise the file only.")] = False,
     key: Annotated[Path | None, typer.Option(help="The reporter's private key, if it has one.")] = None,
-    policy: OptionalPolicy = None,
-    state: StateOption = None,
+    gate: GateOptions,
     receipts: Annotated[Path | None, typer.Option(help="An embedded gate's file of receipts.")] = None,
-    bootstrap: BrokersOption = None,
-    prefix: PrefixOption = None,
     server: ServerOption = None,
 ) -> None:
     """Send scores from Langfuse, LangSmith, promptfoo or your own file. None is ever counted twice."""
-    destination = None if dry_run else destination_of(context, policy, state, bootstrap, prefix, server)
+    destination = None if dry_run else gate.destination(server)
     if scale[0] == scale[1]:
         fail("--scale takes the worst score and the best, which must differ")
-    with clear_errors():
-        if isinstance(destination, OverHttp):
-            if len(name or ()) > 1:
-                fail("a token is one reporter, so give one --name with --url")
-            with session_with(destination) as session:
-                reporter = reporter or session.sender()
-        try:
-            outcomes, skipped = read_scores(
-                file, Options(agent, renames_of(column), name or (), source and source.value, reporter, scale)
-            )
-        except TableError as error:
-            fail(printable(f"nothing was sent. {file}: {error}"))
-        for (kind, sender), count in Counter((it["source"], it["reporter"]) for it in outcomes).items():
-            typer.echo(printable(f"{count:,} from {sender}, as the source {kind}"))
-        for cause, count in skipped.items():
-            typer.echo(f"{count:,} rows {cause} were skipped")
+    if isinstance(destination, OverHttp):
+        if len(name or ()) > 1:
+            fail("a token is one reporter, so give one --name with --url")
+        with session_with(destination) as session:
+            reporter = reporter or session.sender()
+    try:
+        outcomes, skipped = read_scores(
+            file, Options(agent, renames_of(column), name or (), source and source.value, reporter, scale)
+        )
+    except TableError as error:
+        fail(f"nothing was sent. {file}: {error}")
+    for (kind, sender), count in Counter((it["source"], it["reporter"]) for it in outcomes).items():
+        typer.echo(printable(f"{count:,} from {sender}, as the source {kind}"))
+    for cause, count in skipped.items():
+        typer.echo(f"{count:,} rows {cause} were skipped")
     if destination is None:
         typer.echo("Nothing was sent.")
         return
@@ -92,4 +85,4 @@ def _print(replies: list[dict[str, Any]]) -> None:
     for status, count in Counter(it.get("status", unanswered) for it in replies if "error" not in it).items():
         typer.echo(f"{count:,}: {status}" + (_STANDS if status == "repeated" else ""))
     if errors:
-        fail(f"the gate refused {len(errors):,}, the first because of: {printable(errors[0])}", 1)
+        fail(f"the gate refused {len(errors):,}, the first because of: {errors[0]}", 1)

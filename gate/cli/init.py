@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gate.cli.common import clear_errors, command, fail
+from gate.cli.common import command, fail
 from gate.policy.schema import policy_schema
 
 app = command()
@@ -24,13 +24,12 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write the files."
         folder / "policy.tests.yaml": (starter / "policy.tests.yaml").read_text("utf-8"),
         folder / "policy.schema.json": json.dumps(policy_schema(), indent=2) + "\n",
     }
-    with clear_errors():
-        if taken := [str(path) for path in contents if path.exists() or path.is_symlink()]:
-            fail(f"will not overwrite {', '.join(taken)}; nothing was written. Name another folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, text in contents.items():
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
-            typer.echo(f"wrote {path}")
+    if taken := [str(path) for path in contents if path.exists() or path.is_symlink()]:
+        fail(f"will not overwrite {', '.join(taken)}; nothing was written. Name another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, text in contents.items():
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+        typer.echo(f"wrote {path}")
     policy_path, tests_path, _ = contents
     typer.echo(f"next: gate policy test {tests_path} --policy {policy_path}")

@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from gate import logs
+from gate.cli.common import note
 from gate.kafka.errors import Refusals, StreamError
 from gate.kafka.settings import Settings
 from gate.transport.errors import ClientError
@@ -18,10 +19,6 @@ BootstrapOption = Annotated[
     typer.Option(
         envvar="GATE_BOOTSTRAP", metavar="HOST:PORT", help="Kafka's brokers.", show_default="127.0.0.1:9092"
     ),
-]
-PrefixOption = Annotated[
-    str | None,
-    typer.Option(envvar="GATE_PREFIX", help="Goes before every topic's name.", show_default="gate."),
 ]
 GroupOption = Annotated[
     str | None,
@@ -65,5 +62,5 @@ def kafka_errors() -> Iterator[None]:
 
 def _exit(message: str, code: int) -> typer.Exit:
     for line in message.splitlines():
-        typer.echo(f"gate: {line}", err=True)
+        note(line)
     return typer.Exit(code)

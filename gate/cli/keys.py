@@ -7,38 +7,31 @@ from typing import Annotated
 import typer
 
 from gate.authority.signatures import public_key_of, sign
-from gate.cli.common import clear_errors, command, fail
+from gate.cli.common import command, fail
 from gate.keys import create_key, read_key
 from gate.messages import limits
 from gate.messages.inputs import MODELS
 from gate.messages.jsontext import encode, read_json
 from gate.messages.problems import suggest
 
-app = command()
+app = command("Make keys, and sign messages with them.")
 
 KeyFile = Annotated[Path, typer.Argument(help="The private key's file.")]
-
-
-@app.callback(no_args_is_help=True)
-def _keys() -> None:
-    """Make keys, and sign messages with them."""
 
 
 @app.command()
 def new(file: KeyFile) -> None:
     """Write a private key that only you can read, and print its public key for the policy."""
-    with clear_errors():
-        try:
-            typer.echo(public_key_of(create_key(file)))
-        except FileExistsError:
-            fail(f"{file} exists, and a key is never overwritten; choose another name")
+    try:
+        typer.echo(public_key_of(create_key(file)))
+    except FileExistsError:
+        fail(f"{file} exists, and a key is never overwritten; choose another name")
 
 
 @app.command()
 def public(file: KeyFile) -> None:
     """Print a private key's public key, as the policy states it."""
-    with clear_errors():
-        typer.echo(public_key_of(read_key(file)))
+    typer.echo(public_key_of(read_key(file)))
 
 
 @app.command("sign")
@@ -51,10 +44,9 @@ def sign_message(
     """Print the signature header for a message. It covers the exact bytes, less line ends at their end."""
     if topic not in MODELS:
         fail(f"{topic!r} is not an input topic{suggest(topic, MODELS)}")
-    with clear_errors():
-        private_key = read_key(key)
-        with sys.stdin.buffer if str(message) == "-" else message.open("rb") as file:
-            value = file.read(limits.MESSAGE_BYTES + 3).rstrip(b"\r\n")
+    private_key = read_key(key)
+    with sys.stdin.buffer if str(message) == "-" else message.open("rb") as file:
+        value = file.read(limits.MESSAGE_BYTES + 3).rstrip(b"\r\n")
     if not 0 < len(value) <= limits.MESSAGE_BYTES:
         fail(f"{message}: a message has 1 to {limits.MESSAGE_BYTES:,} bytes")
     if not line:

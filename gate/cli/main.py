@@ -1,6 +1,6 @@
 """The `gate` command. Each subcommand is a module with a typer `app`, imported only when it is used."""
 
-import importlib
+import importlib.util
 import io
 import sys
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from gate.cli.common import require_posix
+from gate.cli.common import fail
 
 COMMANDS = (
     "demo",
@@ -70,8 +70,12 @@ app = typer.Typer(cls=_LazyGroup, add_completion=False, no_args_is_help=True, pr
 @app.callback()
 def _gate(context: typer.Context) -> None:
     """The gate between an AI agent and the world."""
-    if context.invoked_subcommand in _SERVICES:
-        require_posix(f"`gate {context.invoked_subcommand}`")
+    # The services lock files with `fcntl` and stop on POSIX signals.
+    if context.invoked_subcommand in _SERVICES and importlib.util.find_spec("fcntl") is None:
+        fail(
+            f"`gate {context.invoked_subcommand}` needs Linux or macOS, as this system has no fcntl; "
+            "on Windows use WSL 2 or a container"
+        )
 
 
 def main() -> None:

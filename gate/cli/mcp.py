@@ -9,8 +9,7 @@ from typing import Annotated
 import typer
 
 from gate import logs
-from gate.cli.common import UrlOption, clear_errors, command, fail, note
-from gate.cli.terminal import printable
+from gate.cli.common import UrlOption, command, fail, note
 from gate.client import AsyncClient, Proposal
 from gate.client.endings import DECIDE_SECONDS
 from gate.extras import install_command
@@ -51,16 +50,15 @@ def mcp(
         fail("name one server: -- COMMAND, or --server URL")
     logs.set_up(logs.LogFormat.TEXT)
     upstream = Upstream(server_command or [], server, dict(map(_header, header or ())))
-    with clear_errors():
-        if draft_policy:
-            try:
-                typer.echo(asyncio.run(drafting.draft_policy(upstream, draft_policy)), nl=False)
-            except ExceptionGroup as errors:
-                fail(printable(problem_of(errors)), 1)
-            return
-        thread = thread or f"mcp-{uuid.uuid4().hex}"
-        fields = Proposal(thread=thread, subject=subject, family=family)
-        asyncio.run(serving.serve(AsyncClient.http(url), fields, timeout, upstream, note))
+    if draft_policy:
+        try:
+            typer.echo(asyncio.run(drafting.draft_policy(upstream, draft_policy)), nl=False)
+        except ExceptionGroup as errors:
+            fail(problem_of(errors), 1)
+        return
+    thread = thread or f"mcp-{uuid.uuid4().hex}"
+    fields = Proposal(thread=thread, subject=subject, family=family)
+    asyncio.run(serving.serve(AsyncClient.http(url), fields, timeout, upstream, note))
 
 
 def _header(pair: str) -> tuple[str, str]:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from gate import logs
-from gate.cli.common import clear_errors, command, fail
-from gate.cli.kafka_options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
+from gate.cli.common import PrefixOption, command, fail
+from gate.cli.kafka_options import BootstrapOption, run_or_exit, settings_or_exit
 from gate.messages.problems import suggest
 from gate.policy.slow import Service
 from gate.scorers.kafka import ScorerSettings, serve
@@ -59,9 +59,8 @@ def monitors(
         scorer_allow=" ".join(allow) if allow else None,
         scorer_key_file=key,
     )
-    with clear_errors():
-        served = [] if policy is None else _served(policy, only or [])
-        run_or_exit(serve(settings, served, only or []))
+    served = [] if policy is None else _served(policy, only or [])
+    run_or_exit(serve(settings, served, only or []))
 
 
 def _served(path: Path, only: list[str]) -> list[Service]:

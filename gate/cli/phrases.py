@@ -7,20 +7,8 @@ from typing import Annotated
 import typer
 import yaml
 
-from gate.cli.case_input import (
-    AgentOption,
-    ColumnOption,
-    IgnoreOption,
-    InOrderOption,
-    cases_of_receipts,
-    cases_of_table,
-    table_among,
-)
-from gate.cli.common import fail, renames_of
-from gate.cli.kafka_options import PrefixOption
-from gate.cli.receipt_input import FilesArgument, KafkaOption, opened
-from gate.cli.terminal import printable
-from gate.evaluation.selection import Selection
+from gate.cli.case_input import AgentOption, PastCases
+from gate.cli.common import fail, note
 from gate.evaluation.wording import interval
 from gate.feedback.phrases import FairLabel, fit, labelled_of, usage_of
 from gate.files import read_policy
@@ -29,7 +17,7 @@ from gate.policy.audiences import SHIPPED, Term
 
 
 def phrases(
-    files: FilesArgument = None,
+    past: PastCases,
     audience: Annotated[str, typer.Option(help=f"{', '.join(SHIPPED)}, or one of the policy's.")] = "general",
     policy: Annotated[
         Path | None,
@@ -37,27 +25,14 @@ def phrases(
     ] = None,
     agent: AgentOption = None,
     family: Annotated[str | None, typer.Option(help="Only this family.")] = None,
-    bootstrap: KafkaOption = None,
-    prefix: PrefixOption = None,
-    column: ColumnOption = None,
-    ignore: IgnoreOption = None,
-    in_order: InOrderOption = False,
 ) -> None:
     """Fit an audience's phrases to receipts and outcomes, or to a table, and print them for the policy."""
-    renames = renames_of(column)
-    with opened(files) as sources:
-        known = SHIPPED | (read_policy(policy).policy.audiences if policy else {})
-        if audience not in known:
-            fail(f"--audience: {audience!r} is not one of {', '.join(known)}{suggest(audience, known)}")
-        if table := table_among(sources):
-            cases = cases_of_table(table, agent, policy, renames, ignore or [], in_order)
-        elif column or ignore or in_order:
-            fail("--column, --ignore and --in-order are for tables")
-        else:
-            cases = cases_of_receipts(sources, bootstrap, prefix, Selection(agent=agent))
-        labelled = labelled_of(cases, family)
-    for note in cases.notes:
-        typer.echo(f"gate: {printable(note)}", err=True)
+    known = SHIPPED | (read_policy(policy).policy.audiences if policy else {})
+    if audience not in known:
+        fail(f"--audience: {audience!r} is not one of {', '.join(known)}{suggest(audience, known)}")
+    labelled = labelled_of(cases := past.cases(agent, policy), family)
+    for remark in cases.notes:
+        note(remark)
     typer.echo(_as_policy(audience, known[audience], labelled))
 
 

@@ -3,27 +3,25 @@
 import json
 import re
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gate.admin.policy_tests import run_tests
 from gate.admin.policy_words import in_words
 from gate.admin.rollout import Rollout
 from gate.authority.lint import rule_warnings
 from gate.cli.channel import (
     BrokersOption,
-    KeyOption,
-    OperatorOption,
-    PrefixOption,
+    OperatorOptions,
     ServerOption,
     TimeoutOption,
     destination_of,
-    operator_or_login,
     session_with,
 )
-from gate.cli.common import PolicyOption, StateOption, clear_errors, command
-from gate.cli.policy_tests import run_tests
+from gate.cli.common import PolicyOption, PrefixOption, StateOption, command, note
 from gate.messages.problems import Problem
 from gate.monitors.panel import Panel
 from gate.plugins import load_plugins
@@ -34,20 +32,30 @@ from gate.policy.schema import policy_schema
 from gate.state import State
 from gate.store.sqlite import SqliteStore
 
-app = command()
+app = command("Check, test, apply and roll back policies.")
 
 PolicyArgument = Annotated[Path, typer.Argument(envvar="GATE_POLICY", help="The policy file.")]
-HistoryOption = Annotated[
-    Path | None,
-    typer.Option(
-        envvar="GATE_POLICY_HISTORY", help="A folder for copies of applied revisions; the gate keeps 20."
-    ),
-]
 
 
-@app.callback(no_args_is_help=True)
-def _policy() -> None:
-    """Check, test, apply and roll back policies."""
+@dataclass
+class RolloutOptions(OperatorOptions):
+    context: typer.Context = field(kw_only=True)
+    state: StateOption = None
+    bootstrap: BrokersOption = None
+    prefix: PrefixOption = None
+    server: ServerOption = None
+    timeout: TimeoutOption = 30
+    history: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="GATE_POLICY_HISTORY", help="A folder for copies of applied revisions; the gate keeps 20."
+        ),
+    ] = None
+
+    def rollout(self) -> Rollout:
+        policy = self.state  # the state holds it
+        to = destination_of(self.context, policy, self.state, self.bootstrap, self.prefix, self.server)
+        return Rollout(to, self.name, self.history, _warning)
 
 
 @app.command()
@@ -56,10 +64,9 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning.")] = False,
 ) -> None:
     """Report a policy's errors, and warn of dead or shadowed rules."""
-    with clear_errors():
-        document = _read(file)
-        edition = edition_of(document)
-        _build_monitors(document, edition)
+    document = _read(file)
+    edition = edition_of(document)
+    _build_monitors(document, edition)
     warnings = _warn(document, edition)
     policy = edition.policy
     typer.echo(
@@ -73,8 +80,7 @@ def check(
 @app.command()
 def explain(file: PolicyArgument = Path("policy.yaml")) -> None:
     """Say in plain words what is released, and from which probability."""
-    with clear_errors():
-        policy = edition_of(_read(file)).policy
+    policy = edition_of(_read(file)).policy
     for line in in_words(policy):
         typer.echo(printable(line))
 
@@ -86,74 +92,44 @@ def test(
 ) -> None:
     """Run example proposals through an embedded gate, and compare the routes."""
     passed = failed = 0
-    with clear_errors():
-        edition = edition_of(_read(policy))
-        for file in files:
-            for name, failure in run_tests(_read(file), edition, time.time()):
-                typer.echo(
-                    f"FAIL {printable(name)}\n     {failure}" if failure else f"ok   {printable(name)}"
-                )
-                passed, failed = passed + (not failure), failed + bool(failure)
+    edition = edition_of(_read(policy))
+    for file in files:
+        for name, failure in run_tests(_read(file), edition, time.time()):
+            typer.echo(f"FAIL {printable(name)}\n     {failure}" if failure else f"ok   {printable(name)}")
+            passed, failed = passed + (not failure), failed + bool(failure)
     typer.echo(f"{passed} passed, {failed} failed")
     if failed:
         raise typer.Exit(1)
 
 
 @app.command()
-def apply(
-    context: typer.Context,
-    file: PolicyArgument,
-    operator: OperatorOption = None,
-    key: KeyOption = None,
-    state: StateOption = None,
-    bootstrap: BrokersOption = None,
-    prefix: PrefixOption = None,
-    server: ServerOption = None,
-    timeout: TimeoutOption = 30,
-    history: HistoryOption = None,
-) -> None:
+def apply(file: PolicyArgument, options: RolloutOptions) -> None:
     """Put a policy in force without a restart, and wait for the gate's answer."""
-    destination = destination_of(
-        context, state, state, bootstrap, prefix, server
-    )  # the state holds the policy
-    with clear_errors():
-        document = _read(file)
-        edition = edition_of(document)
-        _warn(document, edition)
-        rollout = Rollout(destination, operator_or_login(operator), history, _warning)
-    with session_with(rollout.destination, key, timeout) as session:
+    document = _read(file)
+    edition = edition_of(document)
+    _warn(document, edition)
+    rollout = options.rollout()
+    with session_with(rollout.destination, options.key, options.timeout) as session:
         rollout.apply(session, edition)
     typer.echo(f"revision {edition.policy.revision} is in force\n{edition.digest}")
 
 
 @app.command()
 def rollback(
-    context: typer.Context,
     earlier: Annotated[
         str, typer.Argument(help="An earlier policy file, or the number of an earlier revision.")
     ],
-    operator: OperatorOption = None,
-    key: KeyOption = None,
-    state: StateOption = None,
-    bootstrap: BrokersOption = None,
-    prefix: PrefixOption = None,
-    server: ServerOption = None,
-    timeout: TimeoutOption = 30,
-    history: HistoryOption = None,
+    options: RolloutOptions,
 ) -> None:
     """Put an earlier policy in force again, as a new revision."""
-    destination = destination_of(
-        context, state, state, bootstrap, prefix, server
-    )  # the state holds the policy
-    with clear_errors():
-        rollout = Rollout(destination, operator_or_login(operator), history, _warning)
-    with session_with(rollout.destination, key, timeout) as session:
+    rollout = options.rollout()
+    with session_with(rollout.destination, options.key, options.timeout) as session:
         file, in_force = Path(earlier), None
         if re.fullmatch("[0-9]{1,18}", earlier):
             revision = int(earlier)
             file, in_force = rollout.file_of(revision), rollout.roll_back_to(session, revision)
             if in_force is None:
-                typer.echo(f"gate: revision {revision} is not in the gate's history; using {file}", err=True)
+                note(f"revision {revision} is not in the gate's history; using {file}")
         if in_force is None:
             document = _read(file)
             old = edition_of(document)

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 from typing import Annotated
@@ -14,63 +15,91 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from gate.cli.common import clear_errors, fail
-from gate.cli.terminal import printable
+from gate.cli.common import PrefixOption, fail
 from gate.evaluation.receipts import Entry, EvidenceError
 from gate.evaluation.selection import Selection, read_moment
 from gate.evaluation.sources import Source, TakeRest, read_kafka
 from gate.kafka.errors import StreamError
 from gate.kafka.settings import Settings
 
-FilesArgument = Annotated[
-    list[Path] | None,
-    typer.Argument(
-        metavar="[FILE]...", help="Receipts, bare or as `gate run` prints them; - is standard input."
-    ),
-]
-KafkaOption = Annotated[
-    str | None,
-    typer.Option(
-        "--bootstrap", envvar="GATE_BOOTSTRAP", metavar="HOST:PORT", help="Without a FILE, read Kafka."
-    ),
-]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _WHICH = "Which proposals"
 _TIMES = "A date (midnight UTC), a time with its zone, or an age such as 7d."
-SinceOption = Annotated[str | None, typer.Option(metavar="TIME", help=_TIMES, rich_help_panel=_WHICH)]
-UntilOption = Annotated[
-    str | None, typer.Option(metavar="TIME", help="Up to this, and not including it.", rich_help_panel=_WHICH)
-]
-AgentFilter = Annotated[str | None, typer.Option(help="Only this agent.", rich_help_panel=_WHICH)]
 ModelOption = Annotated[str | None, typer.Option(help="Only this model.", rich_help_panel=_WHICH)]
-FamilyOption = Annotated[str | None, typer.Option(help="Only this family.", rich_help_panel=_WHICH)]
-ActionOption = Annotated[str | None, typer.Option(help="Only calls of this tool.", rich_help_panel=_WHICH)]
 
 _ENTRIES_PER_UPDATE = 2_000
 
 
-@contextmanager
-def opened(files: Sequence[Path] | None) -> Iterator[list[Source]]:
-    """Whatever stops the reading inside this block ends the command with exit code 2."""
-    try:
-        with clear_errors(), ExitStack() as stack:
-            yield [Source(path, stack) for path in files or ()]
-    except (EvidenceError, StreamError) as error:
-        fail(printable(str(error)).replace("\n", "\n  "))
+@dataclass
+class Filters:
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=_TIMES, rich_help_panel=_WHICH)] = None
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Up to this, and not including it.", rich_help_panel=_WHICH),
+    ] = None
+    agent: Annotated[str | None, typer.Option(help="Only this agent.", rich_help_panel=_WHICH)] = None
+    family: Annotated[str | None, typer.Option(help="Only this family.", rich_help_panel=_WHICH)] = None
+    action: Annotated[str | None, typer.Option(help="Only calls of this tool.", rich_help_panel=_WHICH)] = (
+        None
+    )
+
+    def selection(self, model: str | None = None) -> Selection:
+        ends = []
+        for option, text, default in (("--since", self.since, -inf), ("--until", self.until, inf)):
+            try:
+                ends.append(default if text is None else read_moment(text, time.time()))
+            except ValueError as error:
+                fail(f"{option} {error}")
+        if ends[0] >= ends[1]:
+            fail("--since must be earlier than --until; a date stands for the start of that day")
+        return Selection(ends[0], ends[1], self.agent, model, self.family, self.action)
 
 
-def selection_of(since: str | None, until: str | None, *names: str | None) -> Selection:
-    """`names` are the agent, the model, the family and the action."""
-    ends = []
-    for option, text, default in (("--since", since, -inf), ("--until", until, inf)):
+@dataclass
+class Receipts:
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[FILE]...", help="Receipts, bare or as `gate run` prints them; - is standard input."
+        ),
+    ] = None
+    bootstrap: Annotated[
+        str | None,
+        typer.Option(envvar="GATE_BOOTSTRAP", metavar="HOST:PORT", help="Without a FILE, read Kafka."),
+    ] = None
+    prefix: PrefixOption = None
+
+    @contextmanager
+    def opened(self) -> Iterator[list[Source]]:
+        """For `read`. Whatever stops the reading inside this block ends the command with exit code 2."""
         try:
-            ends.append(default if text is None else read_moment(text, time.time()))
-        except ValueError as error:
-            fail(f"{option} {error}")
-    if ends[0] >= ends[1]:
-        fail("--since must be earlier than --until; a date stands for the start of that day")
-    return Selection(ends[0], ends[1], *names)
+            with ExitStack() as stack:
+                self._sources = [Source(path, stack) for path in self.files or ()]
+                yield self._sources
+        except (EvidenceError, StreamError) as error:
+            fail(str(error).replace("\n", "\n  "))
+
+    def read(
+        self,
+        take: Callable[[Entry], None],
+        topics: tuple[str, ...] = ("receipts",),
+        rest: TakeRest | None = None,
+    ) -> None:
+        if not (sources := self._sources) and not self.bootstrap:
+            fail("name a file of receipts, or give --bootstrap to read them from Kafka")
+        with progress_bar() as progress:
+            sizes = [it.path.stat().st_size if it.path.is_file() else 0 for it in sources]
+            bar = progress.add_task("Reading receipts", total=sum(sizes) if sizes and all(sizes) else None)
+            for source in sources:
+                for count, entry in enumerate(source.entries(rest)):
+                    take(entry)
+                    if count % _ENTRIES_PER_UPDATE == 0:
+                        progress.update(bar, completed=sum(it.bytes_read for it in sources))
+            if not sources:
+                logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+                settings = Settings.load(bootstrap=self.bootstrap, prefix=self.prefix)
+                asyncio.run(read_kafka(settings, topics, take, rest))
 
 
 def check_page(page: Path | None, files: Sequence[Path] | None) -> None:
@@ -84,31 +113,6 @@ def check_page(page: Path | None, files: Sequence[Path] | None) -> None:
 def progress_bar() -> Progress:
     console = Console(stderr=True)
     return Progress(console=console, transient=True, disable=not console.is_terminal)
-
-
-def read_all(
-    sources: list[Source],
-    bootstrap: str | None,
-    prefix: str | None,
-    take: Callable[[Entry], None],
-    topics: tuple[str, ...] = ("receipts",),
-    take_rest: TakeRest | None = None,
-) -> None:
-    if not sources and not bootstrap:
-        fail("name a file of receipts, or give --bootstrap to read them from Kafka")
-    with progress_bar() as progress:
-        sizes = [it.path.stat().st_size if it.path.is_file() else 0 for it in sources]
-        bar = progress.add_task("Reading receipts", total=sum(sizes) if sizes and all(sizes) else None)
-        for source in sources:
-            for count, entry in enumerate(source.entries(take_rest)):
-                take(entry)
-                if count % _ENTRIES_PER_UPDATE == 0:
-                    progress.update(bar, completed=sum(it.bytes_read for it in sources))
-        if not sources:
-            logging.getLogger("aiokafka").addHandler(logging.NullHandler())
-            asyncio.run(
-                read_kafka(Settings.load(bootstrap=bootstrap, prefix=prefix), topics, take, take_rest)
-            )
 
 
 def print_json(value: object) -> None:

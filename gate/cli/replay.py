@@ -6,8 +6,11 @@ from typing import Annotated
 import typer
 
 from gate.cli.common import command, fail
-from gate.cli.kafka_options import PrefixOption
-from gate.cli.receipt_input import FilesArgument, JsonOption, KafkaOption, opened, print_json, read_all
+from gate.cli.receipt_input import (
+    JsonOption,
+    Receipts,
+    print_json,
+)
 from gate.cli.terminal import print_table, printable
 from gate.evaluation.replay import Replay, Replayed, WhatIf
 from gate.evaluation.wording import figure
@@ -19,20 +22,18 @@ app = command()
 
 @app.command()
 def replay(
-    files: FilesArgument = None,
+    receipts: Receipts,
     policy: Annotated[
         Path | None, typer.Option(metavar="NEW", help="Show what this policy would change.")
     ] = None,
     show: Annotated[int, typer.Option(min=0, help="The most decisions to list.")] = 20,
     as_json: JsonOption = False,
-    bootstrap: KafkaOption = None,
-    prefix: PrefixOption = None,
 ) -> None:
     """Recompute every decision from its receipt. Exits with 1 if any differs."""
-    with opened(files) as sources:
+    with receipts.opened():
         replayer = Replay(None if policy is None else read_policy(policy).policy, show)
         topics = (*ROUTES, "receipts") if policy else ("receipts",)
-        read_all(sources, bootstrap, prefix, replayer.add, topics, replayer.add_content)
+        receipts.read(replayer.add, topics, replayer.add_content)
     result = replayer.result()
     if not result.decisions:
         fail("found no receipt of a decision")

@@ -9,22 +9,13 @@ import typer
 from rich.console import Console
 
 from gate.cli.common import command, fail
-from gate.cli.kafka_options import PrefixOption
 from gate.cli.receipt_input import (
-    ActionOption,
-    AgentFilter,
-    FamilyOption,
-    FilesArgument,
+    Filters,
     JsonOption,
-    KafkaOption,
     ModelOption,
-    SinceOption,
-    UntilOption,
+    Receipts,
     check_page,
-    opened,
     print_json,
-    read_all,
-    selection_of,
 )
 from gate.cli.terminal import print_table, printable
 from gate.report import comparison, words
@@ -40,26 +31,19 @@ By = StrEnum("By", list(DIMENSIONS))  # type: ignore[misc]
 
 @report.command()
 def _report(
-    files: FilesArgument = None,
-    since: SinceOption = None,
-    until: UntilOption = None,
-    agent: AgentFilter = None,
+    receipts: Receipts,
+    filters: Filters,
     model: ModelOption = None,
-    family: FamilyOption = None,
-    action: ActionOption = None,
     by: Annotated[list[By] | None, typer.Option(help="Show only this breakdown. Repeatable.")] = None,
     page: Annotated[
         Path | None, typer.Option("--report", metavar="FILE.html", help="Write a page here.")
     ] = None,
     as_json: JsonOption = False,
-    bootstrap: KafkaOption = None,
-    prefix: PrefixOption = None,
 ) -> None:
     """Say what the gate stopped, cost and saved over a period, against having no gate."""
-    selection = selection_of(since, until, agent, model, family, action)
-    with opened(files) as sources, closing(Journal(selection)) as journal:
-        check_page(page, files)
-        read_all(sources, bootstrap, prefix, journal.add)
+    with closing(Journal(filters.selection(model))) as journal, receipts.opened():
+        check_page(page, receipts.files)
+        receipts.read(journal.add)
         statement = statement_of(journal)
         if page:
             page.write_text(render(statement), encoding="utf-8")
@@ -82,18 +66,12 @@ def _report(
 def _compare(
     baseline: Annotated[str, typer.Option(metavar="MODEL", help="The model or prompt version in use.")],
     candidate: Annotated[str, typer.Option(metavar="MODEL", help="The one on trial.")],
-    files: FilesArgument = None,
+    receipts: Receipts,
+    filters: Filters,
     margin: Annotated[
         float, typer.Option(help="The loss of accuracy that you would accept: 0.02 is two points.")
     ] = comparison.MARGIN,
-    since: SinceOption = None,
-    until: UntilOption = None,
-    agent: AgentFilter = None,
-    family: FamilyOption = None,
-    action: ActionOption = None,
     as_json: JsonOption = False,
-    bootstrap: KafkaOption = None,
-    prefix: PrefixOption = None,
 ) -> None:
     """Say whether to promote a new model or prompt, from traffic that it shared with the old one.
 
@@ -103,9 +81,8 @@ def _compare(
         fail("--baseline and --candidate name the same model")
     if not 0 <= margin <= 0.25:
         fail("--margin takes a share from 0 to 0.25, such as 0.02 for two points")
-    selection = selection_of(since, until, agent, None, family, action)
-    with opened(files) as sources, closing(Journal(selection)) as journal:
-        read_all(sources, bootstrap, prefix, journal.add)
+    with closing(Journal(filters.selection())) as journal, receipts.opened():
+        receipts.read(journal.add)
         found = comparison.compare(journal, baseline, candidate, margin)
     if as_json:
         print_json(found)

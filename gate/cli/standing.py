@@ -6,18 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from gate.cli.channel import (
-    BrokersOption,
-    KeyOption,
-    OperatorOption,
-    OptionalPolicy,
-    PrefixOption,
+    GateOptions,
+    OperatorOptions,
     ServerOption,
     TimeoutOption,
-    destination_of,
-    operator_or_login,
     session_with,
 )
-from gate.cli.common import StateOption, command, fail
+from gate.cli.common import command, fail, note
 from gate.cli.terminal import printable
 
 
@@ -31,7 +26,7 @@ def _command(name: str, description: str) -> typer.Typer:
 
     @app.command(help=description)
     def change(
-        context: typer.Context,
+        *,
         agent: Annotated[str | None, typer.Option(help="The agent.")] = None,
         everyone: Annotated[bool, typer.Option("--all", help="Every agent, in place of --agent.")] = False,
         model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
@@ -43,13 +38,9 @@ def _command(name: str, description: str) -> typer.Typer:
                 metavar="ID", help="Only this hold, as `gate status` names it.", hidden=name != "reinstate"
             ),
         ] = None,
-        note: Annotated[str | None, typer.Option(help="Why. It goes into the receipt.")] = None,
-        operator: OperatorOption = None,
-        key: KeyOption = None,
-        policy: OptionalPolicy = None,
-        state: StateOption = None,
-        bootstrap: BrokersOption = None,
-        prefix: PrefixOption = None,
+        why: Annotated[str | None, typer.Option("--note", help="Why. It goes into the receipt.")] = None,
+        operator: OperatorOptions,
+        gate: GateOptions,
         server: ServerOption = None,
         timeout: TimeoutOption = 30,
         as_json: Annotated[
@@ -58,18 +49,15 @@ def _command(name: str, description: str) -> typer.Typer:
     ) -> None:
         if everyone == (agent is not None):
             fail("give either --agent NAME or --all")
-        destination = destination_of(context, policy, state, bootstrap, prefix, server)
         scope = {"agent": agent, "model": model, "family": family, "route": route and route.value}
-        with session_with(destination, key, timeout) as session:
+        with session_with(gate.destination(server), operator.key, timeout) as session:
             try:
-                answer = session.command(name, operator_or_login(operator), **scope, hold=hold, note=note)
+                answer = session.command(name, operator.name, **scope, hold=hold, note=why)
             finally:
                 for record in session.records if as_json else ():
                     typer.echo(b'{"topic":"%s","value":%s}' % (record.topic.encode(), record.value))
         if answer.get("unknown_model"):
-            typer.echo(
-                printable(f"gate: {agent} has never named the model {model!r}: is it spelt so?"), err=True
-            )
+            note(f"{agent} has never named the model {model!r}: is it spelt so?")
         if not as_json:
             typer.echo(printable(_confirmation(answer)))
 

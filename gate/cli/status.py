@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from gate.cli.channel import OptionalPolicy, ServerOption, destination_of, session_with
-from gate.cli.common import StateOption, command
+from gate.cli.common import StateOption, command, note
 from gate.cli.status_tables import print_status
-from gate.cli.terminal import printable
 from gate.messages.problems import suggest
 
 app = command()
@@ -41,6 +40,6 @@ def status(
     elif report:
         print_status(report)
     for problem in problems:
-        typer.echo(f"gate: {printable(problem)}", err=True)
+        note(problem)
     if problems:
         raise typer.Exit(1)

@@ -5,20 +5,15 @@ from typing import Annotated
 
 import typer
 
-from gate.cli.common import ContentDaysOption, clear_errors, command, fail
-from gate.cli.kafka_options import BootstrapOption, GroupOption, PrefixOption, run_or_exit, settings_or_exit
+from gate.cli.common import ContentDaysOption, PrefixOption, command, fail
+from gate.cli.kafka_options import BootstrapOption, GroupOption, run_or_exit, settings_or_exit
 from gate.kafka.errors import StreamError
 from gate.kafka.growth import grow_partitions
 from gate.kafka.manifest import DEFAULT_PARTITIONS, EVERY_TOPIC
 from gate.kafka.settings import Settings
 from gate.kafka.topics import create_topics, keeping_content, parse_overrides
 
-app = command()
-
-
-@app.callback()
-def _topics() -> None:
-    """Create the Kafka topics, add partitions, or export their manifest and schemas."""
+app = command("Create the Kafka topics, add partitions, or export their manifest and schemas.")
 
 
 @app.command()
@@ -87,10 +82,9 @@ def grow(
 @app.command()
 def export(folder: Annotated[Path, typer.Argument(help="Where to write the files.")]) -> None:
     """Write the topic manifest, and the JSON Schemas of every message and of the policy."""
-    from gate.cli.schemas import exported_files
+    from gate.schemas import exported_files
 
-    with clear_errors():
-        for name, text in exported_files().items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text, encoding="utf-8")
-            typer.echo(f"wrote {folder / name}")
+    for name, text in exported_files().items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+        typer.echo(f"wrote {folder / name}")

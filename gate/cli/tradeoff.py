@@ -5,19 +5,9 @@ from typing import Annotated
 
 import typer
 
-from gate.cli.case_input import (
-    AgentOption,
-    ColumnOption,
-    IgnoreOption,
-    cases_of_receipts,
-    cases_of_table,
-    table_among,
-)
-from gate.cli.channel import PrefixOption
-from gate.cli.common import command, fail, renames_of
-from gate.cli.receipt_input import FilesArgument, KafkaOption, opened
+from gate.cli.case_input import AgentOption, PastCases
+from gate.cli.common import command, fail
 from gate.cli.terminal import print_table
-from gate.evaluation.selection import Selection
 from gate.evaluation.tradeoff import Point, curve
 from gate.evaluation.wording import interval
 
@@ -29,25 +19,16 @@ Share = Annotated[float | None, typer.Option(min=0, max=1, help="A share that yo
 
 @app.command()
 def tradeoff(
-    files: FilesArgument = None,
+    past: PastCases,
     error: Share = None,
     reviews: Share = None,
     agent: AgentOption = None,
-    bootstrap: KafkaOption = None,
-    prefix: PrefixOption = None,
     policy: Annotated[Path | None, typer.Option(help="The policy to replay a table under.")] = None,
-    column: ColumnOption = None,
-    ignore: IgnoreOption = None,
 ) -> None:
     """Draw error against review load, from receipts or a table, and suggest settings for either."""
     if error is not None and reviews is not None:
         fail("give --error or --reviews: the curve gives the other")
-    with opened(files) as sources:
-        if table := table_among(sources):
-            cases = cases_of_table(table, agent, policy, renames_of(column), ignore or [], False)
-        else:
-            cases = cases_of_receipts(sources, bootstrap, prefix, Selection(agent=agent))
-        points = curve(cases)
+    points = curve(past.cases(agent, policy))
     worst = max(it.error.value for it in points) or 1.0
     rows = [
         [

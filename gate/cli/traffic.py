@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from gate import logs
-from gate.cli.common import command, fail
-from gate.cli.kafka_options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
+from gate.cli.common import PrefixOption, command, fail
+from gate.cli.kafka_options import BootstrapOption, run_or_exit, settings_or_exit
 from gate.demo.cast import Cast
 from gate.demo.on_kafka import play, summary
 from gate.kafka.settings import Settings

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gate.cli.common import clear_errors, fail, note
+from gate.cli.common import fail, note
 from gate.cli.export import AlphaOption, finite
 from gate.cli.receipt_input import JsonOption, print_json, progress_bar
-from gate.cli.terminal import number, print_table, printable
+from gate.cli.terminal import number, print_table
 from gate.extras import install_command
-from gate.feedback.cases import FeedbackError, read_cases
+from gate.feedback.cases import read_cases
 from gate.feedback.quiz import quiz
 from gate.feedback.rewards import ALPHA
 from gate.feedback.settings import CaseChoice, Recipe
@@ -145,14 +145,11 @@ def _progress(total: int, done: int = 0) -> Iterator[Callable[[float], None]]:
 
 @contextmanager
 def _explained(file: Path | None) -> Iterator[None]:
-    with clear_errors():
-        try:
-            yield
-        except TableError as error:
-            fail(printable(f"{file}: {error}"))
-        except FeedbackError as error:
-            fail(printable(str(error)))
-        except RuntimeError as error:
-            if not any(it in str(error) for it in ("out of memory", "can't allocate memory")):
-                raise
-            fail("out of memory; lower --batch, --layers or --answer-tokens, or use a smaller --model")
+    try:
+        yield
+    except TableError as error:
+        fail(f"{file}: {error}")
+    except RuntimeError as error:  # torch has no type for a failed allocation on the CPU
+        if not any(it in str(error) for it in ("out of memory", "can't allocate memory")):
+            raise
+        fail("out of memory; lower --batch, --layers or --answer-tokens, or use a smaller --model")

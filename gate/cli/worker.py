@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from gate import logs
-from gate.cli.common import PolicyOption, clear_errors, command
-from gate.cli.kafka_options import BootstrapOption, PrefixOption, run_or_exit, settings_or_exit
+from gate.cli.common import PolicyOption, PrefixOption, command
+from gate.cli.kafka_options import BootstrapOption, run_or_exit, settings_or_exit
 from gate.files import read_policy
 from gate.kafka.settings import WorkerSettings
 
@@ -69,9 +69,8 @@ def worker(
     logs.set_up(log_format)
     settings = settings_or_exit(WorkerSettings, **flags)
     logs.set_level(settings.log_level)
-    with clear_errors():
-        edition = read_policy(policy)
+    edition = read_policy(policy)
 
-        from gate.worker.app import serve  # Faust is slow to import, and --help does without it
+    from gate.worker.app import serve  # Faust is slow to import, and --help does without it
 
-        run_or_exit(serve(settings, edition, state))
+    run_or_exit(serve(settings, edition, state))

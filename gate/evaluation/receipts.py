@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gate.messages import inputs, outputs
 from gate.messages.outputs import FORMAT
-from gate.messages.problems import suggest
+from gate.messages.problems import ExplainedError, suggest
 from gate.messages.receipts import ROUTES, ControlReceipt, DecisionReceipt, EffectReceipt, ReviewReceipt, Time
 from gate.messages.record import Record
 
@@ -16,7 +16,7 @@ ANSWER, RETRIEVE, VERIFY, HUMAN, DECLINED = range(len(ROUTES))
 REPAIRS = (RETRIEVE, VERIFY)
 
 
-class EvidenceError(ValueError):
+class EvidenceError(ValueError, ExplainedError):
     """The input cannot be evaluated. The message names the place and the cause."""
 
 

@@ -1,8 +1,10 @@
 """Reads a table of past cases: labelled history, and beside it the result under each repair."""
 
 import re
+import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import gcd
 from pathlib import Path
@@ -10,14 +12,16 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from gate.evaluation.sources import Source
 from gate.messages.inputs import Content
 from gate.messages.problems import problems_of, some_of
 from gate.messages.receipts import REPAIR_ROUTES
 from gate.messages.unicode import normalized
+from gate.policy.load import Edition
 from gate.tables.cells import Numbers, is_absent, is_percentage, read_flag
 from gate.tables.history import PastCase, raise_problems, read_history, repeated_ids
 from gate.tables.rows import Row, Table, plain
-from gate.tables.text import TableError
+from gate.tables.text import MOST_BYTES, TableError
 
 REPAIR_COLUMNS = {
     plain(f"{route}_{part}"): (route, part)
@@ -43,6 +47,37 @@ class PastCases:
     repairs: dict[str, dict[int, Repair]] = field(default_factory=dict)
     """By route and row. A route is here only if every case has its result."""
     notes: list[str] = field(default_factory=list)
+
+
+def read_table(
+    source: Source, agent: str | None, given: Edition | None, renames: dict[str, str], ignore: list[str]
+) -> PastCases:
+    """The rows of `agent`, if one is named, who also gets those that name none."""
+    listed = list(given.policy.agents) if given else []
+    with _on_disk(source) as path:
+        default = agent or (listed[0] if len(listed) == 1 else "agent")
+        past = read_cases(path, renames, ignore, default, [*listed, agent] if agent else listed)
+    past.cases = [it for it in past.cases if agent in (None, it.agent)]
+    if not past.cases:
+        raise TableError(f"has no row of the agent {agent!r}")
+    if given and "agent" not in listed and past.cases[0].agent == "agent":
+        raise TableError(f"names no agent; say with --agent which of {', '.join(listed[:10])} it is")
+    return past
+
+
+@contextmanager
+def _on_disk(source: Source) -> Iterator[Path]:
+    """The start of a pipe has been read already, to tell a table from receipts."""
+    if str(source.path) != "-" and source.path.is_file():
+        yield source.path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table")
+        with path.open("wb") as file:
+            for _, line in source.lines():
+                if file.write(line) and file.tell() > MOST_BYTES:
+                    break  # the reader says that it is too large
+        yield path
 
 
 def read_cases(

@@ -53,7 +53,7 @@ def judge(
     reasons = [*_load(work), *more]
     if _has_enough_labels(overall):
         reasons += [_against_rival(it) for it in overall.control[1:]]
-        for reason in reasons if any(it.code.startswith("cap") for it in reasons) else ():
+        for reason in reasons if any(it.code in ("cap", "cap_unvouched") for it in reasons) else ():
             if reason.code in ("rival_wins", "rival_matches"):
                 reason.bearing, reason.text = "open", f"{reason.text} That rival keeps no cap on errors."
         reasons += [

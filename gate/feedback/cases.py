@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gate.feedback.completions import read_completion
 from gate.feedback.rewards import check_weight, known_answers
+from gate.messages.problems import ExplainedError
 from gate.tables.cells import read_flag
 from gate.tables.history import raise_problems
 from gate.tables.rows import plain, read_table
@@ -15,7 +16,7 @@ from gate.tables.text import TableError
 _COLUMNS = ("prompt", "answer", "completion", "label", "weight", "family", "version", "chosen")
 
 
-class FeedbackError(ValueError):
+class FeedbackError(ValueError, ExplainedError):
     """Training cannot go on. The message names the cause."""
 
 

@@ -16,6 +16,10 @@ _WORDING = {
 }
 
 
+class ExplainedError(Exception):
+    """Its text names the cause for a person, so a command prints that and no traceback."""
+
+
 class Problem(NamedTuple):
     path: tuple[str | int, ...]
     text: str

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from gate.messages.jsontext import canonical, digest_of, read_trusted
-from gate.messages.problems import Problem, problems_of
+from gate.messages.problems import ExplainedError, Problem, problems_of
 from gate.policy.document import Document, Place, Unparsable, printable, read_document
 from gate.policy.model import Policy
 
@@ -20,7 +20,7 @@ _MOST_PROBLEMS = 20
 _IMPLIED_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 
 
-class PolicyError(ValueError):
+class PolicyError(ValueError, ExplainedError):
     """The policy cannot be used. The message names every problem, one a line."""
 
 

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+from gate.messages.problems import ExplainedError
 from gate.state import ERASURE_KIND, FORMAT, READABLE, Change, Timer, key_of, present_key
 from gate.store.wiping import WipedDatabase, ask_for_wipe
 
@@ -48,7 +49,7 @@ _UNREADABLE = (sqlite3.Error, ValueError, TypeError, AttributeError, struct.erro
 _pack_time = struct.Struct(">d").pack
 
 
-class StoreError(RuntimeError):
+class StoreError(RuntimeError, ExplainedError):
     """The state cannot be opened, read or written."""
 
 

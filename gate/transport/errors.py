@@ -2,8 +2,10 @@
 
 from typing import Any, Self
 
+from gate.messages.problems import ExplainedError
 
-class ClientError(RuntimeError):
+
+class ClientError(RuntimeError, ExplainedError):
     """The client cannot do what was asked. The message says why."""
 
 

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from gate.cli.run import _lines
 from gate.evaluation.sources import Source
+from gate.json_lines import numbered_lines
 from gate.policy.document import Unparsable, read_document
 from gate.tables.text import TableError, read_text
 
@@ -92,7 +92,7 @@ def test_a_policy_is_never_read_in_a_code_page():
 
 
 def lines_of_run(path):
-    return [line for _, line in _lines(io.BytesIO(path.read_bytes()), "file")]
+    return [line for _, line in numbered_lines(io.BytesIO(path.read_bytes()), "file")]
 
 
 def lines_of_receipts(path):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gate.cli.policy_tests import run_tests
+from gate.admin.policy_tests import run_tests
 from gate.files import read_policy
 from gate.policy import audiences, conditions, identities, model, routes, rules
 from gate.policy.document import read_document

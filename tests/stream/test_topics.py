@@ -11,13 +11,13 @@ from typer.testing import CliRunner
 
 from gate.admin.dead_letters import send_again
 from gate.cli.main import app
-from gate.cli.schemas import exported_files
 from gate.client import ClientError
 from gate.kafka.clients import read_committed
 from gate.kafka.manifest import EVERY_TOPIC, TOPICS
 from gate.kafka.topics import create_topics, parse_overrides, read_layout
 from gate.messages import inputs, outputs
 from gate.messages.record import Record
+from gate.schemas import exported_files
 from tests.stream.play import harmless, policy
 from tests.support.kafka import ROOT, free_port, wait_until
 
