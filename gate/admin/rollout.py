@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gate.admin.session import Session
+from gate.admin.session import GateSession
 from gate.controller.handlers.control import policy_in_force
 from gate.embedded import STATE_FILE
 from gate.messages.jsontext import read_trusted
@@ -43,14 +43,14 @@ class Rollout:
     def revisions(self) -> list[int]:
         return sorted(int(file.stem) for file in self._history.glob("*.json") if file.stem.isdecimal())
 
-    def apply(self, session: Session, edition: Edition) -> None:
+    def apply(self, session: GateSession, edition: Edition) -> None:
         session.command("set_policy", self._operator, policy=read_trusted(edition.source))
         try:
             self._keep(edition)
         except OSError as cause:
             self._warn(f"the revision is in force, but no copy was kept: {cause}")
 
-    def roll_back_to(self, session: Session, revision: int) -> dict[str, Any] | None:
+    def roll_back_to(self, session: GateSession, revision: int) -> dict[str, Any] | None:
         """The revision and digest now in force. None if only the copy here has that revision."""
         try:
             return dict(session.command("set_policy", self._operator, rollback_to=revision)["policy"])
@@ -65,7 +65,7 @@ class Rollout:
                 f"(kept there: {kept}); name its file instead"
             ) from None
 
-    def roll_back(self, session: Session, earlier: Edition) -> Edition:
+    def roll_back(self, session: GateSession, earlier: Edition) -> Edition:
         def apply_after(revision: int) -> Edition:
             edition = policy_from(read_trusted(earlier.source) | {"revision": revision + 1})
             self.apply(session, edition)

@@ -20,7 +20,7 @@ class NoAnswer(Undecided):
     """The command was sent, and may still take effect."""
 
 
-class Session:
+class GateSession:
     def __init__(self, to: Destination, key: Path | None = None, seconds: float = 30) -> None:
         self._key, self._seconds = read_key(key) if key else None, seconds
         self.records: list[Record] = []

@@ -8,7 +8,7 @@ import typer
 
 from gate.cli.common import fail, renames_of
 from gate.cli.receipt_input import (
-    Receipts,
+    ReceiptOptions,
     progress_bar,
 )
 from gate.evaluation.cases import Cases
@@ -30,7 +30,7 @@ AgentOption = Annotated[
 
 
 @dataclass
-class PastCases(Receipts):
+class CaseOptions(ReceiptOptions):
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="OURS=YOURS", help="Such as family=task. Repeatable.", rich_help_panel=TABLES),

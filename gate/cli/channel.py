@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from gate.admin.session import NoAnswer, Session
+from gate.admin.session import GateSession, NoAnswer
 from gate.cli.common import PrefixOption, StateOption, fail, is_typed
 from gate.messages.refusals import RefusalCode
 from gate.transport.destination import Destination, InFolder, OnKafka, OverHttp
@@ -108,8 +108,8 @@ def errors_of(to: Destination) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def session_with(to: Destination, key: Path | None = None, timeout: float = 30) -> Iterator[Session]:
-    with errors_of(to), closing(Session(to, key, timeout)) as session:
+def session_with(to: Destination, key: Path | None = None, timeout: float = 30) -> Iterator[GateSession]:
+    with errors_of(to), closing(GateSession(to, key, timeout)) as session:
         try:
             yield session
         except NoAnswer as error:

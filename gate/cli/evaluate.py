@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from gate.cli.case_input import TABLES, PastCases
+from gate.cli.case_input import TABLES, CaseOptions
 from gate.cli.common import command, fail, is_typed
 from gate.cli.receipt_input import (
-    Filters,
+    FilterOptions,
     JsonOption,
     ModelOption,
     check_page,
@@ -27,8 +27,8 @@ app = command()
 @app.command()
 def evaluate(
     context: typer.Context,
-    past: PastCases,
-    filters: Filters,
+    past: CaseOptions,
+    filters: FilterOptions,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write the report here.")] = None,
     as_json: JsonOption = False,
     model: ModelOption = None,
@@ -53,7 +53,7 @@ def evaluate(
     with past.opened():
         check_page(report, past.files)
         if table := past.table():
-            if filters != Filters(agent=filters.agent) or model or shadow:
+            if filters != FilterOptions(agent=filters.agent) or model or shadow:
                 fail("--since, --until, --model, --family, --action and --shadow are only for receipts")
             cases = past.of_table(table, filters.agent, policy)
         elif is_typed(context, "policy"):

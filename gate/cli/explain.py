@@ -6,10 +6,10 @@ import typer
 
 from gate.cli.common import command, fail
 from gate.cli.receipt_input import (
-    Receipts,
+    ReceiptOptions,
 )
 from gate.cli.terminal import printable
-from gate.evaluation.finding import By, Finder
+from gate.evaluation.finding import By, StoryFinder
 from gate.evaluation.story import tell
 from gate.messages.receipts import ROUTES
 
@@ -21,14 +21,14 @@ def explain(
     id: Annotated[
         str, typer.Argument(metavar="ID", help="A proposal's id, or that of one of its decisions.")
     ],
-    receipts: Receipts,
+    receipts: ReceiptOptions,
     by: Annotated[
         By | None, typer.Option(help="ID is a thread or a subject: tell its first 1,000 cases.")
     ] = None,
     agent: Annotated[str | None, typer.Option(help="Where several agents have used the id.")] = None,
 ) -> None:
     """Tell what happened to a proposal, and why. Exits with 1 if no receipt has the id."""
-    finder = Finder(id, by, agent)
+    finder = StoryFinder(id, by, agent)
     with receipts.opened():
         receipts.read(finder.take, rest=finder.take_content)
         if finder.stories and not receipts.files:

@@ -8,7 +8,7 @@ import typer
 
 from gate.cli.common import fail
 from gate.cli.receipt_input import (
-    Receipts,
+    ReceiptOptions,
 )
 from gate.cli.terminal import printable
 from gate.feedback import export as writing
@@ -29,7 +29,7 @@ AlphaOption = Annotated[
 
 def export(
     out: Annotated[Path, typer.Option(metavar="FOLDER", file_okay=False, help="Write the files here.")],
-    receipts: Receipts,
+    receipts: ReceiptOptions,
     prompt_key: Annotated[str, typer.Option(help="Where a proposal's metadata has the prompt.")] = "prompt",
     agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
     alpha: AlphaOption = ALPHA,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 import yaml
 
-from gate.cli.case_input import AgentOption, PastCases
+from gate.cli.case_input import AgentOption, CaseOptions
 from gate.cli.common import fail, note
 from gate.evaluation.wording import interval
 from gate.feedback.phrases import FairLabel, fit, labelled_of, usage_of
@@ -17,7 +17,7 @@ from gate.policy.audiences import SHIPPED, Term
 
 
 def phrases(
-    past: PastCases,
+    past: CaseOptions,
     audience: Annotated[str, typer.Option(help=f"{', '.join(SHIPPED)}, or one of the policy's.")] = "general",
     policy: Annotated[
         Path | None,

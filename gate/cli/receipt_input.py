@@ -32,7 +32,7 @@ _ENTRIES_PER_UPDATE = 2_000
 
 
 @dataclass
-class Filters:
+class FilterOptions:
     since: Annotated[str | None, typer.Option(metavar="TIME", help=_TIMES, rich_help_panel=_WHICH)] = None
     until: Annotated[
         str | None,
@@ -57,7 +57,7 @@ class Filters:
 
 
 @dataclass
-class Receipts:
+class ReceiptOptions:
     files: Annotated[
         list[Path] | None,
         typer.Argument(

@@ -8,7 +8,7 @@ import typer
 from gate.cli.common import command, fail
 from gate.cli.receipt_input import (
     JsonOption,
-    Receipts,
+    ReceiptOptions,
     print_json,
 )
 from gate.cli.terminal import print_table, printable
@@ -22,7 +22,7 @@ app = command()
 
 @app.command()
 def replay(
-    receipts: Receipts,
+    receipts: ReceiptOptions,
     policy: Annotated[
         Path | None, typer.Option(metavar="NEW", help="Show what this policy would change.")
     ] = None,

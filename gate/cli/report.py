@@ -10,10 +10,10 @@ from rich.console import Console
 
 from gate.cli.common import command, fail
 from gate.cli.receipt_input import (
-    Filters,
+    FilterOptions,
     JsonOption,
     ModelOption,
-    Receipts,
+    ReceiptOptions,
     check_page,
     print_json,
 )
@@ -31,8 +31,8 @@ By = StrEnum("By", list(DIMENSIONS))  # type: ignore[misc]
 
 @report.command()
 def _report(
-    receipts: Receipts,
-    filters: Filters,
+    receipts: ReceiptOptions,
+    filters: FilterOptions,
     model: ModelOption = None,
     by: Annotated[list[By] | None, typer.Option(help="Show only this breakdown. Repeatable.")] = None,
     page: Annotated[
@@ -66,8 +66,8 @@ def _report(
 def _compare(
     baseline: Annotated[str, typer.Option(metavar="MODEL", help="The model or prompt version in use.")],
     candidate: Annotated[str, typer.Option(metavar="MODEL", help="The one on trial.")],
-    receipts: Receipts,
-    filters: Filters,
+    receipts: ReceiptOptions,
+    filters: FilterOptions,
     margin: Annotated[
         float, typer.Option(help="The loss of accuracy that you would accept: 0.02 is two points.")
     ] = comparison.MARGIN,

@@ -13,7 +13,7 @@ from gate.cli.channel import (
     errors_of,
 )
 from gate.cli.common import command, fail, is_typed, note
-from gate.server.api.admission import Bounds
+from gate.server.api.admission import Quotas
 from gate.server.callers import People, Role, add_person
 from gate.server.hosts import Front, serve_embedded, serve_on_kafka
 from gate.transport.destination import InFolder, OnKafka
@@ -27,8 +27,8 @@ def serve(
     options: console.ServerOptions,
     rate: Annotated[
         float, typer.Option(min=1, max=1e9, help="Requests a second for each caller.")
-    ] = Bounds().rate,
-    waiters: Annotated[int, typer.Option(min=2, help="Requests that may wait at once.")] = Bounds().waiters,
+    ] = Quotas().rate,
+    waiters: Annotated[int, typer.Option(min=2, help="Requests that may wait at once.")] = Quotas().waiters,
 ) -> None:
     """Serve the API and the console, embedded (--policy and --state) or in front of Kafka (--bootstrap)."""
     context, state = options.context, options.state
@@ -40,7 +40,7 @@ def serve(
     to = options.destination(workers=options.worker)
     with errors_of(to):
         people = People(options.people, may_be_empty=True)
-        front = Front(people, options.site(), Bounds(rate, waiters), _announce)
+        front = Front(people, options.site(), Quotas(rate, waiters), _announce)
         if isinstance(to, OnKafka):
             keeping = options.keeping()._replace(most_cases=None)
             asyncio.run(serve_on_kafka(to, state and state / INDEX_FILE, keeping, front))

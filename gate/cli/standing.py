@@ -16,7 +16,7 @@ from gate.cli.common import command, fail, note
 from gate.cli.terminal import printable
 
 
-class Repair(StrEnum):
+class RepairRoute(StrEnum):
     retrieve = "retrieve"
     verify = "verify"
 
@@ -31,7 +31,9 @@ def _command(name: str, description: str) -> typer.Typer:
         everyone: Annotated[bool, typer.Option("--all", help="Every agent, in place of --agent.")] = False,
         model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
         family: Annotated[str | None, typer.Option(help="Only this family.")] = None,
-        route: Annotated[Repair | None, typer.Option(help="This repair, not the automatic answer.")] = None,
+        route: Annotated[
+            RepairRoute | None, typer.Option(help="This repair, not the automatic answer.")
+        ] = None,
         hold: Annotated[
             str | None,
             typer.Option(

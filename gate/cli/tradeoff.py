@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gate.cli.case_input import AgentOption, PastCases
+from gate.cli.case_input import AgentOption, CaseOptions
 from gate.cli.common import command, fail
 from gate.cli.terminal import print_table
 from gate.evaluation.tradeoff import Point, curve
@@ -19,7 +19,7 @@ Share = Annotated[float | None, typer.Option(min=0, max=1, help="A share that yo
 
 @app.command()
 def tradeoff(
-    past: PastCases,
+    past: CaseOptions,
     error: Share = None,
     reviews: Share = None,
     agent: AgentOption = None,

@@ -20,7 +20,7 @@ class By(StrEnum):
     subject = "subject"
 
 
-class Finder:
+class StoryFinder:
     def __init__(self, wanted: str, by: By | None, agent: str | None) -> None:
         self._wanted, self._by, self._agent = wanted, by, agent
         self._ref = named.ref if (named := DecisionId.split(wanted)).step else ""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gate.embedded import Gate, Tap
 from gate.messages.receipts import ROUTES
 from gate.messages.record import Record
-from gate.server.api.admission import Admission, Bounds
+from gate.server.api.admission import Admission, Quotas
 from gate.server.api.handlers import Api
 from gate.server.api.routes import routes
 from gate.server.app import listening, until_stopped
@@ -37,7 +37,7 @@ _log = logging.getLogger(__name__)
 class Front(NamedTuple):
     people: People
     site: Site
-    bounds: Bounds | None
+    bounds: Quotas | None
     """Of the API. Without them there are only the pages."""
     on_ready: Callable[[str], None]
 

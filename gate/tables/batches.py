@@ -21,7 +21,7 @@ _ROUND_CASES = 500  # small enough that live proposals are not kept waiting behi
 _ROOM_BYTES = limits.MESSAGE_BYTES - 4_096  # less the id, the agent and the operator
 
 
-class Batch(NamedTuple):
+class CaseBatch(NamedTuple):
     id: str
     agent: str
     cases: list[PastCase]
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
         return fields | {"examples": examples}
 
 
-def batches_of(cases: list[PastCase]) -> list[Batch]:
+def batches_of(cases: list[PastCase]) -> list[CaseBatch]:
     """Raises TableError for a row that names no agent, repeats an id or fits in no message."""
     by_agent: dict[str, list[tuple[PastCase, bytes]]] = {}
     problems = repeated_ids(cases)
@@ -53,7 +53,7 @@ def batches_of(cases: list[PastCase]) -> list[Batch]:
             digest = hashlib.sha256(content).digest()[:16]
             seen[digest] += 1  # equal batches within one file are different cases
             batches.append(
-                Batch(f"history-{digest.hex()}-{seen[digest]}", agent, [case for case, _ in group])
+                CaseBatch(f"history-{digest.hex()}-{seen[digest]}", agent, [case for case, _ in group])
             )
     return batches
 
@@ -75,13 +75,13 @@ def _groups(rows: list[tuple[PastCase, bytes]]) -> Iterator[list[tuple[PastCase,
 
 
 def send(
-    batches: list[Batch], operator: str, ask: Callable[[list[dict[str, Any]]], list[dict[str, Any]]]
+    batches: list[CaseBatch], operator: str, ask: Callable[[list[dict[str, Any]]], list[dict[str, Any]]]
 ) -> Iterator[tuple[Counter[str], str | None]]:
     """After each round: the cases `taken` and `repeated` so far, and any refusal."""
     tally: Counter[str] = Counter()
     for agent, group in _rounds(batches):
         # A repeat gets no answer, so the answer to an empty batch shows that the rest has been read.
-        group.append(Batch(f"history-end-{uuid.uuid4()}", agent, []))
+        group.append(CaseBatch(f"history-end-{uuid.uuid4()}", agent, []))
         answers, refusal = ask([batch.command(operator) for batch in group]), None
         for batch, answer in zip(group, answers, strict=True):
             # The id follows from the cases, so only the operator's name can differ.
@@ -94,10 +94,10 @@ def send(
         yield tally, refusal
 
 
-def _rounds(batches: list[Batch]) -> Iterator[tuple[str, list[Batch]]]:
+def _rounds(batches: list[CaseBatch]) -> Iterator[tuple[str, list[CaseBatch]]]:
     """A round is one agent's. Empty ones come first, to find a refused name or key before a case is sent."""
     yield from ((agent, []) for agent in dict.fromkeys(batch.agent for batch in batches))
-    group: list[Batch] = []
+    group: list[CaseBatch] = []
     for batch in batches:
         if group and (batch.agent != group[0].agent or sum(len(it.cases) for it in group) >= _ROUND_CASES):
             yield group[0].agent, group
@@ -106,5 +106,5 @@ def _rounds(batches: list[Batch]) -> Iterator[tuple[str, list[Batch]]]:
     yield group[0].agent, group
 
 
-def _by_row(error: str, batch: Batch) -> str:
+def _by_row(error: str, batch: CaseBatch) -> str:
     return re.sub(r"^examples\[([0-9]+)\][.:]? ?", lambda it: f"row {batch.cases[int(it[1])].row}: ", error)

@@ -42,7 +42,7 @@ class Consumer(Protocol):
     def stop(self) -> None: ...
 
 
-class Pool(ABC):
+class ConsumerPool(ABC):
     """A consumer whose places each take one record at a time. A failure in one stops the others."""
 
     def __init__(self, worker: Subscription, handler: Handler) -> None:

@@ -15,7 +15,7 @@ from gate.messages.receipts import ENDINGS
 from gate.messages.record import Record
 from gate.store.outbox import number_of
 from gate.store.sqlite import StoreError
-from gate.transport.base import Consumer, Handler, Pool, Status, Subscription, Transport
+from gate.transport.base import Consumer, ConsumerPool, Handler, Status, Subscription, Transport
 from gate.transport.batching import Batcher
 from gate.transport.errors import ClientError, Undecided
 from gate.transport.outgoing import Outgoing
@@ -36,7 +36,7 @@ if hasattr(os, "fork"):
     )
 
 
-class _Queue(Pool):
+class _Queue(ConsumerPool):
     def __init__(self, backlog: deque[Record], worker: Subscription, handler: Handler) -> None:
         super().__init__(worker, handler)
         self.records, self.changed, self._is_stopped = deque(backlog), asyncio.Event(), False

@@ -223,7 +223,7 @@ class LiveFollower(Follower):
                 self._listener(record)
 
 
-class History(Protocol):
+class ReadModel(Protocol):
     """What keeps all that topics have said, with the positions up to which it has them."""
 
     def positions(self) -> dict[tuple[str, int], int]: ...
@@ -233,22 +233,22 @@ class History(Protocol):
     def clear(self) -> None: ...
 
 
-class HistoryFollower(Follower):
-    """Keeps a history up to date. If one log is replaced, all are read again."""
+class ModelFollower(Follower):
+    """Keeps a read model up to date. If one log is replaced, all are read again."""
 
-    def __init__(self, settings: Settings, topics: Sequence[str], history: History) -> None:
+    def __init__(self, settings: Settings, topics: Sequence[str], model: ReadModel) -> None:
         super().__init__(settings, topics)
-        self._history = history
+        self._model = model
 
     def _begin(self) -> None:
-        self._positions = {TopicPartition(*log): at for log, at in self._history.positions().items()}
+        self._positions = {TopicPartition(*log): at for log, at in self._model.positions().items()}
         self._start_again(self._positions.keys() - self._survey.ends.keys())  # it was built from other topics
 
     def _start_again(self, logs: Collection[TopicPartition]) -> None:
         if logs:
-            self._history.clear()
+            self._model.clear()
             self._positions, self.problem = {}, _CATCHING_UP
 
     async def _take(self, log: TopicPartition, page: Page) -> None:
         position = log.topic, log.partition, page.position
-        await asyncio.to_thread(self._history.add, self._records(log, page), position)
+        await asyncio.to_thread(self._model.add, self._records(log, page), position)

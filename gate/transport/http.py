@@ -13,7 +13,7 @@ from yarl import URL
 from gate.messages.jsontext import encode, fields_of, read_trusted
 from gate.messages.receipts import ENDINGS
 from gate.messages.record import Headers, Record
-from gate.transport.base import Consumer, Handler, Pool, Status, Subscription, Transport
+from gate.transport.base import Consumer, ConsumerPool, Handler, Status, Subscription, Transport
 from gate.transport.errors import ClientError, Forbidden, Refused, Unconfirmed
 from gate.transport.outgoing import Outgoing
 
@@ -146,7 +146,7 @@ class HttpTransport(Transport):
             raise Unconfirmed(f"it is unknown whether {self._url} has the message: {error!r}") from error
 
 
-class _Leases(Pool):
+class _Leases(ConsumerPool):
     """Each of the worker's places asks for one decision at a time, so none is leased before it can start."""
 
     def __init__(self, transport: HttpTransport, worker: Subscription, handler: Handler) -> None:

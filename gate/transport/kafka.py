@@ -19,7 +19,7 @@ from gate.messages.receipts import ENDINGS, ROUTES
 from gate.messages.record import Record
 from gate.transport.base import Consumer, Handler, Status, Subscription, Transport
 from gate.transport.errors import ClientError, Forbidden, Refused, Unconfirmed
-from gate.transport.following import Follower, History, HistoryFollower, LiveFollower
+from gate.transport.following import Follower, LiveFollower, ModelFollower, ReadModel
 from gate.transport.member import Member
 from gate.transport.outgoing import PRESENCE_SECONDS, Outgoing
 from gate.transport.workers import ask_workers
@@ -82,10 +82,10 @@ class KafkaTransport(Transport):
                 self._followers.append(follower)
                 self._followed.update(new)
 
-    async def follow_into(self, history: History, topics: Sequence[str]) -> HistoryFollower:
-        """From where the history ends, until the transport is closed."""
+    async def follow_into(self, model: ReadModel, topics: Sequence[str]) -> ModelFollower:
+        """From where the model ends, until the transport is closed."""
         await self._require(topics)
-        await self._start(follower := HistoryFollower(self._settings, topics, history))
+        await self._start(follower := ModelFollower(self._settings, topics, model))
         return follower
 
     async def catch_up(self) -> None:

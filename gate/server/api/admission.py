@@ -16,7 +16,7 @@ _OTHER_CONNECTIONS = 64
 _log = logging.getLogger(__name__)
 
 
-class Bounds(NamedTuple):
+class Quotas(NamedTuple):
     rate: float = 2_000
     """Requests a second for each caller, and the size of a burst."""
     waiters: int = 1_000
@@ -27,7 +27,7 @@ class Bounds(NamedTuple):
         """As many again for the messages that end a wait, and some for pages and probes."""
         return 2 * self.waiters + _OTHER_CONNECTIONS
 
-    def fitted(self) -> "Bounds":
+    def fitted(self) -> "Quotas":
         """To the files that this process may open."""
         waiters = max((room_for(self.connections) - _OTHER_CONNECTIONS) // 2, 2)
         if waiters < self.waiters:
@@ -36,7 +36,7 @@ class Bounds(NamedTuple):
 
 
 class Admission:
-    def __init__(self, people: People, bounds: Bounds) -> None:
+    def __init__(self, people: People, bounds: Quotas) -> None:
         self._people, self._bounds = people, bounds
         self._allowances: dict[str, tuple[float, float]] = {}
         self._open: Counter[str] = Counter()
