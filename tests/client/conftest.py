@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import yaml
 
 from gate import Gate
 from gate.client import Client
@@ -15,7 +16,10 @@ NO_EXPLORATION = {"learning": {"exploration": {"rate": 0}}}
 @pytest.fixture(scope="module")
 def running(broker, tmp_path_factory):
     with Cluster(broker, tmp_path_factory.mktemp("client")) as cluster:
-        cluster.create_topics(2).worker(ROOT / "examples/policy.yaml")
+        policy = yaml.safe_load((ROOT / "examples/policy.yaml").read_text())
+        cluster.create_topics(2).worker(
+            policy | {"learning": policy.get("learning", {}) | NO_EXPLORATION["learning"]}
+        )
         yield cluster
 
 
