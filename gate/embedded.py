@@ -71,7 +71,11 @@ class Gate:
         self._receipts, self._expired_at = None, 0.0
         self._outbox: Outbox | None = None
         try:
-            self._outbox = box = Outbox(store, keep_all=outbox) if store.is_on_disk else None
+            self._outbox = box = (
+                Outbox(store, keep_all=outbox, keep_receipts=receipts is not None)
+                if store.is_on_disk
+                else None
+            )
             if receipts is not None:
                 unwritten = partial(box.pending, receipt_file.TOPICS, -1) if box else None
                 self._receipts = receipt_file.ReceiptFile(receipts, unwritten)
@@ -403,6 +407,10 @@ class Tap:
     def pending_after(self, number: int, topics: Collection[str] | None = None) -> list[Record]:
         with self._gate._outbox_locked() as outbox:
             return outbox.pending(topics, 1_000, number)
+
+    def start_executor(self, start: float | None) -> str | None:
+        with self._gate._outbox_locked() as outbox:
+            return outbox.start_executor(start)
 
     def read_as(self, reader: str) -> list[Record] | None:
         """What that reader was given and did not acknowledge. None if the records are not for it to take."""

@@ -115,7 +115,9 @@ class Outbox:
         for at, (topic, key, value, headers) in enumerate(records):
             if topic == "monitor-requests":  # answered within the call, or else they time out
                 continue
-            if topic == "receipts" and not (self._keeps_receipts or b'"kind":"control"' in value):
+            if topic == "receipts" and not (
+                self._keeps_receipts or self.reader or b'"kind":"control"' in value
+            ):
                 continue
             self.last_number += 1
             row = (self.last_number, now, topic, key, value, dict(headers).get("traceparent"))

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import math
 import os
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
+from datetime import datetime
 from weakref import WeakKeyDictionary
 
 from gate.embedded import Gate, Tap
@@ -15,7 +17,7 @@ from gate.messages.receipts import ENDINGS
 from gate.messages.record import Record
 from gate.store.outbox import number_of
 from gate.store.sqlite import StoreError
-from gate.transport.base import Consumer, ConsumerPool, Handler, Status, Subscription, Transport
+from gate.transport.base import Consumer, ConsumerPool, Handler, Start, Status, Subscription, Transport
 from gate.transport.batching import Batcher
 from gate.transport.errors import ClientError, Undecided
 from gate.transport.outgoing import Outgoing
@@ -137,6 +139,8 @@ class EmbeddedTransport(Transport):
 
     async def consumer(self, worker: Subscription, handler: Handler) -> Consumer:
         topic, group = worker.route, worker.group
+        if topic == "answer" and group is None and self._tap.has_outbox:
+            await asyncio.to_thread(self._start_executor, worker.start_from)
         with _served_lock:
             served = _served.setdefault(self._gate, {})
             if (topic, group) in served:
@@ -164,6 +168,17 @@ class EmbeddedTransport(Transport):
         if self._tap.has_outbox:
             return await self._batcher.handle(record)
         return await asyncio.to_thread(self._gate.handle, record.topic, record.value, None, record.headers)
+
+    def _start_executor(self, start: Start | None) -> None:
+        named = {None: None, "earliest": 0.0, "latest": math.inf}
+        if old := self._tap.start_executor(
+            start.timestamp() if isinstance(start, datetime) else named[start]
+        ):
+            raise ClientError(
+                f"the first executor must say where to start: earlier releases, such as {old}, may have run "
+                'already. Give worker("answer", start_from=...) a datetime, "latest" to skip them, or '
+                '"earliest" to run them all'
+            )
 
     def _workloads(self) -> list[tuple[str, int]]:
         with _served_lock:
