@@ -19,7 +19,7 @@ test-models: install-models ## The tests that run a model, which need torch
 	$(BIN)/pytest -m model
 
 # Between them these use every dependency.
-SMOKE := tests/test_smoke.py tests/messages tests/stream/test_settings.py tests/server/pages/test_access.py
+SMOKE := tests/test_smoke.py tests/messages tests/kafka/test_settings.py tests/server/pages/test_access.py
 
 lowest: install-dev ## The smoke tests, on the lowest versions that pyproject.toml allows
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/lowest

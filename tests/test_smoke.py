@@ -5,7 +5,7 @@ import json
 from typer.testing import CliRunner
 
 from gate.cli.main import COMMANDS, app
-from tests.stream.play import BOT, harmless, policy
+from tests.support.play import BOT, harmless, policy
 
 
 def gate(line, code=0):

@@ -11,8 +11,8 @@ import urllib.request
 import pytest
 
 from gate.server.callers import add_person
-from tests.ops.monitoring import RULES, program
 from tests.support.kafka import DEADLINE_SECONDS, ROOT, free_port, wait_until
+from tests.support.monitoring import RULES, program
 from tests.support.office import Visitor
 
 pytestmark = pytest.mark.prometheus

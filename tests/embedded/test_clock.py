@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 from gate import Gate
-from tests.embedded.test_run_command import EXAMPLES, run, topics
+from tests.cli.test_run import EXAMPLES, run, topics
 
 YEAR_2062 = 2_903_299_200
 POLICY = EXAMPLES / "policy.yaml"

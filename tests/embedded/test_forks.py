@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from gate import Gate
-from tests.embedded.test_run_command import EXAMPLES
+from tests.cli.test_run import EXAMPLES
 
 PRELOADING_SERVER = """
 import json, os, sys

@@ -22,7 +22,7 @@ from gate.controller.core import Core
 from gate.kafka.reader import LogReader
 from gate.messages.record import Record
 from gate.worker.transaction import Transactions
-from tests.stream.faulty_worker import COMMIT_STEPS
+from tests.support.faulty_worker import COMMIT_STEPS
 
 JOURNAL = "journal"
 RESTORE = "restore"

@@ -18,8 +18,8 @@ from tests.faults.launcher import JOURNAL
 from tests.faults.network import Network
 from tests.faults.traffic import Traffic, policy_for
 from tests.faults.verdict import judge
-from tests.stream.play import QUICK_TAKEOVER
 from tests.support.kafka import wait_until
+from tests.support.play import QUICK_TAKEOVER
 
 PATIENCE_SECONDS = 240
 IMPATIENT = (*QUICK_TAKEOVER, "--transaction-timeout-seconds", 6)

@@ -23,7 +23,7 @@ from tests.faults.front import Front
 from tests.faults.history import records_of
 from tests.faults.rig import Rig
 from tests.faults.verdict import judge
-from tests.stream.faulty_worker import COMMIT_STEPS
+from tests.support.faulty_worker import COMMIT_STEPS
 from tests.support.kafka import Cluster
 from tests.support.logbook import ENDINGS
 

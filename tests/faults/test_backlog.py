@@ -8,7 +8,8 @@ import pytest
 
 from gate.kafka.manifest import partition_of
 from gate.worker.feed import Event
-from tests.stream.play import (
+from tests.support.kafka import wait_until
+from tests.support.play import (
     AGENTS,
     BOT,
     QUICK_TAKEOVER,
@@ -21,7 +22,6 @@ from tests.stream.play import (
     review,
     settle,
 )
-from tests.support.kafka import wait_until
 
 pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 

@@ -11,9 +11,9 @@ from gate.client import Client, ClientError, Undecided
 from gate.kafka import acls
 from gate.transport.kafka import DEADLINE_SECONDS
 from tests.client.test_kafka import SURE, connect
-from tests.client.test_positions import decide, execute, group
 from tests.faults.brokers import free_ports
 from tests.support.kafka import ROOT, Cluster, running_broker, wait_until
+from tests.transport.test_positions import decide, execute, group
 
 pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from tests.faults.brokers import free_ports
-from tests.stream.play import AGENTS, BOT, QUICK_TAKEOVER, harmless, ids, payment, policy, released, settle
 from tests.support.kafka import Cluster, running_broker, wait_until
+from tests.support.play import AGENTS, BOT, QUICK_TAKEOVER, harmless, ids, payment, policy, released, settle
 
 pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 

@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from gate.kafka.reader import LogReader
-from tests.stream.test_restore import Partition
+from tests.worker.test_restore import Partition
 
 
 @pytest.mark.parametrize("stale_reads", [{0, 1}, {1, 2}], ids=["at the start", "half way"])

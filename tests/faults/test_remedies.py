@@ -9,8 +9,8 @@ import pytest
 from gate.kafka.clients import read_committed
 from tests.faults.brokers import Brokers
 from tests.faults.kafka_tools import kafka_transactions
-from tests.stream.play import AGENTS, BOT, harmless, payment, policy, review
 from tests.support.kafka import Cluster, wait_until
+from tests.support.play import AGENTS, BOT, harmless, payment, policy, review
 
 pytestmark = [pytest.mark.kafka, pytest.mark.slow, pytest.mark.timeout(900)]
 

@@ -10,7 +10,7 @@ from gate.kafka.reader import LogReader
 from tests.faults import faust_tables, harm
 from tests.faults.brokers import Brokers, are_free, free_ports
 from tests.faults.rig import IMPATIENT, Rig
-from tests.stream.faulty_worker import COMMIT_STEPS
+from tests.support.faulty_worker import COMMIT_STEPS
 from tests.support.kafka import ROOT, Cluster, require_java, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.kafka, pytest.mark.timeout(1200)]

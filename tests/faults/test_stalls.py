@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from tests.stream.play import QUICK_TAKEOVER, faulty, harmless, payment, policy, released, review, settle
 from tests.support.kafka import wait_until
+from tests.support.play import QUICK_TAKEOVER, faulty, harmless, payment, policy, released, review, settle
 
 pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import mcp
 import pytest
 
-from tests.server.test_mcp import FILESYSTEM, filesystem  # noqa: F401
+from tests.proxy.test_mcp import FILESYSTEM, filesystem  # noqa: F401
 from tests.support.kafka import ROOT, free_port, wait_until
 
 

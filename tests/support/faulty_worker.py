@@ -1,4 +1,4 @@
-"""`gate` with one fault planted: python -m tests.stream.faulty_worker FAULT worker ..."""
+"""`gate` with one fault planted: python -m tests.support.faulty_worker FAULT worker ..."""
 
 import ctypes
 import os

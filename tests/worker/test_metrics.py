@@ -11,8 +11,8 @@ from gate.messages.decode import decode
 from gate.policy.load import policy_from
 from gate.store.sqlite import SqliteStore
 from gate.worker.metrics import MOST_SERIES, Metrics
-from tests.ops.monitoring import program
 from tests.support.desk import POLICY, START
+from tests.support.monitoring import program
 
 
 class Partition:

@@ -17,11 +17,11 @@ from gate.kafka.settings import Settings
 from gate.kafka.topics import admin_client
 from gate.messages.record import Record
 from gate.transport.errors import Forbidden
-from tests.deploy.commands import gate
-from tests.deploy.secure_broker import SECRET, issue, secure_broker
+from tests.kafka.secure_broker import SECRET, issue, secure_broker
 from tests.scorers.service import Service, start_monitors
-from tests.stream.play import BOT, harmless, payment, policy, review
+from tests.support.commands import gate
 from tests.support.kafka import wait_until
+from tests.support.play import BOT, harmless, payment, policy, review
 
 pytestmark = pytest.mark.kafka
 

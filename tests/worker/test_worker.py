@@ -10,8 +10,8 @@ import pytest
 from aiokafka import AIOKafkaProducer
 
 from gate.kafka.manifest import partition_of
-from tests.stream.play import AGENTS, BOT, ROUTES, harmless, ids, payment, policy, released, review, settle
 from tests.support.kafka import Cluster, wait_until
+from tests.support.play import AGENTS, BOT, ROUTES, harmless, ids, payment, policy, released, review, settle
 
 TRACEPARENT = ("traceparent", b"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01")
 

@@ -1,4 +1,4 @@
-"""Settings and their secrets. `tests/deploy/test_secured.py` tries them on a broker that demands them."""
+"""Settings and their secrets. `tests/kafka/test_secured.py` tries them on a broker that demands them."""
 
 import pytest
 

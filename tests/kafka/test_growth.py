@@ -11,9 +11,9 @@ from gate.kafka.growth import agent_of
 from gate.kafka.manifest import partition_of
 from gate.kafka.topics import partition_counts
 from gate.store.sqlite import SqliteStore
-from tests.deploy.commands import gate
-from tests.stream.play import ENDINGS, harmless, payment, policy, review
+from tests.support.commands import gate
 from tests.support.kafka import ROOT, wait_until
+from tests.support.play import ENDINGS, harmless, payment, policy, review
 
 # One agent for each way through 2, 3 and then 4 partitions that leaves its first one.
 PATHS = {tuple(partition_of(f"bot-{n}", count) for count in (2, 3, 4)): f"bot-{n}" for n in range(200)}

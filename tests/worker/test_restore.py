@@ -18,8 +18,8 @@ from gate.state import Change
 from gate.store.sqlite import SqliteStore
 from gate.worker.restore import LocalStore, discard_idle_stores, store_path
 from gate.worker.transaction import Transactions
-from tests.stream.play import harmless, payment, policy, released, review, settle
 from tests.support.kafka import wait_until
+from tests.support.play import harmless, payment, policy, released, review, settle
 
 WEEK = 7 * 86_400
 

@@ -8,7 +8,7 @@ from gate.cli.main import app
 from gate.kafka.manifest import CHANGELOG, EVERY_TOPIC, TOPICS
 from gate.kafka.settings import Settings
 from gate.kafka.topics import Layout, admin_client, config_of, content_lifetimes, read_layout
-from tests.stream.play import harmless, policy
+from tests.support.play import harmless, policy
 
 
 def create(kafka, flags):

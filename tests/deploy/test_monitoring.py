@@ -9,7 +9,7 @@ import yaml
 
 from gate.kafka.settings import WorkerSettings
 from gate.worker.metrics import CATALOG, Metrics
-from tests.ops.monitoring import DASHBOARD, PANEL_QUERIES, ROOT, RULES, RULES_FILE, program
+from tests.support.monitoring import DASHBOARD, PANEL_QUERIES, ROOT, RULES, RULES_FILE, program
 from tests.support.needs import missing
 
 RULE_TESTS = ROOT / "deploy/prometheus/alerts.test.yml"

@@ -5,7 +5,7 @@ import pytest
 from gate.policy.load import policy_from
 from gate.policy.model import Policy
 from gate.policy.tightening import takes_away
-from tests.stream.play import AGENTS, BOT, policy
+from tests.support.play import AGENTS, BOT, policy
 
 GRANT = {"id": "small", "agent": BOT, "action": "pay", "max_amount": 10}
 ROUTES = {"human": {"cost": 2}, "verify": {"cost": 1}}

@@ -12,8 +12,8 @@ from gate.kafka.settings import Settings, WorkerSettings
 from gate.plugins import load_plugins
 from gate.policy.load import policy_from
 from gate.worker.group import WorkerMember
-from tests.stream.play import harmless, policy
 from tests.support.kafka import free_port, wait_until
+from tests.support.play import harmless, policy
 
 
 def test_a_worker_names_an_unsafe_release_at_its_start(kafka, monkeypatch, caplog):

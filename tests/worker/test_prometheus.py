@@ -9,8 +9,8 @@ import urllib.request
 import pytest
 import yaml
 
-from tests.ops.monitoring import PANEL_QUERIES, ROOT, RULES_FILE, program
 from tests.support.kafka import free_port, wait_until
+from tests.support.monitoring import PANEL_QUERIES, ROOT, RULES_FILE, program
 
 pytestmark = pytest.mark.prometheus
 

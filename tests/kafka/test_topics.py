@@ -18,8 +18,8 @@ from gate.kafka.topics import create_topics, parse_overrides, read_layout
 from gate.messages import inputs, outputs
 from gate.messages.record import Record
 from gate.schemas import exported_files
-from tests.stream.play import harmless, policy
 from tests.support.kafka import ROOT, free_port, wait_until
+from tests.support.play import harmless, policy
 
 
 def create(kafka, *flags):

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from gate import Gate
 from gate.cli.main import app
-from tests.stream.play import BOT, payment, policy
 from tests.support.kafka import wait_until
+from tests.support.play import BOT, payment, policy
 
 PAYS = policy(revision=1, grants=[{"id": "g", "agent": BOT, "action": "pay", "max_amount": 10}])
 LONG_AGO = 1_700_000_000.0

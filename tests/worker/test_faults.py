@@ -9,8 +9,9 @@ import pytest
 
 from gate.authority.signatures import public_key_of, sign
 from gate.keys import create_key
-from tests.stream.faulty_worker import COMMIT_STEPS
-from tests.stream.play import (
+from tests.support.faulty_worker import COMMIT_STEPS
+from tests.support.kafka import Cluster, free_port, running_broker, wait_until
+from tests.support.play import (
     AGENTS,
     BOT,
     QUICK_TAKEOVER,
@@ -24,7 +25,6 @@ from tests.stream.play import (
     review,
     settle,
 )
-from tests.support.kafka import Cluster, free_port, running_broker, wait_until
 
 
 def test_kill_9_after_each_commit_step_and_the_same_approval_twice_give_one_release(kafka):

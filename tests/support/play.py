@@ -57,7 +57,7 @@ def review(decision, verdict="approve"):
 
 
 def faulty(fault):
-    return ("tests.stream.faulty_worker", fault)
+    return ("tests.support.faulty_worker", fault)
 
 
 def ids(values):

@@ -11,8 +11,8 @@ from statistics import mean
 from gate import Gate
 from gate.kafka.manifest import CHANGELOG, INPUTS, TOPICS
 from gate.worker.feed import event_of
-from tests.stream.play import AGENTS, BOT, ENDINGS, ROUTES, ids, payment, policy, review
 from tests.support.kafka import wait_until
+from tests.support.play import AGENTS, BOT, ENDINGS, ROUTES, ids, payment, policy, review
 
 COUNT = 2_000
 OUTPUTS = [topic.name for topic in TOPICS if topic.role == "output"]
@@ -167,7 +167,7 @@ def assert_emitted(kafka, expected):
 
 def test_the_embedded_gate_and_the_worker_emit_the_same_records_whatever_the_batch_size(kafka):
     rules = RULES | {"routes": RULES["routes"] | {"human": {"cost": 0.9, "timeout": "2s"}}}
-    punctual = ("tests.stream.faulty_worker", "punctual")
+    punctual = ("tests.support.faulty_worker", "punctual")
     worker = kafka.create_topics(1).worker(rules, launcher=punctual)
     cast = Cast(kafka, ignores=lambda request: request["proposal_id"] == "forgotten")
     cases = cases_of(overconfident_answers(60))

@@ -10,9 +10,9 @@ from aiokafka.admin import RecordsToDelete
 from gate.authority.signatures import public_key_of, sign
 from gate.keys import create_key
 from gate.messages import limits
-from tests.deploy.commands import gate
-from tests.stream.play import AGENTS, harmless, policy
+from tests.support.commands import gate
 from tests.support.kafka import Cluster, wait_until
+from tests.support.play import AGENTS, harmless, policy
 
 SIGNER, PLAIN = AGENTS
 
