@@ -227,7 +227,7 @@ class Gate:
 
     def _drop_written_receipts(self) -> None:
         """Unless it keeps all, the outbox has them only to mend the file after a crash."""
-        if self._outbox and not self._outbox.keeps_all and self._has_begun:
+        if self._outbox and self._receipts and not self._outbox.keeps_all and self._has_begun:
             try:
                 self._sync_receipts()
             except StoreError as error:

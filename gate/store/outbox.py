@@ -47,6 +47,11 @@ class _Content(msgspec.Struct):
     proposal: _About
 
 
+class _Command(msgspec.Struct):
+    command: str | None = None
+
+
+_read_command = msgspec.json.Decoder(_Command).decode
 _read_content = msgspec.json.Decoder(_Content).decode
 
 
@@ -64,9 +69,8 @@ def number_of(record: Record) -> int | None:
 
 def erased_subject(record: Record) -> str | None:
     """The digest, if this is the receipt of an erasure."""
-    is_erasure = record.topic == "receipts" and b'"command":"erase"' in record.value
-    receipt = fields_of(record.value) if is_erasure else {}
-    return receipt.get("subject") if receipt.get("command") == "erase" else None
+    is_erasure = record.topic == "receipts" and _read_command(record.value).command == "erase"
+    return fields_of(record.value).get("subject") if is_erasure else None
 
 
 class Outbox:
@@ -115,9 +119,7 @@ class Outbox:
         for at, (topic, key, value, headers) in enumerate(records):
             if topic == "monitor-requests":  # answered within the call, or else they time out
                 continue
-            if topic == "receipts" and not (
-                self._keeps_receipts or self.reader or b'"kind":"control"' in value
-            ):
+            if topic == "receipts" and not (self._keeps_receipts or self.reader or _is_of_a_command(value)):
                 continue
             self.last_number += 1
             row = (self.last_number, now, topic, key, value, dict(headers).get("traceparent"))
@@ -240,6 +242,11 @@ class Outbox:
     def _rows(self, condition: str, value: str) -> Iterable[tuple[int, str, dict[str, Any]]]:
         found = self._db.execute(f"SELECT seq, topic, value FROM outbox WHERE {condition}", [value])
         return ((seq, topic, read_trusted(it)) for seq, topic, it in found)
+
+
+def _is_of_a_command(receipt: bytes) -> bool:
+    """An operator's, which an agent's cancellation is not."""
+    return _read_command(receipt).command not in (None, "cancel")
 
 
 def _subject_in(topic: str, value: bytes) -> str | None:
