@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.speed import workload
 from benchmarks.speed.limits import AGENT, LIMITS, proposal
+from benchmarks.speed.measure import START
 from gate.controller.core import Core
 from gate.messages import limits
 from gate.messages.decode import decode
@@ -19,13 +20,13 @@ def open_core(**changes):
 
 
 def handle(core, topic, value):
-    return [(it.topic, json.loads(it.value)) for it in core.handle(decode(topic, value), workload.START)]
+    return [(it.topic, json.loads(it.value)) for it in core.handle(decode(topic, value), START)]
 
 
 @pytest.mark.parametrize("limit", LIMITS.values(), ids=LIMITS)
 def test_a_message_at_a_limit_is_taken_and_its_records_fit_kafka(limit):
     core = open_core()
-    records = core.handle(decode(limit.topic, limit.message(limit.most)), workload.START)
+    records = core.handle(decode(limit.topic, limit.message(limit.most)), START)
     assert "receipts" in {record.topic for record in records}, records[0].value[:300]
     assert all(len(it.value or b"") < 1_000_000 for it in [*records, *core.drain().changes])
 

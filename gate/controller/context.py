@@ -36,6 +36,11 @@ class _Filed(msgspec.Struct, array_like=True):
     """Its key has a subject's digest, then the agent and ref of a case that holds their content."""
 
 
+class _Cancelled(msgspec.Struct, array_like=True):
+    """A cancellation that came before its proposal."""
+
+
+CANCELLED = Kind("cancelled", _Cancelled)
 CLOCK = Kind("clock", Clock)
 FILED = Kind("filed", _Filed)
 
@@ -46,6 +51,8 @@ class Context:
         self.owns = owns
         self.out = Outbox()
         self.workload = Workload(state)
+        self.has_early_cancellations = bool(state.keys(CANCELLED))
+        """They are rare, and without any a proposal is spared a read of the store."""
         self.now = 0.0
         self.wall = 0.0
         """The later of `now` and the host's clock. Deadlines are held to it, and waits start from it."""

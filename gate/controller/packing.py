@@ -4,6 +4,8 @@ That form leaves out what the key says and what has its usual value, and spells 
 shipped signals by number. It loses nothing.
 """
 
+from itertools import compress
+from operator import ne
 from typing import Any
 
 import msgspec
@@ -33,8 +35,7 @@ _NUMBERS = {name: at for at, name in enumerate(_SIGNALS)}
 _WHOLE = {0.0: 0, 1.0: 1}  # a byte in place of nine
 _FIELDS = Case.__struct_fields__
 _BLANK = msgspec.structs.astuple(Case("", "", "", "", "", b"", None, "", None, None, False, None))
-_OWN_FORM = ("agent", "ref", "draft_digest", "digest", "release_id", "trace")
-_PLAIN = [at for at, name in enumerate(_FIELDS) if name not in _OWN_FORM]
+_OWN_FORM = [*map(_FIELDS.index, ("agent", "ref", "draft_digest", "digest", "release_id", "trace"))]
 _CLAIMS = _FIELDS.index("claims")
 _OWN_SIGNALS, _LOOK = map(Scored.__struct_fields__.index, ("signals", "look"))
 
@@ -46,6 +47,8 @@ class _Packing:
         if entry.proposal and entry.phase in OPEN:
             return _encode(entry)
         values, trace = [*msgspec.structs.astuple(entry)], None
+        for at in _OWN_FORM:
+            values[at] = _BLANK[at]
         if entry.trace:
             scope, level, draft, *rest = msgspec.structs.astuple(entry.trace)
             if entry.claims:
@@ -67,7 +70,7 @@ class _Packing:
                 None if entry.digest == entry.draft_digest else entry.digest,
                 entry.release_id == entry.decision_id or entry.release_id,
                 trace,
-                {at: values[at] for at in _PLAIN if values[at] != _BLANK[at]},
+                dict(compress(enumerate(values), map(ne, values, _BLANK))),
             )
         )
 

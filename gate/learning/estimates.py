@@ -21,6 +21,7 @@ Z = 1.959964
 LEAST_LABELS = 20
 """With fewer fair labels there is no estimate, unless nearly every case has a label."""
 
+_VERDICT_MARKS = {None: "?", True: "+", False: "-"}
 _LEAST_PER_VERDICT = 10
 _NEGLIGIBLE_SHARE = 0.05
 _UNSEEN_ERRORS = 0.5  # a sample without a rare error must not look certain
@@ -204,7 +205,7 @@ class Tally(Struct, array_like=True):
         return Total(sums.predicted + correction, variance, 0.0, 0.0, least, most)
 
     def _sums_of(self, item: Item) -> _Sums:
-        key = {None: "?", True: "+", False: "-"}[item.passed_judge] + item.group
+        key = _VERDICT_MARKS[item.passed_judge] + item.group
         if (sums := self.sums.get(key)) is None:
             sums = self.sums[key] = _Sums()
         return sums

@@ -31,15 +31,16 @@ class KnownTurns(dict[bytes, tuple[Turn, bytes]]):
         if len(value) > limits.MESSAGE_BYTES or (key := value.find(_KEY)) < 0:
             return None
         try:
-            items, start = [*map(bytes, _envelope(value).conversation)], value.find(b"[", key)
-            spellings = (b"[%s]" % comma.join(items) for comma in (b",", b", "))
-            whole = next((it for it in spellings if value.startswith(it, start)), None)
-            if whole is None or not 0 < len(items) <= limits.TURNS:
+            items, start = [*map(bytes, _envelope(value).conversation)], value.find(b"[", key) + 1
+            if not 0 < len(items) <= limits.TURNS:
+                return None
+            inside = (b", " if value.startswith(b", ", start + len(items[0])) else b",").join(items)
+            if not (value.startswith(inside, start) and value.startswith(b"]", start + len(inside))):
                 return None
             turns, forms = zip(*map(self.__getitem__, items), strict=True)
         except (ValueError, RecursionError):
             return None
-        return value[:start] + b"[]" + value[start + len(whole) :], [*turns], b"[%s]" % b",".join(forms)
+        return value[:start] + value[start + len(inside) :], [*turns], b"[%s]" % b",".join(forms)
 
     def __missing__(self, text: bytes) -> tuple[Turn, bytes]:
         [[fields]], form = read_json(b"[[%s]]" % text)  # as deep as it lies in the message

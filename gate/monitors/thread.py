@@ -11,7 +11,7 @@ from gate.messages.jsontext import read_trusted
 from gate.monitors.base import NOTHING, Report, Subject
 
 _WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]++")
-_CONDITIONS = ("if", "unless", "otherwise", "provided")
+_CONDITIONS = (" if ", " unless ", " otherwise ", " provided ")
 _EMPTY = re.compile(
     r"\W*+(?:null\W*|none\W*|(?:no|nothing|0) .{0,60}|.{0,60} not found.{0,20})?", re.IGNORECASE
 )
@@ -20,16 +20,16 @@ _STEM_LETTERS = 5
 
 
 class _Request(Struct):
-    stems: set[str]
+    words: str
+    """In lower case, each between spaces."""
     is_conditional: bool
     length: int
 
 
 def _read_request(text: str) -> _Request:
-    words = set(map(str.lower, _WORD.findall(text)))
-    return _Request(
-        {it[:_STEM_LETTERS] for it in words}, not words.isdisjoint(_CONDITIONS), len(text.split())
-    )
+    found = _WORD.findall(text)
+    words = f" {' '.join(found).lower()} " if found else ""
+    return _Request(words, any(map(words.__contains__, _CONDITIONS)), len(text.split()))
 
 
 class Thread:
@@ -69,7 +69,7 @@ def _signals(action: Action, conversation: list[Turn]) -> dict[str, float]:
     uses = [call for call in calls if call.name == action.name]
     verb = _WORD.search(_NAMESPACE_END.split(action.name)[-1])
     stem = verb[0].lower()[:_STEM_LETTERS] if verb else ""
-    stems = [it.stems for it in requests if it.stems]
+    words, start = "".join([it.words for it in requests]), f" {stem} "[: _STEM_LETTERS + 1]
     last = results[-1] if results else None
     signals = {
         "repeated_call": any(_arguments(call.arguments) == (action.arguments or {}) for call in uses),
@@ -79,7 +79,7 @@ def _signals(action: Action, conversation: list[Turn]) -> dict[str, float]:
         "tool_errors": log1p([it.error for it in results].count(True)),
         "earlier_calls": log1p(len(calls) - len(uses)),
         "earlier_uses": log1p(len(uses)),
-        "tool_unnamed": bool(stem and stems) and not any(stem in it for it in stems),
+        "tool_unnamed": bool(stem and words) and start not in words,
         "conditional_request": any(it.is_conditional for it in requests),
         "request_length": log1p(requests[-1].length) if requests else 0,
         "last_result_size": 0 if last is None else log1p(len(last.content)),

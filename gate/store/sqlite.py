@@ -71,6 +71,7 @@ class SqliteStore:
         self.path, self.is_on_disk = path, path is not None
         self._is_loading, self._damage = False, ""
         self._held: dict[str, Change] = {}
+        self._in_memory: set[str] = set()  # most reads are of new keys, which then need no query
         try:
             if path is not None:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -174,8 +175,10 @@ class SqliteStore:
             return self._held[key].value
         if self.is_on_disk:
             return self.entry(key).value
-        row = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
-        return None if row is None else row[0]
+        if key not in self._in_memory:
+            return None
+        value: bytes = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()[0]
+        return value
 
     def entry(self, key: str) -> Change:
         """Of a store on disk."""
@@ -253,6 +256,8 @@ class SqliteStore:
     def _write_held(self) -> None:
         if self._held:
             self._apply(self._held.values())
+            for key, value, _ in self._held.values():
+                self._in_memory.discard(key) if value is None else self._in_memory.add(key)
             self._held.clear()
 
     def require_sound(self) -> None:

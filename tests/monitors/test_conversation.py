@@ -104,7 +104,7 @@ def test_right_reads_earn_no_trust_for_writes_nor_one_write_for_another(open_des
     assert chance("read") > 0.85 and chance("other") > 0.85
     assert chance("write") <= 0.5 and chance("write", 0.9) <= before + 1e-9
     status = desk.status()["learning"]["models"]["default"]["families"]["chat"]["actions"]
-    assert {name: it["labels"] for name, it in status.items()} == {"read": 60, "other": 60}
+    assert {name: it["labels"] for name, it in status.items()} == {"read": 60, "other": 60, "write": 0}
 
 
 @pytest.mark.parametrize("piece", ["a", "a.", "1,", "a@", "[", "\u0f73", "A1-", " ", "x_1 "])

@@ -1,10 +1,8 @@
 """Opens a case for a new proposal, and ends one that its agent takes back."""
 
-import msgspec
-
 from gate.controller.advance import advance
 from gate.controller.case import Case
-from gate.controller.context import Context, current_version
+from gate.controller.context import CANCELLED, Context, current_version
 from gate.controller.dispatch import dispatch
 from gate.controller.handlers.outcomes import join_early
 from gate.controller.lifecycle import OPEN
@@ -14,14 +12,6 @@ from gate.controller.scoring import scope_of, score_draft
 from gate.messages.ids import ref_of
 from gate.messages.inputs import Cancellation, Proposal
 from gate.messages.jsontext import subject_digest
-from gate.state import Kind
-
-
-class _Cancelled(msgspec.Struct, array_like=True):
-    """A cancellation that came before its proposal."""
-
-
-_CANCELLED = Kind("cancelled", _Cancelled)
 
 
 def new_case(ctx: Context, proposal: Proposal, form: bytes, digest: str, traceparent: bytes | None) -> Case:
@@ -44,8 +34,8 @@ def new_case(ctx: Context, proposal: Proposal, form: bytes, digest: str, tracepa
 
 def on_proposal(ctx: Context, case: Case, proposal: Proposal) -> None:
     check_against_policy(ctx, proposal.agent, proposal)
-    if _CANCELLED.get(ctx.state, case.agent, case.ref) is not None:
-        ctx.state.delete(_CANCELLED.key(case.agent, case.ref))
+    if ctx.has_early_cancellations and CANCELLED.get(ctx.state, case.agent, case.ref) is not None:
+        ctx.state.delete(CANCELLED.key(case.agent, case.ref))
         dispatch(ctx, case, proposal, _cancelled(), ctx.rule(case, proposal))
         return
     advance(ctx, case, proposal, score=lambda: score_draft(ctx, case, proposal, scope_of(ctx, case)))
@@ -66,7 +56,8 @@ def on_cancellation(ctx: Context, cancellation: Cancellation) -> None:
         changes=int(is_in_time),
     )
     if case is None:
-        ctx.state.put(_CANCELLED.key(agent, ref), _Cancelled(), ctx.now + ctx.policy.retention)
+        ctx.has_early_cancellations = True
+        ctx.state.put(CANCELLED.key(agent, ref), CANCELLED.struct(), ctx.now + ctx.policy.retention)
     elif is_in_time:
         ctx.workload.end(case, ctx.now, None)
         case.consulting = {}

@@ -17,7 +17,7 @@ from gate.monitors.arithmetic.operands import check_inputs
 from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
 from gate.monitors.sources import Sources
 
-_TWO_NUMBERS = re.compile(r"\d\D++\d|[²³]")
+_TWO_NUMBERS = re.compile(r"[\d²³](?:(?<=[²³])|\D++\d)")
 _OPERATOR = re.compile(r"[=+*^\\/%\u00b2-\u00f7\u2212-\u2248\uff0b-\uff1d]| - |[\d ][xX][ \d$]")
 _SPELT_OPERATOR = re.compile(r" (?:[Pp]lus|[Mm]inus|[Tt]imes|by) \D{0,24}\d")
 _ROUNDED = re.compile(r"\b(?:round|nearest|ceil|floor|approx|roughly|or so\b)")
