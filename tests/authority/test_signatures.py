@@ -8,6 +8,7 @@ from gate.authority.signatures import HEADER, Signatures, public_key_of, sign
 from gate.messages.decode import Refused, decode
 from gate.policy.load import policy_from
 from tests.authority.shop import NOW, POLICY, REFUND, end_of, message, open_gate
+from tests.support.desk import Desk
 
 KEY, OTHER = (Ed25519PrivateKey.from_private_bytes(bytes([seed] * 32)) for seed in (1, 2))
 KEYED = {"keys": public_key_of(KEY)}
@@ -118,3 +119,23 @@ def test_keys_rotate_with_an_overlap(tmp_path):
                 accepted.append(end["route"] == "answer")
                 assert accepted[-1] or "expired or is not yet in force" in end["error"]
     assert accepted == [True, False, True, True, False, True]
+
+
+@pytest.mark.parametrize("earlier", [{"w": KEYED}, {"w": None}, ["w"]])
+def test_a_rollback_brings_back_no_revoked_key_and_drops_no_new_one(tmp_path, earlier):
+    def rosters(keys, workers):
+        monitors = {"slow": {"m": {"scorer": "http", "url": "http://127.0.0.1:1/", **keys}}}
+        return {"agents": {"bot": keys}, "workers": workers, "monitors": monitors}
+
+    def is_admitted(topic, key):
+        value = json.dumps({"id": 1, "agent": "bot", "sent_at": desk.now, **SENDERS[topic]}).encode()
+        letters = desk.raw(topic, value, [sign(key, topic, value)] if key else []).on("dead-letter")
+        return all(it["code"] != "unauthorized" for it in letters)
+
+    desk, rotated = Desk(tmp_path / "desk", **rosters(KEYED, earlier)), {"keys": public_key_of(OTHER)}
+    desk.set_policy(**rosters(rotated, {"w": rotated}), shadow=True)
+    desk.control("set_policy", rollback_to=0).one("receipts")
+    assert not desk.gate.status()["policy"]["shadow"]
+    for topic in ("proposals", "results", "monitor-replies"):
+        assert [is_admitted(topic, it) for it in (KEY, None, OTHER)] == [False, False, True], topic
+    desk.close()

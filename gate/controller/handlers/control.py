@@ -13,7 +13,7 @@ from gate.messages.decode import Refused
 from gate.messages.inputs import Control
 from gate.messages.problems import suggest
 from gate.messages.refusals import RefusalCode
-from gate.policy.load import Edition, PolicyError, policy_from, stored_fields
+from gate.policy.load import ROSTERS, Edition, PolicyError, policy_from, stored_fields
 from gate.state import Kind, State
 
 _MOST_EARLIER_POLICIES = 20
@@ -140,7 +140,21 @@ def earlier_policy(ctx: Context, control: Control) -> dict[str, Any]:
             RefusalCode.UNKNOWN_REVISION,
         )
     revision = ctx.policy.revision + 1 if control.revision is None else control.revision
-    return {**stored_fields(stored.source), "revision": revision}
+    fields, in_force = stored_fields(stored.source), stored_fields(ctx.edition.source)
+    for path in ("agents", "facts", "monitors.slow", *ROSTERS):
+        _keep_keys(fields, in_force, *path.split("."))
+    return {**fields, "revision": revision}
+
+
+def _keep_keys(earlier: dict[str, Any], in_force: dict[str, Any], section: str, *inner: str) -> None:
+    """Or a rollback would bring back a revoked key, and lock out a sender that has moved to a new one."""
+    old, new = earlier.get(section) or {}, in_force.get(section) or {}
+    if inner:
+        _keep_keys(old, new, *inner)
+    elif isinstance(new, dict):
+        for name in [it for it in old if "keys" in (new.get(it) or {})]:
+            old = earlier[section] = old if isinstance(old, dict) else dict.fromkeys(old)
+            old[name] = (old[name] or {}) | {"keys": new[name]["keys"]}
 
 
 def _set_policy(ctx: Context, fields: Any) -> None:
