@@ -72,7 +72,9 @@ class Declared:
         for name, signal, rule in self._declared:
             problem = None
             if (value := sent.get(name)) is None:
-                if rule.required:
+                has_limit = rule.block_below is not None or rule.block_above is not None
+                is_unchecked = has_limit and name not in (claim.context.proposal.signals or ())
+                if is_unchecked if rule.required is None else rule.required:
                     problem = "missing_signal", f"{signal} is required"
             elif not rule.min <= value <= rule.max:
                 problem = "invalid_signal", f"{signal} is {value:g}, not from {rule.min:g} to {rule.max:g}"

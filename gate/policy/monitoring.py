@@ -102,8 +102,8 @@ class DeclaredSignal(Input):
     max: Annotated[float, Field(ge=-1e15, le=1e15)] = 1
     probability: bool = False
     """Read it as log-odds, so that 0.99 and 0.9999 differ."""
-    required: bool = False
-    """Hold back a claim that lacks it."""
+    required: bool | None = None
+    """Hold back a claim that lacks it. By default, one with a limit must be on it or at the top level."""
     block_below: float | None = None
     block_above: float | None = None
     doubt: Doubt = "uncertain"

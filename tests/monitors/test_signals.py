@@ -123,6 +123,14 @@ def test_only_declared_signals_count():
     assert bench.blockers(text="A", signals={"score": 85.0}) == ["invalid_signal", "missing_signal"]
 
 
+@pytest.mark.parametrize("limit", [{"block_above": 0.8}, {"block_below": 0.1}])
+def test_leaving_a_score_out_does_not_get_past_its_limit(limit):
+    bench, claims = Bench(monitors={"signals": {"toxicity": limit}}), [{"text": "A"}, {"text": "B"}]
+    assert bench.blockers(text="A") == ["missing_signal"]
+    assert bench.blockers(claims=claims, signals={"toxicity": 0.5}) == []
+    assert Bench(monitors={"signals": {"toxicity": limit | {"required": False}}}).blockers(text="A") == []
+
+
 def test_signals_at_chance_are_off_and_keep_no_state_but_findings_stay(bench):
     for number in range(60):
         assert bench.signals(id=number, text="If you mean the parcel, it probably leaves today.") == {}
