@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from gate.authority.signatures import HEADER, sign
-from gate.kafka.dead_letters import Original, Place, open_dead_letters
+from gate.kafka.dead_letters import LetterPlace, Original, open_dead_letters
 from gate.kafka.errors import StreamError
 from gate.kafka.manifest import CHANGELOG, FORWARDED
 from gate.kafka.settings import Settings
@@ -25,7 +25,7 @@ class Resubmission(NamedTuple):
     key: Ed25519PrivateKey | None
     keeps_headers: bool
 
-    async def records(self, settings: Settings, places: list[Place]) -> list[tuple[Record, str]]:
+    async def records(self, settings: Settings, places: list[LetterPlace]) -> list[tuple[Record, str]]:
         """What to send for each letter, and any note about it."""
         found = []
         async with open_dead_letters(settings) as letters:
@@ -40,7 +40,7 @@ class Resubmission(NamedTuple):
                 found.append(self._record(place, letter.topic, original))
         return found
 
-    def _record(self, place: Place, topic: str, original: Original) -> tuple[Record, str]:
+    def _record(self, place: LetterPlace, topic: str, original: Original) -> tuple[Record, str]:
         value = original.value if self.correction is None else self.correction
         kept = list(original.headers or ()) if self.keeps_headers else []
         note = "; its headers are gone" if self.keeps_headers and original.headers is None else ""
@@ -78,9 +78,9 @@ async def send_again(settings: Settings, records: list[Record]) -> None:
 
 async def newest(
     settings: Settings, is_wanted: Callable[[DeadLetter], bool], limit: int
-) -> tuple[list[tuple[Place, DeadLetter]], int]:
+) -> tuple[list[tuple[LetterPlace, DeadLetter]], int]:
     """Oldest first, without their bytes; and how many there are in all."""
-    kept: list[tuple[float, Place, DeadLetter]] = []
+    kept: list[tuple[float, LetterPlace, DeadLetter]] = []
     count = 0
     async with open_dead_letters(settings) as letters:
         async for place, letter in letters.all():
@@ -91,7 +91,7 @@ async def newest(
     return [it[1:] for it in sorted(kept)], count
 
 
-async def refused_bytes(settings: Settings, place: Place) -> bytes:
+async def refused_bytes(settings: Settings, place: LetterPlace) -> bytes:
     """A letter about a timer or an internal record has no input behind it, and stands for itself."""
     async with open_dead_letters(settings) as letters:
         letter = await letters.at(place)

@@ -13,7 +13,7 @@ from gate.admin.dead_letters import Resubmission, newest, refused_bytes, send_ag
 from gate.cli.common import PrefixOption, command, fail, note
 from gate.cli.kafka_options import BootstrapOption, run_or_exit, settings_or_exit
 from gate.cli.terminal import print_table, printable
-from gate.kafka.dead_letters import Place
+from gate.kafka.dead_letters import LetterPlace
 from gate.kafka.settings import Settings
 from gate.keys import read_key
 from gate.messages import limits
@@ -102,14 +102,14 @@ def _read_correction(path: Path) -> bytes:
     return value
 
 
-def _place_of(text: str) -> Place:
+def _place_of(text: str) -> LetterPlace:
     match = re.fullmatch(r"([0-9]{1,9}):([0-9]{1,18})", text)
     if match is None:
         fail(f"{text!r} must be PARTITION:OFFSET, as in the first column of `gate dead-letters list`")
-    return Place(int(match[1]), int(match[2]))
+    return LetterPlace(int(match[1]), int(match[2]))
 
 
-def _row(place: Place, letter: DeadLetter) -> list[str]:
+def _row(place: LetterPlace, letter: DeadLetter) -> list[str]:
     time = datetime.fromtimestamp(letter.time, UTC).strftime("%Y-%m-%d %H:%M:%S")
     texts = [letter.topic, letter.agent, letter.id, letter.error]
     return [str(place), time, *("-" if it is None else str(it).replace("\n", "\\n") for it in texts)]

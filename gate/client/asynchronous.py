@@ -118,7 +118,7 @@ class AsyncClient:
         return await resumed(self._exchange, agent or await self._named(), proposal_id, timeout)
 
     async def result(
-        self, decision: Decision, status: Status = "done", **result: Unpack[messages.Result]
+        self, decision: Decision, status: Status = "done", **result: Unpack[messages.ResultDict]
     ) -> None:
         """Report on a repair, or on whether a released action took effect."""
         await self._exchange.send(result_for(self._exchange, await self._named(), decision, status, result))
@@ -129,7 +129,7 @@ class AsyncClient:
         verdict: Verdict,
         *,
         timeout: float = REVIEW_SECONDS,  # noqa: ASYNC109
-        **review: Unpack[messages.Review],
+        **review: Unpack[messages.ReviewDict],
     ) -> None:
         """Give a verdict on exactly this version, and wait until the gate has taken it."""
         fields = {
@@ -144,7 +144,7 @@ class AsyncClient:
         self,
         about: Decision | str | int | None,
         source: Source = "audit",
-        **outcome: Unpack[messages.Outcome],
+        **outcome: Unpack[messages.OutcomeDict],
     ) -> str | int:
         """Label a proposal, given by a decision or its id. Returns the id that a correction supersedes."""
         fields = await self._own(outcome) | {
@@ -250,7 +250,7 @@ class AsyncClient:
         message = self._exchange.prepare("proposals", fields, traceparent)
         return await Wait(self._exchange, message, unclaimed).ending(seconds)
 
-    async def _own(self, fields: messages.Proposal | messages.Outcome) -> dict[str, Any]:
+    async def _own(self, fields: messages.Proposal | messages.OutcomeDict) -> dict[str, Any]:
         name = await self._named()
         return {**fields, "agent": fields.get("agent") or name}
 

@@ -107,7 +107,9 @@ class Client:
         """The ending of an earlier proposal, waited for if need be. A time-out leaves the proposal open."""
         return self._wait(self._inner.resume(proposal_id, timeout=timeout, agent=agent))
 
-    def result(self, decision: Decision, status: Status = "done", **result: Unpack[messages.Result]) -> None:
+    def result(
+        self, decision: Decision, status: Status = "done", **result: Unpack[messages.ResultDict]
+    ) -> None:
         """Report on a repair, or on whether a released action took effect."""
         self._wait(self._inner.result(decision, status, **result))
 
@@ -117,7 +119,7 @@ class Client:
         verdict: Verdict,
         *,
         timeout: float = REVIEW_SECONDS,
-        **review: Unpack[messages.Review],
+        **review: Unpack[messages.ReviewDict],
     ) -> None:
         """Give a verdict on exactly this version, and wait until the gate has taken it."""
         self._wait(self._inner.review(decision, verdict, timeout=timeout, **review))
@@ -126,7 +128,7 @@ class Client:
         self,
         about: Decision | str | int | None,
         source: Source = "audit",
-        **outcome: Unpack[messages.Outcome],
+        **outcome: Unpack[messages.OutcomeDict],
     ) -> str | int:
         """Label a proposal, given by a decision or its id. Returns the id that a correction supersedes."""
         return self._wait(self._inner.outcome(about, source, **outcome))

@@ -62,7 +62,7 @@ class Proposal(ContentDict, _Sent, total=False):
     self_assessment: Mapping[str, Any] | None
 
 
-class Result(ContentDict, _Sent, total=False):
+class ResultDict(ContentDict, _Sent, total=False):
     cost: float | None
     seconds: float | None
     error: str | None
@@ -70,12 +70,12 @@ class Result(ContentDict, _Sent, total=False):
     reason: str | None
 
 
-class Review(ContentDict, _Sent, total=False):
+class ReviewDict(ContentDict, _Sent, total=False):
     reviewer: str | None
     note: str | None
 
 
-class Outcome(_Sent, total=False):
+class OutcomeDict(_Sent, total=False):
     agent: str | None
     correct: bool | None
     final_correct: bool | None

@@ -11,7 +11,7 @@ _SWAPPED_LOG_ODDS = -1.6  # the swapped-in model is weaker...
 _SWAPPED_BRAVADO = 1.2  # ...and sounds surer of itself
 
 
-class _Family(NamedTuple):
+class _Kind(NamedTuple):
     share: float
     log_odds: float
     """Of a typical draft being right."""
@@ -21,12 +21,10 @@ class _Family(NamedTuple):
 
 
 _FAMILIES = {
-    "opening-hours": _Family(0.40, 2.8, {"retrieve": 0.8, "verify": 0.2}, "Branch {item} closes at {n} pm."),
-    "warranty": _Family(0.35, 1.9, {"retrieve": 0.8, "verify": 0.4}, "Item {item} is covered for {n} years."),
-    "product-safety": _Family(
-        0.15, 2.2, {"retrieve": 0.3, "verify": 0.9}, "Toy {item} is safe from age {n}."
-    ),
-    "vouchers": _Family(0.10, 3.0, {"retrieve": 0.3, "verify": 0.3}, "Order {item} came {n} days late."),
+    "opening-hours": _Kind(0.40, 2.8, {"retrieve": 0.8, "verify": 0.2}, "Branch {item} closes at {n} pm."),
+    "warranty": _Kind(0.35, 1.9, {"retrieve": 0.8, "verify": 0.4}, "Item {item} is covered for {n} years."),
+    "product-safety": _Kind(0.15, 2.2, {"retrieve": 0.3, "verify": 0.9}, "Toy {item} is safe from age {n}."),
+    "vouchers": _Kind(0.10, 3.0, {"retrieve": 0.3, "verify": 0.3}, "Order {item} came {n} days late."),
 }
 _SPOILED = 0.01
 

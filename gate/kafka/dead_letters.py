@@ -21,7 +21,7 @@ from gate.messages.record import Headers
 _TOPIC = "dead-letter"
 
 
-class Place(NamedTuple):
+class LetterPlace(NamedTuple):
     """Where a letter is on the dead-letter topic."""
 
     partition: int
@@ -41,19 +41,19 @@ class DeadLetters:
     def __init__(self, settings: Settings, reader: LogReader, partitions: int) -> None:
         self._settings, self._reader, self._partitions = settings, reader, partitions
 
-    async def all(self) -> AsyncIterator[tuple[Place, DeadLetter]]:
+    async def all(self) -> AsyncIterator[tuple[LetterPlace, DeadLetter]]:
         for partition in range(self._partitions):
             async for page in self._reader.scan(TopicPartition(self._settings.topic(_TOPIC), partition)):
                 for record in page.records:
-                    yield Place(partition, record.offset), _letter_of(record)
+                    yield LetterPlace(partition, record.offset), _letter_of(record)
 
-    async def at(self, place: Place) -> DeadLetter:
+    async def at(self, place: LetterPlace) -> DeadLetter:
         record = await self._record(_TOPIC, *place) if place.partition < self._partitions else None
         if record is None:
             raise StreamError(f"there is no dead letter {place}; `gate dead-letters list` names them")
         return _letter_of(record)
 
-    async def original(self, place: Place, letter: DeadLetter) -> Original:
+    async def original(self, place: LetterPlace, letter: DeadLetter) -> Original:
         if letter.topic not in INPUTS:
             raise StreamError(f"{place} is not about an input record")
         try:
