@@ -9,6 +9,7 @@ import urllib.request
 import pytest
 import yaml
 
+from tests.server.served import Served
 from tests.support.kafka import free_port, wait_until
 from tests.support.monitoring import PANEL_QUERIES, ROOT, RULES_FILE, program
 
@@ -219,3 +220,56 @@ def test_stopped_outcomes_alert_drained_topics_do_not_and_the_dashboard_has_data
     wait_until(lambda: not empty_panels(), lambda: f"data in {empty_panels()}")
     rules = [rule for group in prometheus.get("rules")["groups"] for rule in group["rules"]]
     assert {rule["health"] for rule in rules} == {"ok"}
+
+
+def test_a_silent_swap_without_a_judge_pages_until_an_operator_accepts_it(kafka, prometheus):
+    """The worse model is as honest about itself as the old one, so nothing withdraws it."""
+    kafka.create_topics(1)
+    policy = POLICY | {"agents": {"bot": {}}, "audit_rate": 0.2, "withdrawal": {}}
+    worker, draws = start_worker(kafka, prometheus, "first", policy), random.Random(0)
+    truth, answered = {}, set()
+
+    def play(count, *confidences):
+        stated = {len(truth) + at: draws.choice(confidences) for at in range(count)}
+        truth.update({id: draws.random() < it for id, it in stated.items()})
+        kafka.send_all([proposal("bot", id, it) for id, it in stated.items()])
+        wait_until(lambda: worker.metric("gate_proposals_total") == len(truth), "the decisions")
+        kafka.wait_for("answer", proposal_id=len(truth) - 1)
+        audits = sorted({it["proposal_id"] for it in kafka.read("audit")} - answered)
+        answered.update(audits)
+        label = {"agent": "bot", "source": "audit"}
+        kafka.send_all(
+            [("outcomes", label | {"id": id, "proposal_id": id, "correct": truth[id]}) for id in audits]
+        )
+        wait_until(lambda: worker.metric("gate_labels_total") == len(answered), "the labels")
+
+    for _ in range(3):
+        play(500, 0.85, 0.95, 0.99)
+    prometheus.wait_for(f"gate_labels_total == {len(answered)}")
+    assert not prometheus.ever("GateAccuracyFell")
+
+    for count in (100, 300, 300, 300):
+        play(count, 0.6, 0.8, 0.95)
+    [page] = prometheus.firing("GateAccuracyFell")
+    assert (page["agent"], page["model"], page["severity"]) == ("bot", "m", "critical")
+    [warning] = kafka.wait_for("alerts", event="warning", cause="accuracy_fell")
+    found = [warning["evidence"][it] for it in ("accuracy_before", "accuracy")]
+    assert (found, warning["hold"]) == (pytest.approx([0.93, 0.78], abs=0.08), page["hold"])
+
+    # The passing warning ends, and the gate learns the new level. The rule remembers a page for two
+    # minutes, so it is the series under it that must last.
+    for _ in range(2):
+        play(1_200, 0.6, 0.8, 0.95)
+    assert worker.status()["partitions"]["0"]["agents"]["bot"]["learning"]["models"]["m"]["warning"] is None
+    worker.stop()
+    prometheus.wait_for("up == 0")
+    worker = start_worker(kafka, prometheus, "second", policy)
+    assert [it["hold"] for it in prometheus.wait_for("gate_accuracy_fell == 1")] == [page["hold"]]
+    assert prometheus.firing("GateAccuracyFell") == [page]
+    assert {it["event"] for it in kafka.read("alerts")} == {"warning"}
+
+    with Served(kafka.folder / "server", kafka=kafka) as server:  # so the command goes through the API
+        accepted = server.gate("on-call", "reinstate", "--agent", "bot", "--hold", page["hold"])
+    assert accepted.returncode == 0, accepted.stderr
+    assert kafka.wait_for("alerts", event="resolved", hold=page["hold"])[0]["cause"] == "operator"
+    prometheus.wait_for("absent(gate_accuracy_fell) and on () gate_partition_owned")
