@@ -526,15 +526,15 @@ tests:
     input_series:
       - {series: 'gate_open_transaction_seconds{partition="0", topic="answer"}', values: 0+60x8 stale}
     alert_rule_test:
-      - {alertname: GateTransactionOpen, eval_time: 4m, exp_alerts: []}
-      - alertname: GateTransactionOpen
+      - {alertname: GateTransactionStuck, eval_time: 4m, exp_alerts: []}
+      - alertname: GateTransactionStuck
         eval_time: 7m
         exp_alerts:
           - exp_labels: {topic: answer, severity: critical}
             exp_annotations:
               summary: "An open transaction blocks the readers of answer"
-              runbook: "/user/runbook.md#gatetransactionopen"
-      - {alertname: GateTransactionOpen, eval_time: 10m, exp_alerts: []}
+              runbook: "/user/runbook.md#gatetransactionstuck"
+      - {alertname: GateTransactionStuck, eval_time: 10m, exp_alerts: []}
 
   - name: lasting lag fires, and neither a commit marker nor a burst does
     interval: 1m

@@ -246,12 +246,12 @@ groups:
           summary: "Partition {{ $labels.partition }} has input waiting and commits nothing"
           runbook: "{{ $externalURL }}/user/runbook.md#gatepartitionstalled"
 
-      - alert: GateTransactionOpen
+      - alert: GateTransactionStuck
         expr: max by (topic) (gate_open_transaction_seconds) > 300
         labels: {severity: critical}
         annotations:
           summary: "An open transaction blocks the readers of {{ $labels.topic }}"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatetransactionopen"
+          runbook: "{{ $externalURL }}/user/runbook.md#gatetransactionstuck"
 
       - alert: GateConsumerLag
         expr: sum by (partition) (gate_consumer_lag_records) > 1000
