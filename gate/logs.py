@@ -11,6 +11,8 @@ from typing import Annotated
 
 import typer
 
+from gate.messages.problems import escaped
+
 _REPEAT_SECONDS = 10.0
 _MOST_CHARACTERS = 8_000
 _SHORTEST_SECRET = 6  # hiding a shorter one would garble ordinary words, and so give it away
@@ -79,9 +81,7 @@ class _TextFormatter(logging.Formatter):
         lines = [f"{self.formatTime(record)} {record.levelname} {record.name}: {message}"]
         if record.exc_info:  # indented, so that no text in it passes for an entry
             lines += ["  " + line for line in _cleaned(self.formatException(record.exc_info)).split("\n")]
-        return "\n".join(
-            "".join(it if it.isprintable() else ascii(it)[1:-1] for it in line) for line in lines
-        )
+        return "\n".join(map(escaped, lines))
 
 
 class _Repeats(logging.Filter):

@@ -15,8 +15,8 @@ from gate.admin.session import GateSession
 from gate.controller.handlers.control import policy_in_force
 from gate.embedded import STATE_FILE
 from gate.messages.jsontext import read_trusted
+from gate.messages.problems import escaped
 from gate.messages.refusals import RefusalCode
-from gate.policy.document import printable
 from gate.policy.load import Edition, PolicyError, policy_from
 from gate.state import State
 from gate.store.sqlite import SqliteStore, StoreError
@@ -61,7 +61,7 @@ class Rollout:
                 return None
             kept = ", ".join(map(str, self.revisions()[-20:])) or "none"
             raise PolicyError(
-                f"{printable(refusal.error.removeprefix('rollback_to: '))}. Nor is it in {self._history} "
+                f"{escaped(refusal.error.removeprefix('rollback_to: '))}. Nor is it in {self._history} "
                 f"(kept there: {kept}); name its file instead"
             ) from None
 

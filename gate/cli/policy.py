@@ -22,10 +22,10 @@ from gate.cli.channel import (
     session_with,
 )
 from gate.cli.common import PolicyOption, PrefixOption, StateOption, command, note
-from gate.messages.problems import Problem
+from gate.messages.problems import Problem, escaped
 from gate.monitors.panel import Panel
 from gate.plugins import load_plugins
-from gate.policy.document import MOST_BYTES, Document, printable
+from gate.policy.document import MOST_BYTES, Document
 from gate.policy.lint import setting_warnings
 from gate.policy.load import Edition, edition_of, error_for, parse_document
 from gate.policy.schema import policy_schema
@@ -82,7 +82,7 @@ def explain(file: PolicyArgument = Path("policy.yaml")) -> None:
     """Say in plain words what is released, and from which probability."""
     policy = edition_of(_read(file)).policy
     for line in in_words(policy):
-        typer.echo(printable(line))
+        typer.echo(escaped(line))
 
 
 @app.command()
@@ -95,7 +95,7 @@ def test(
     edition = edition_of(_read(policy))
     for file in files:
         for name, failure in run_tests(_read(file), edition, time.time()):
-            typer.echo(f"FAIL {printable(name)}\n     {failure}" if failure else f"ok   {printable(name)}")
+            typer.echo(f"FAIL {escaped(name)}\n     {failure}" if failure else f"ok   {escaped(name)}")
             passed, failed = passed + (not failure), failed + bool(failure)
     typer.echo(f"{passed} passed, {failed} failed")
     if failed:

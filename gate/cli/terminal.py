@@ -7,11 +7,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from gate.messages.problems import escaped
+
 _UNBOUNDED_COLUMNS = 1_000
 
 
 def printable(text: str) -> str:
-    return "".join(it if it.isprintable() or it == "\n" else ascii(it)[1:-1] for it in text)
+    return "\n".join(map(escaped, text.split("\n")))
 
 
 def number(value: float | None, form: str = ",.0f") -> str:

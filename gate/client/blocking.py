@@ -7,30 +7,31 @@ import signal
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Self, TypeVar, Unpack
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from gate.client import messages
-from gate.client.asynchronous import (
-    REVIEW_SECONDS,
-    AsyncClient,
-    Key,
-    Path,
-    Source,
-    Verdict,
-    Work,
-)
+from gate.client.asynchronous import AsyncClient, Key, Path, Work
 from gate.client.call import InterruptibleCall
-from gate.client.endings import DECIDE_SECONDS
 from gate.client.guard import Guard, GuardOptions
-from gate.client.messages import Decision
-from gate.client.workers import Route, Status
+from gate.client.workers import Route
 from gate.embedded import Gate
 from gate.scorers.facts import Functions
 from gate.transport.base import Start
 from gate.transport.errors import ClientError
 
+P = ParamSpec("P")
 T = TypeVar("T")
 Tool = TypeVar("Tool", bound=Callable[..., Any])
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @wraps(method)
+    def wait(client: "Client", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return client._wait(method(client._inner, *arguments, **keywords))
+
+    return wait
 
 
 class Client:
@@ -83,55 +84,14 @@ class Client:
             )
         )
 
-    def propose(self, *, traceparent: str | None = None, **proposal: Unpack[messages.Proposal]) -> str | int:
-        """Send a proposal, and return its id."""
-        return self._wait(self._inner.propose(traceparent=traceparent, **proposal))
-
-    def decide(
-        self,
-        *,
-        timeout: float | None = DECIDE_SECONDS,
-        traceparent: str | None = None,
-        **proposal: Unpack[messages.Proposal],
-    ) -> Decision:
-        """Propose, and wait for the ending. The time-out is the deadline, unless the proposal has one."""
-        return self._wait(self._inner.decide(timeout=timeout, traceparent=traceparent, **proposal))
-
-    def cancel(self, proposal_id: str | int, *, agent: str | None = None) -> None:
-        """Ask the gate to decline a proposal that has not ended. Only its ending tells which came first."""
-        self._wait(self._inner.cancel(proposal_id, agent=agent))
-
-    def resume(
-        self, proposal_id: str | int, *, timeout: float | None = DECIDE_SECONDS, agent: str | None = None
-    ) -> Decision:
-        """The ending of an earlier proposal, waited for if need be. A time-out leaves the proposal open."""
-        return self._wait(self._inner.resume(proposal_id, timeout=timeout, agent=agent))
-
-    def result(
-        self, decision: Decision, status: Status = "done", **result: Unpack[messages.ResultDict]
-    ) -> None:
-        """Report on a repair, or on whether a released action took effect."""
-        self._wait(self._inner.result(decision, status, **result))
-
-    def review(
-        self,
-        decision: Decision,
-        verdict: Verdict,
-        *,
-        timeout: float = REVIEW_SECONDS,
-        **review: Unpack[messages.ReviewDict],
-    ) -> None:
-        """Give a verdict on exactly this version, and wait until the gate has taken it."""
-        self._wait(self._inner.review(decision, verdict, timeout=timeout, **review))
-
-    def outcome(
-        self,
-        about: Decision | str | int | None,
-        source: Source = "audit",
-        **outcome: Unpack[messages.OutcomeDict],
-    ) -> str | int:
-        """Label a proposal, given by a decision or its id. Returns the id that a correction supersedes."""
-        return self._wait(self._inner.outcome(about, source, **outcome))
+    propose = _blocking(AsyncClient.propose)
+    decide = _blocking(AsyncClient.decide)
+    cancel = _blocking(AsyncClient.cancel)
+    resume = _blocking(AsyncClient.resume)
+    result = _blocking(AsyncClient.result)
+    review = _blocking(AsyncClient.review)
+    outcome = _blocking(AsyncClient.outcome)
+    start = _blocking(AsyncClient.start)
 
     def guard(self, **options: Unpack[GuardOptions]) -> Callable[[Tool], Tool]:
         """Decorate a function, sync or async: it runs only if released, with the released arguments."""
@@ -150,10 +110,6 @@ class Client:
         """Decorate a function, sync or async, that takes each `Decision` of the route."""
         self._has_workers = True
         return self._inner.worker(route, concurrency=concurrency, group=group, start_from=start_from)
-
-    def start(self) -> None:
-        """Start the workers that are not running yet. They go on in the background until `close`."""
-        self._wait(self._inner.start())
 
     def run(self) -> None:
         """Serve until Ctrl-C, SIGTERM or `close`, and close. Raises if a worker cannot go on."""

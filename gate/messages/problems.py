@@ -20,6 +20,11 @@ class ExplainedError(Exception):
     """Its text names the cause for a person, so a command prints that and no traceback."""
 
 
+def escaped(text: str) -> str:
+    """On one line, and with nothing that could steer a terminal."""
+    return "".join(it if it.isprintable() else ascii(it)[1:-1] for it in text)
+
+
 class Problem(NamedTuple):
     path: tuple[str | int, ...]
     text: str

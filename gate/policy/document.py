@@ -15,7 +15,7 @@ import yaml
 from gate.messages import limits
 from gate.messages.encoding import text_of
 from gate.messages.jsontext import read_json, read_trusted
-from gate.messages.problems import Problem
+from gate.messages.problems import Problem, escaped
 
 MOST_BYTES = 2 * 1024 * 1024
 _DEEPEST = limits.NESTING - 2  # room for the control message around a policy
@@ -59,7 +59,7 @@ class Document:
                 rule = f" (rule {str(value['id'])[: limits.NAME_CHARACTERS]})"
         path = str(Problem(problem.path, "")).removesuffix(": ")
         text = f"{path}{rule}: {problem.text}" if path else problem.text
-        return printable(f"{self.name}:{line}: {text}" if line else f"{self.name}: {text}")
+        return escaped(f"{self.name}:{line}: {text}" if line else f"{self.name}: {text}")
 
     def value_at(self, path: Place) -> Any:
         """The value nearest to the path."""
@@ -74,10 +74,6 @@ class Document:
             if step in steps:
                 place, value = (*place, step), value[step]
                 yield place, value
-
-
-def printable(text: str) -> str:
-    return "".join(it if it.isprintable() else ascii(it)[1:-1] for it in text)
 
 
 def read_document(data: bytes, name: str) -> Document:

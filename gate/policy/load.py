@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from gate.messages.jsontext import canonical, digest_of, read_trusted
-from gate.messages.problems import ExplainedError, Problem, problems_of
-from gate.policy.document import Document, Place, Unparsable, printable, read_document
+from gate.messages.problems import ExplainedError, Problem, escaped, problems_of
+from gate.policy.document import Document, Place, Unparsable, read_document
 from gate.policy.model import Policy
 
 _MOST_SOURCE_BYTES = 750_000  # it is stored as one Kafka record
@@ -55,7 +55,7 @@ def parse_document(text: bytes, name: str) -> Document:
         return read_document(text, name)
     except Unparsable as error:
         place = f"{name}:{error.line}" if error.line else name
-        raise PolicyError(printable(f"{place}: {error}")) from None
+        raise PolicyError(escaped(f"{place}: {error}")) from None
 
 
 def edition_of(document: Document) -> Edition:

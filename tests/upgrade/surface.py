@@ -1,6 +1,6 @@
 """The public surface, one line for each thing that a user may rely on.
 
-python -m tests.upgrade.surface adds what is new to surface.txt. It never takes a line away.
+python -m tests.upgrade.surface adds what is new, and shown to users, to surface.txt. It never takes a line away.
 """
 
 import ast
@@ -157,7 +157,16 @@ def _fields(path, schema, definitions):
         yield from _fields(path, part, definitions)
 
 
+def shown_in_docs(lines):
+    """Leaves out the Python names and parameters that no page for users has."""
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "examples").rglob("*.py")]
+    texts = (it.read_text(encoding="utf-8") for it in pages if it.name != "development.md")
+    words = {"__enter__", "__aenter__", "is", "at", "required", *re.findall(r"\w+", " ".join(texts))}
+    return {it for it in lines if it.split()[0] != "python" or set(re.findall(r"[A-Za-z_]\w*", it)) <= words}
+
+
 if __name__ == "__main__":
     pinned = set(PINNED.read_text().splitlines())
     current = surface()
-    PINNED.write_text("\n".join(sorted(pinned | (current - set(breaks(pinned, current))))) + "\n")
+    added = shown_in_docs(current - set(breaks(pinned, current)))
+    PINNED.write_text("\n".join(sorted(pinned | added)) + "\n")
