@@ -344,7 +344,7 @@ class Gate:
         return records
 
 
-class Tap:
+class Internals:
     """What the rest of this package needs of a gate beyond its public calls. Not public."""
 
     def __init__(self, gate: Gate) -> None:

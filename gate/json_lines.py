@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from gate.embedded import Gate, Tap
+from gate.embedded import Gate, Internals
 from gate.messages.encoding import utf8_lines
 from gate.messages.fields import read_instant
 from gate.messages.jsontext import encode
@@ -80,10 +80,10 @@ class Feeder:
             if envelope.time is not None or envelope.jump:
                 now = None if envelope.time is None else read_instant(envelope.time)
                 if now is not None and not envelope.jump:
-                    Tap(gate).check_step(now)
+                    Internals(gate).check_step(now)
                 self._now = now
         except (msgspec.MsgspecError, ValueError) as error:
-            return Tap(gate).refuse(line, f"line {number} is not a valid envelope: {error}", self._now)
+            return Internals(gate).refuse(line, f"line {number} is not a valid envelope: {error}", self._now)
         records = gate.set_time(self._now) if envelope.jump else []
         if envelope.topic is None:
             return records + gate.tick(self._now)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from gate.embedded import Gate, Tap
+from gate.embedded import Gate, Internals
 from gate.messages.fields import Input, Instant, Name
 from gate.messages.jsontext import encode, read_trusted
 from gate.messages.problems import Problem
@@ -123,7 +123,7 @@ def _first_failure(gate: Gate, example: Example, now: float, facts: Facts) -> Pr
     for at, step in enumerate(steps):
         facts.clear()
         facts |= example.facts | (step.facts or {})
-        if unknown := sorted(facts.keys() - Tap(gate).policy.facts.keys()):
+        if unknown := sorted(facts.keys() - Internals(gate).policy.facts.keys()):
             return Problem(("facts",), f"the policy has no fact {unknown[0]!r}")
         now += step.after or 0
         gate.tick(now)

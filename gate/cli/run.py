@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from gate.cli.common import PolicyOption, StateOption, command, note
-from gate.embedded import Gate, Tap
+from gate.embedded import Gate, Internals
 from gate.json_lines import Feeder, line_of, numbered_lines
 from gate.messages.jsontext import read_trusted
 from gate.messages.problems import suggest
@@ -49,7 +49,7 @@ def run(
     ):
         feeder, number, refused = Feeder(gate), 0, _Refusals()
         unlisted: set[str] = set()
-        if unprinted := Tap(gate).read_as("run"):
+        if unprinted := Internals(gate).read_as("run"):
             note(f"first, {len(unprinted)} record(s) that the last run may not have printed")
             print_records(unprinted)
             gate.acknowledge(unprinted)
@@ -85,7 +85,7 @@ class _Refusals:
 
 def _warn_of_unlisted_family(gate: Gate, records: list[Record], named: set[str]) -> None:
     """A misspelt family is no error, but it changes the stakes."""
-    families = Tap(gate).policy.families
+    families = Internals(gate).policy.families
     for record in records:
         if record.topic in ROUTES and "default" not in families and len(named) < _MOST_NAMED:
             family = _read_decision(record.value).proposal.family

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from gate.embedded import Tap
+from gate.embedded import Internals
 from gate.messages.jsontext import encode
 from gate.messages.record import Record
 from gate.transport.base import Transport
@@ -33,7 +33,7 @@ class Backend:
         transport: Transport,
         index: Index,
         keeping: Keeping,
-        own_gate: Tap | None = None,
+        own_gate: Internals | None = None,
     ) -> None:
         """`own_gate`: where this process holds it. Its policy then says how long the index keeps things."""
         self.transport, self.index, self.own_gate = transport, index, own_gate

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from gate.embedded import Gate, Tap
+from gate.embedded import Gate, Internals
 from gate.messages.receipts import ROUTES
 from gate.messages.record import Record
 from gate.server.api.admission import Admission, Quotas
@@ -63,11 +63,11 @@ async def serve_embedded(policy: Path, state: Path, front: Front) -> None:
         closing(Index(state / INDEX_FILE)) as index,
         linked(gate, index, transport := EmbeddedTransport(gate), Keeping(most_cases=None)) as backend,
     ):
-        tap = Tap(gate)
+        internals = Internals(gate)
         await transport.follow()  # which starts the timers
         tasks = [
             asyncio.create_task(front.serve(backend, _metrics_of(gate))),
-            asyncio.create_task(_settle(tap, backend)),
+            asyncio.create_task(_settle(internals, backend)),
         ]
         try:
             (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0].pop().result()
@@ -76,7 +76,7 @@ async def serve_embedded(policy: Path, state: Path, front: Front) -> None:
                 task.cancel()
             await asyncio.wait(tasks)
             await transport.close()
-        _drop_what_is_indexed(tap, index)
+        _drop_what_is_indexed(internals, index)
 
 
 async def serve_on_kafka(to: OnKafka, index_file: Path | None, keeping: Keeping, front: Front) -> None:
@@ -118,23 +118,23 @@ def serve_pages(
     return not output_lost.is_set()
 
 
-async def _settle(tap: Tap, backend: Backend) -> None:
+async def _settle(internals: Internals, backend: Backend) -> None:
     """Ends only by raising: a restart fills the index again from the outbox."""
     dropped = 0
     while not backend.problem:
         await asyncio.sleep(_SETTLE_SECONDS)
         try:
-            if dropped != tap.last_number:
-                dropped = await asyncio.to_thread(_drop_what_is_indexed, tap, backend.index)
+            if dropped != internals.last_number:
+                dropped = await asyncio.to_thread(_drop_what_is_indexed, internals, backend.index)
         except StoreError as error:
             _log.error("%s", error)
     raise ConsoleError("stopped, as the index cannot be written; the state is whole, so start again")
 
 
-def _drop_what_is_indexed(tap: Tap, index: Index) -> int:
+def _drop_what_is_indexed(internals: Internals, index: Index) -> int:
     position = index.positions().get(OUTBOX, 0)
     index.sync()
-    tap.drop_through(position)
+    internals.drop_through(position)
     return position
 
 
@@ -154,5 +154,5 @@ def _metrics_of(gate: Gate) -> Callable[[], bytes]:
             status.update(latest)
             return metrics.render()
 
-    Tap(gate).count_with(count)
+    Internals(gate).count_with(count)
     return render

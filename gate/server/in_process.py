@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
 from pathlib import Path
 
-from gate.embedded import Gate, Tap
+from gate.embedded import Gate, Internals
 from gate.messages.record import Record
 from gate.server.app import listening
 from gate.server.backend import Backend
@@ -31,12 +31,12 @@ _log = logging.getLogger(__name__)
 @contextmanager
 def linked(gate: Gate, index: Index, transport: EmbeddedTransport, keeping: Keeping) -> Iterator[Backend]:
     """The index follows the gate until the block ends. It first takes what it has missed of an outbox."""
-    tap = Tap(gate)
-    backend = Backend(transport, index, keeping, tap)
-    if index.positions().get(OUTBOX, 0) > tap.last_number:  # the state was started afresh
+    internals = Internals(gate)
+    backend = Backend(transport, index, keeping, internals)
+    if index.positions().get(OUTBOX, 0) > internals.last_number:  # the state was started afresh
         index.clear()
     has_failed, positions = False, index.positions()
-    unseen = tap.last_number - positions.get(OUTBOX, 0)
+    unseen = internals.last_number - positions.get(OUTBOX, 0)
 
     def note(records: list[Record]) -> None:
         nonlocal has_failed, unseen
@@ -46,7 +46,7 @@ def linked(gate: Gate, index: Index, transport: EmbeddedTransport, keeping: Keep
                 index.add(records, (*OUTBOX, number) if number else None)
                 unseen -= len(records)
         except Exception:  # the gate has committed, so its caller must get the records whatever happens here
-            has_failed = tap.has_outbox  # its position must not pass what it lacks
+            has_failed = internals.has_outbox  # its position must not pass what it lacks
             _log.exception("cannot write the index")
             backend.failure = (
                 "The console could not record a decision, so the queue is incomplete. Restart it."
@@ -55,13 +55,13 @@ def linked(gate: Gate, index: Index, transport: EmbeddedTransport, keeping: Keep
     def reconcile(listing: Iterator[Record]) -> None:
         """A listing reads every case, so it is left out where the outbox has had all that happened."""
         if unseen or _LISTED not in positions:
-            index.reconcile(listing, (*_LISTED, 0) if tap.keeps_all else None)
+            index.reconcile(listing, (*_LISTED, 0) if internals.keeps_all else None)
 
-    tap.watch(note, reconcile, positions.get(OUTBOX, 0))
+    internals.watch(note, reconcile, positions.get(OUTBOX, 0))
     try:
         yield backend
     finally:
-        tap.unwatch(note)
+        internals.unwatch(note)
 
 
 @contextmanager
@@ -86,16 +86,16 @@ def serve(
             _log.exception("on_records failed, and the gate will not emit these records again")
             backend.failure = "The application failed to take a verdict's records: released work may be lost."
 
-    roster, tap = People(Path(people)), Tap(gate)
+    roster, internals = People(Path(people)), Internals(gate)
     with ExitStack() as stack:
         try:
             known = stack.enter_context(
-                closing(Index(Path(index) if index else tap.folder and tap.folder / INDEX_FILE))
+                closing(Index(Path(index) if index else internals.folder and internals.folder / INDEX_FILE))
             )
         except StoreError as error:
             raise ConsoleError(str(error)) from None
         backend = stack.enter_context(linked(gate, known, GuestTransport(gate, deliver), Keeping()))
-        backend.callers_since = tap.opened_at
+        backend.callers_since = internals.opened_at
         loop = stack.enter_context(_background_loop())
         server = listening(backend, roster, site or Site())
         url = asyncio.run_coroutine_threadsafe(server.__aenter__(), loop).result()

@@ -3,7 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
-from gate.embedded import Tap
+from gate.embedded import Internals
 from gate.messages.record import Record
 
 _MOST_MESSAGES = 128
@@ -11,8 +11,8 @@ _MOST_CONSULTATIONS = 1_024  # they only wait; the scorers keep the queue, in wh
 
 
 class Batcher:
-    def __init__(self, tap: Tap) -> None:
-        self._tap = tap
+    def __init__(self, internals: Internals) -> None:
+        self._internals = internals
         self._waiting: list[tuple[Record, asyncio.Future[list[Record]]]] = []
         self._committing: asyncio.Task[None] | None = None
         # Apart from the loop's own threads, so that slow monitors never hold up a commit.
@@ -38,7 +38,7 @@ class Batcher:
             self._committing = asyncio.create_task(self._commit())
         records: list[Record] = await answer
         if any(it.topic == "monitor-requests" for it in records):
-            return await loop.run_in_executor(self._consultations, self._tap.consult, records)
+            return await loop.run_in_executor(self._consultations, self._internals.consult, records)
         return records
 
     async def _commit(self) -> None:
@@ -46,7 +46,7 @@ class Batcher:
             del self._waiting[:_MOST_MESSAGES]
             messages, answers = zip(*batch, strict=True)
             try:
-                parts = await asyncio.to_thread(self._tap.handle_together, list(messages))
+                parts = await asyncio.to_thread(self._internals.handle_together, list(messages))
             except Exception as error:
                 for answer in answers:
                     answer.set_exception(error)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import datetime
 from weakref import WeakKeyDictionary
 
-from gate.embedded import Gate, Tap
+from gate.embedded import Gate, Internals
 from gate.messages.jsontext import fields_of
 from gate.messages.receipts import ENDINGS
 from gate.messages.record import Record
@@ -77,7 +77,9 @@ class _DurableQueue(_Queue):
         async with self._reading:
             while not (self.records or self._is_stopped):
                 self.changed.clear()
-                found = await asyncio.to_thread(Tap(self._gate).pending_after, self._read_to, [self._route])
+                found = await asyncio.to_thread(
+                    Internals(self._gate).pending_after, self._read_to, [self._route]
+                )
                 if found:
                     self.records += found
                     self._read_to = number_of(found[-1]) or 0
@@ -89,12 +91,12 @@ class _DurableQueue(_Queue):
 class EmbeddedTransport(Transport):
     def __init__(self, gate: Gate, *, owns_gate: bool = False) -> None:
         super().__init__()
-        self._gate, self._tap, self._owns_gate = gate, Tap(gate), owns_gate
+        self._gate, self._internals, self._owns_gate = gate, Internals(gate), owns_gate
         self._loop: asyncio.AbstractEventLoop | None = None
         self._ticker: asyncio.Task[None] | None = None
         self._backlogs: dict[str, deque[Record]] = defaultdict(lambda: deque(maxlen=BACKLOG))
         self._queues: dict[tuple[str, str | None], _Queue] = {}
-        self._batcher, self._tidied_to = Batcher(self._tap), 0
+        self._batcher, self._tidied_to = Batcher(self._internals), 0
         self._endings: deque[Record] = deque(maxlen=BACKLOG)
 
     async def ask_together(self, messages: Sequence[Outgoing], seconds: float) -> list[Record | None]:
@@ -105,7 +107,7 @@ class EmbeddedTransport(Transport):
 
     async def send(self, record: Record) -> list[Record]:
         await self._attach()
-        if self._tap.is_closed:
+        if self._internals.is_closed:
             raise ClientError("the gate is closed")
         try:
             return await self._handle(record)
@@ -121,11 +123,11 @@ class EmbeddedTransport(Transport):
 
     async def ending(self, agent: str, proposal_id: str | int) -> Record | None:
         try:
-            is_open = await asyncio.to_thread(self._tap.is_open, agent, proposal_id)
+            is_open = await asyncio.to_thread(self._internals.is_open, agent, proposal_id)
             if is_open:
                 return None
-            if self._tap.has_outbox and (
-                kept := await asyncio.to_thread(self._tap.ending, agent, proposal_id)
+            if self._internals.has_outbox and (
+                kept := await asyncio.to_thread(self._internals.ending, agent, proposal_id)
             ):
                 return kept
         except StoreError as error:
@@ -139,7 +141,7 @@ class EmbeddedTransport(Transport):
 
     async def consumer(self, worker: Subscription, handler: Handler) -> Consumer:
         topic, group = worker.route, worker.group
-        if topic == "answer" and group is None and self._tap.has_outbox:
+        if topic == "answer" and group is None and self._internals.has_outbox:
             await asyncio.to_thread(self._start_executor, worker.start_from)
         with _served_lock:
             served = _served.setdefault(self._gate, {})
@@ -147,7 +149,7 @@ class EmbeddedTransport(Transport):
                 raise ClientError(f"this gate has a worker on {topic} already; each would do all the work")
             queue = self._queues[topic, group] = (
                 _DurableQueue(self._gate, worker, handler)
-                if self._tap.has_outbox and group is None
+                if self._internals.has_outbox and group is None
                 else _Queue(self._backlogs[topic], worker, handler)
             )
             served[topic, group] = queue.records
@@ -165,13 +167,13 @@ class EmbeddedTransport(Transport):
         await asyncio.to_thread(self._detach)
 
     async def _handle(self, record: Record) -> list[Record]:
-        if self._tap.has_outbox:
+        if self._internals.has_outbox:
             return await self._batcher.handle(record)
         return await asyncio.to_thread(self._gate.handle, record.topic, record.value, None, record.headers)
 
     def _start_executor(self, start: Start | None) -> None:
         named = {None: None, "earliest": 0.0, "latest": math.inf}
-        if old := self._tap.start_executor(
+        if old := self._internals.start_executor(
             start.timestamp() if isinstance(start, datetime) else named[start]
         ):
             raise ClientError(
@@ -187,12 +189,12 @@ class EmbeddedTransport(Transport):
     async def _attach(self) -> None:
         if self._loop is None:
             self._loop = asyncio.get_running_loop()
-            self._tap.watch(self._saw)
+            self._internals.watch(self._saw)
             self._ticker = asyncio.create_task(self._tick())
 
     def _detach(self) -> None:
         if self._loop:
-            self._tap.unwatch(self._saw)
+            self._internals.unwatch(self._saw)
         if self._owns_gate:
             self._gate.close()
 
@@ -201,17 +203,17 @@ class EmbeddedTransport(Transport):
             await asyncio.sleep(_TICK_SECONDS)
             try:
                 await asyncio.to_thread(self._gate.tick)
-                if self._owns_gate and self._tap.has_outbox:
+                if self._owns_gate and self._internals.has_outbox:
                     await asyncio.to_thread(self._tidy)
             except StoreError as error:
-                if self._tap.is_closed:
+                if self._internals.is_closed:
                     return
                 _log.warning("cannot fire the gate's timers: %s", error)
 
     def _tidy(self) -> None:
         """Nobody else can reach this gate's outbox, to acknowledge what needs no worker."""
-        topics = ("declined", "receipts", "alerts") if self._tap.has_receipt_file else ("declined",)
-        while records := self._tap.pending_after(self._tidied_to):
+        topics = ("declined", "receipts", "alerts") if self._internals.has_receipt_file else ("declined",)
+        while records := self._internals.pending_after(self._tidied_to):
             self._gate.acknowledge(it for it in records if it.topic in topics)
             self._tidied_to = number_of(records[-1]) or 0
 

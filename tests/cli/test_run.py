@@ -40,7 +40,8 @@ def test_a_case_goes_on_in_a_later_run_and_a_bare_time_fires_timers(tmp_path):
     review |= {"id": "v", "reviewer": "desk", "verdict": "approve"}
     later = [{"topic": "reviews", "value": review, "time": 1_010}, {"time": "1970-01-02T00:00:00Z"}]
     _, lines = run("\n".join(map(json.dumps, later)), *state)
-    assert topics(lines) == ["answer", "declined"]
+    # The retrieval times out and goes to a person, who does not answer either.
+    assert topics(lines) == ["answer", "alerts", "human", "alerts", "declined"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import yaml
 
 from gate import Gate
 from gate.client import Client
-from gate.embedded import Tap
+from gate.embedded import Internals
 from tests.support.desk import POLICY
 from tests.support.kafka import ROOT, Cluster
 
@@ -31,7 +31,9 @@ def open_gate(tmp_path):
         (tmp_path / "policy.json").write_text(json.dumps(POLICY | NO_EXPLORATION | changes))
         gate = Gate.open(tmp_path / "policy.json")
         gate.log = []
-        Tap(gate).watch(lambda records: gate.log.extend((it.topic, json.loads(it.value)) for it in records))
+        Internals(gate).watch(
+            lambda records: gate.log.extend((it.topic, json.loads(it.value)) for it in records)
+        )
         gate.on = lambda topic: [value for name, value in list(gate.log) if name == topic]
         gate.effects = lambda: [it["status"] for it in gate.on("receipts") if it["kind"] == "effect"]
         gates.append(gate)

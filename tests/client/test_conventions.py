@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from jsonschema import Draft7Validator
 
 from gate.authority.signatures import public_key_of, sign
-from gate.embedded import Tap
+from gate.embedded import Internals
 from tests.support.kafka import ROOT
 from tests.support.needs import fetched
 
@@ -107,7 +107,7 @@ def test_the_conformance_samples_are_valid_events_whose_data_alone_is_refused(de
 
 def test_traceparent_is_on_every_record_about_a_proposal(open_desk):
     desk, records = open_desk(audit_rate=1), []
-    Tap(desk.gate).watch(records.extend)
+    Internals(desk.gate).watch(records.extend)
 
     def propose(id, **fields):
         value = json.dumps(DATA | {"id": id, **fields})

@@ -154,7 +154,8 @@ def test_expired_work_is_not_executed(gate, client):
     time.sleep(max(0, decision.expires_at.timestamp() - time.time()))
     client.worker("answer")(executed.append)
     client.start()
-    assert (wait_until(gate.effects, "the report"), executed) == (["unknown"], [])
+    wait_until(lambda: len(gate.effects()) == 2, "the gate's receipt of the lapse, and the executor's report")
+    assert (gate.effects(), executed) == (["unknown"] * 2, [])
 
 
 def test_two_executors_on_one_embedded_gate_are_refused(gate, open_client):

@@ -14,7 +14,7 @@ from gate.cli import run
 from gate.cli.main import app
 from gate.client import Client, ClientError
 from gate.controller.core import Core
-from gate.embedded import Tap
+from gate.embedded import Internals
 from gate.messages.record import Record
 from tests.server.served import RULES, credit
 from tests.support.desk import POLICY, START
@@ -38,7 +38,7 @@ def test_records_stay_until_they_are_acknowledged_or_past_the_retention(place):
     with Gate.open(*place) as gate:
         assert gate.pending() == second and gate.pending(["answer"]) == second[:1]
         gate.tick(START + 2 * 86_400)
-        assert gate.pending() == second and Tap(gate).ending("bot", "a") is None
+        assert gate.pending() == second and Internals(gate).ending("bot", "a") is None
         gate.tick(START + 31 * 86_400)
         assert gate.pending() == []
     with Gate.open(place[0]) as gate, pytest.raises(StoreError, match="state folder"):
@@ -165,12 +165,14 @@ def test_messages_share_a_commit_and_a_fault_in_one_spares_the_others(place, mon
         return handle(core, inbound, *arguments, **options)
 
     def topics(*ids):
-        parts = Tap(gate).handle_together([Record("proposals", b"", proposal(id).encode()) for id in ids])
+        parts = Internals(gate).handle_together(
+            [Record("proposals", b"", proposal(id).encode()) for id in ids]
+        )
         return [(part[0].topic, part[0].key.decode()) for part in parts]
 
     monkeypatch.setattr(Core, "handle", faulty)
     with Gate.open(*place, outbox=True) as gate:
-        Tap(gate).watch(lambda records: records and commits.append(records))
+        Internals(gate).watch(lambda records: records and commits.append(records))
         assert topics("a", "b") == [("answer", "a"), ("answer", "b")] and len(commits) == 1
         assert topics("c", "bad", "d") == [("answer", "c"), ("dead-letter", "bad"), ("answer", "d")]
         assert len(gate.pending(["answer"])) == 4
@@ -228,7 +230,7 @@ def test_a_first_executor_is_not_handed_what_the_application_may_have_run(place,
 
 def test_a_release_waits_for_its_executor_beyond_the_content_retention(place):
     with Gate.open(*place) as gate:
-        assert Tap(gate).start_executor(None) is None
+        assert Internals(gate).start_executor(None) is None
         released = gate.handle("proposals", proposal("p"), START)[0]
         gate.tick(START + 2 * 86_400)
         assert gate.pending(["answer"]) == [released]

@@ -1,6 +1,6 @@
 """The public surface, one line for each thing that a user may rely on.
 
-python -m tests.upgrade.surface adds what is new, and shown to users, to surface.txt. It never takes a line away.
+python -m tests.upgrade.surface adds to surface.txt what is new and shown to users. It takes no line away.
 """
 
 import ast

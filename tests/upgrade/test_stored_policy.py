@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.speed.versions import ROOT, release
 from gate import Gate
-from gate.embedded import Tap
+from gate.embedded import Internals
 from gate.scorers.local import LocalMonitors
 from tests.support.desk import POLICY
 from tests.upgrade.release import RELEASES
@@ -39,11 +39,11 @@ def test_in_a_state_folder_it_opens_and_can_be_rolled_back_to(tmp_path, launcher
     subprocess.run(command, input=line, cwd=ROOT, capture_output=True, check=True)
     monkeypatch.setattr(LocalMonitors, "load", lambda *_: None)
     with Gate.open(policy, state) as gate:
-        assert Tap(gate).policy.monitors.slow["grounding"].model == MODEL
+        assert Internals(gate).policy.monitors.slow["grounding"].model == MODEL
         gate.handle("control", json.dumps(APPLY | {"id": "next", "policy": POLICY | {"revision": 6}}))
-        assert not Tap(gate).policy.monitors.slow
+        assert not Internals(gate).policy.monitors.slow
         gate.handle("control", json.dumps(APPLY | {"id": "back", "policy": None, "rollback_to": 5}))
-        assert Tap(gate).policy.monitors.slow["grounding"].model == MODEL
+        assert Internals(gate).policy.monitors.slow["grounding"].model == MODEL
 
 
 def test_in_the_changelog_it_opens(kafka, launcher):
