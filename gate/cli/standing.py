@@ -16,7 +16,7 @@ from gate.cli.common import command, fail, note
 from gate.cli.terminal import printable
 
 
-class RepairRoute(StrEnum):
+class HeldRepair(StrEnum):
     retrieve = "retrieve"
     verify = "verify"
 
@@ -32,7 +32,7 @@ def _command(name: str, description: str) -> typer.Typer:
         model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
         family: Annotated[str | None, typer.Option(help="Only this family.")] = None,
         route: Annotated[
-            RepairRoute | None, typer.Option(help="This repair, not the automatic answer.")
+            HeldRepair | None, typer.Option(help="This repair, not the automatic answer.")
         ] = None,
         hold: Annotated[
             str | None,

@@ -20,7 +20,7 @@ class _TryAgain(Unanswered):
     """Asking again may help."""
 
 
-class Caller:
+class HookCaller:
     def __init__(self, url: str, token: str, seconds: float) -> None:
         self._url, self._token, self._ends = url.rstrip("/"), token.strip(), time.monotonic() + seconds
         self._margin = min(2 * _CANCEL_SECONDS, seconds / 4)

@@ -6,7 +6,7 @@ import signal
 import sys
 
 from gate.hook import DEFAULT_SECONDS, DEFAULT_URL, Json, evidence, places
-from gate.hook.calling import Caller, Unanswered
+from gate.hook.calling import HookCaller, Unanswered
 from gate.hook.session import Session, tail
 from gate.refusals import causes, refusal
 
@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> int:
             raise ValueError(
                 f"it does not know the event {name!a}; `gate hook settings` lists those it takes"
             )
-        caller = Caller(
+        caller = HookCaller(
             options["--url"],
             os.environ.get("GATE_TOKEN", ""),
             seconds if name in ("PreToolUse", "Stop") else min(seconds, _BRIEF_SECONDS),
@@ -82,7 +82,7 @@ def _describe(error: BaseException) -> str:
 
 
 class _Hook:
-    def __init__(self, event: Json, caller: Caller) -> None:
+    def __init__(self, event: Json, caller: HookCaller) -> None:
         self._event, self._caller = event, caller
         self._thread = str(event["session_id"])
         self._session = Session(self._thread)
