@@ -10,7 +10,7 @@ from gate.learning.levels import Levels, Share
 from gate.learning.shiryaev_roberts import Detector
 from gate.learning.standing import Hold, Holds
 from gate.learning.status import Evidence
-from gate.learning.trace import Scope, Trace
+from gate.learning.trace import WITHIN, Scope, Trace
 from gate.policy.model import Policy
 from gate.state import Kind, State, parts_of
 
@@ -108,7 +108,7 @@ class AccuracyWatch:
             usual, unit = it.usual, it.usual_weight
             if family and usual.weight:
                 level = Share(usual.right * unit, usual.weight * unit, usual.weight * unit**2)
-                self._levels.adopt(Scope(scope.agent, scope.model, family), level)
+                self._levels.adopt(scope.agent, scope.model, {family + WITHIN: level})
             self._state.put(key, _Accuracy(usual_weight=unit, fall=it.fall))
 
     def _floor(self, agent: str, family: str | None) -> float | None:

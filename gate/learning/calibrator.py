@@ -21,6 +21,7 @@ Matrix = NDArray[np.float64]
 KEPT_PER_CASE = 1 - 1 / 2_000
 _MOST_FEATURES = 96
 _MOST_CACHED = 4_096
+_VERSION_VARIANCE = 1 / 8  # how much two versions of a model differ, as a share of how much families do
 
 
 class Example(NamedTuple):
@@ -168,6 +169,21 @@ class Calibrator:
         likelihood = _unpack(b"", len(pool.features))
         likelihood[np.ix_(new, [0, *(it + 1 for it in new)])] = np.column_stack([shift, precision])
         self._replace(owner, pool, family, likelihood)
+
+    def inherit(self, source: tuple[str, ...], heir: tuple[str, ...]) -> None:
+        """The heir starts with the same weights, and is less sure of them however many labels they had."""
+        if not (families := self.families(source)):
+            return
+        old = self._tidy_pool(source)
+        pool, layout = _Pool(0, old.features[:], old.units[:]), self._layout(old.features)
+        for family in families:
+            likelihood = _unpack(self._family(source, family).likelihood, len(old.features))
+            precision = likelihood[:, 1:]
+            spread = layout.identity + _VERSION_VARIANCE * precision @ layout.family_covariance
+            kept = np.linalg.solve(spread, precision)
+            # The likelihood keeps its slope at the old mean, which therefore stays the mean.
+            shift = likelihood[:, 0] - (precision - kept) @ np.array(self.posterior(source, family).mean)
+            self._replace(heir, pool, family, np.column_stack([shift, kept]))
 
     def forget(self, owner: tuple[str, ...], family: str | None = None) -> None:
         pool = _POOL.get(self._state, *owner)

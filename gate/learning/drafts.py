@@ -39,6 +39,12 @@ class _Baseline(msgspec.Struct, array_like=True):
     error: float = 0.5
     next_snapshot: int = _FIRST_SNAPSHOT
     labelling: Labelling = msgspec.field(default_factory=Labelling)
+    inherited: int = 0
+    """The labels that the model's predecessor had."""
+
+    @property
+    def experience(self) -> int:
+        return self.outcomes + self.inherited
 
 
 class _Snapshot(msgspec.Struct, array_like=True):
@@ -96,12 +102,25 @@ class Drafts:
     def looks(self, scope: Scope, action: str | None, claims: list[dict[str, float]]) -> list[Prediction]:
         posterior, epoch = self._posterior(scope, action), self._epochs(scope).current
         looks = [Prediction(*self._predict(posterior, it, action), it, epoch) for it in claims]
-        if action is not None and (labels := self._baseline(scope, action).outcomes) < _PROBATION:
+        if action is not None and (labels := self._baseline(scope, action).experience) < _PROBATION:
             # The weights that tools share may have been earned by others.
             for look in looks:
                 untaught = logit(self._predict(UNTAUGHT, look.signals, action)[0])
                 look.p = min(look.p, sigmoid(untaught + log1p(labels)))
         return looks
+
+    def inherit(self, agent: str, source: str, heir: str) -> None:
+        """Snapshots and evidence of drift are not passed on: they are about the predecessor's promises."""
+        self._of_texts.inherit((agent, source, "draft"), (agent, heir, "draft"))
+        for level in self._policy.consequences:
+            self._of_actions.inherit((agent, source, _ACTIONS, level), (agent, heir, _ACTIONS, level))
+        for key in self._state.keys(_BASELINE, agent, source):
+            family, _, action = (cell := parts_of(key)[-1]).partition(WITHIN)
+            old = self._baseline(Scope(agent, source, family), action or None)
+            labelling = msgspec.structs.replace(old.labelling)
+            self._state.put(
+                _BASELINE.key(agent, heir, cell), _Baseline(0, labelling=labelling, inherited=old.experience)
+            )
 
     def is_current(self, trace: Trace) -> bool:
         return next(iter(trace.draft.values())).epoch >= self._began(trace.scope)

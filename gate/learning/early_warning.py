@@ -19,7 +19,9 @@ from gate.state import Kind, State
 
 SHIFTS = ("signal_shift", "repairs_disagree", "judge_shift", "complaints_rising")
 """The warnings that owe nothing to fair labels, and that hardly ever come while nothing changes."""
+NEW_MODEL = "new_model"
 
+_NEW_MODELS_SHARE = 0.5  # of the reserve: new names must not use up what a warning needs
 _WARNING_SHARE, _PROLONGING_SHARE = 0.03, 0.003  # of the threshold for a withdrawal
 _THRESHOLD = 1e7
 _LEAST_REFERENCE = 100
@@ -85,6 +87,9 @@ class Pulse(msgspec.Struct, array_like=True):
     """By model."""
     measuring: int = 0
     """For how many more proposals labels are sought to measure a judge."""
+    newest: str | None = None
+    newest_left: int = 0
+    """The latest model that took over a calibration, and for how many more proposals it is audited more."""
 
 
 _STREAM = Kind("learn.stream", _Stream, by_model=True)
@@ -108,14 +113,14 @@ class EarlyWarning:
         return max(0.0, self._settings.reserve - self.pulse(agent).spent)
 
     def audit_rate(self, agent: str, model: str) -> float:
-        if model not in self.pulse(agent).raised:
+        if not self._cause(self.pulse(agent), model):
             return self._usual_rate
         return self._usual_rate + min(self._extra_rate, self.reserve(agent))
 
     def audit_rate_to_learn(self, scope: Scope, sd: float) -> float:
         """Higher where the calibration is vague, as a label then teaches most."""
         pulse, rate = self.pulse(scope.agent), self._usual_rate
-        if scope.model in pulse.raised:
+        if self._cause(pulse, scope.model):
             return self.audit_rate(scope.agent, scope.model)
         sd = _VAGUE_SD if pulse.measuring else sd
         if sd <= _KNOWN_SD or pulse.spent + 1 > self._settings.to_learn * self._settings.reserve:
@@ -131,8 +136,19 @@ class EarlyWarning:
         return scope.model in self.pulse(scope.agent).raised
 
     def cause(self, scope: Scope) -> str | None:
-        raised = self.pulse(scope.agent).raised.get(scope.model)
-        return raised.cause if raised else None
+        return self._cause(self.pulse(scope.agent), scope.model)
+
+    def _cause(self, pulse: Pulse, model: str) -> str | None:
+        if raised := pulse.raised.get(model):
+            return raised.cause
+        is_new = model == pulse.newest and pulse.spent + 1 <= _NEW_MODELS_SHARE * self._settings.reserve
+        return NEW_MODEL if is_new else None
+
+    def raise_for_new_model(self, agent: str, model: str) -> None:
+        if self._settings.proposals:
+            pulse = self.pulse(agent)
+            pulse.newest, pulse.newest_left = model, self._settings.proposals
+            self._state.put(_PULSE.key(agent), pulse)
 
     def was_raised_for(self, trace: Trace) -> bool:
         return self._extra_rate > 0 and trace.audit_probability >= self._usual_rate + self._extra_rate
@@ -188,11 +204,14 @@ class EarlyWarning:
         pulse = self.pulse(scope.agent)
         pulse.spent += rate - self._usual_rate
         was_measuring, pulse.measuring = pulse.measuring, max(pulse.measuring - 1, 0)
+        if is_newest := scope.model == pulse.newest:
+            pulse.newest_left -= 1
+            pulse.newest = scope.model if pulse.newest_left else None
         if raised := pulse.raised.get(scope.model):
             raised.proposals_left -= 1
             if raised.proposals_left <= 0:
                 del pulse.raised[scope.model]
-        elif not (pulse.spent or was_measuring):
+        elif not (pulse.spent or was_measuring or is_newest):
             return
         pulse.spent = max(0.0, pulse.spent - self._settings.budget)
         self._state.put(_PULSE.key(scope.agent), pulse)

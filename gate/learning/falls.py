@@ -3,6 +3,7 @@
 The audits that a warning brings are set against the earlier ones within each family and action, by the test
 of Cochran, Mantel and Haenszel, so a harder mix of work is no fall. A warning is rare, and has already paid
 for most of the false-alarm budget. Only cases decided after it count: earlier ones may have raised it.
+A new model is set against its predecessor in the same way.
 """
 
 from math import sqrt
@@ -10,7 +11,7 @@ from math import sqrt
 import msgspec
 
 from gate.learning.alarms import Alarm
-from gate.learning.early_warning import SHIFTS
+from gate.learning.early_warning import NEW_MODEL, SHIFTS
 from gate.learning.levels import Levels, Share, work_of
 from gate.learning.trace import WITHIN, Scope, Trace
 from gate.state import Kind, State
@@ -39,12 +40,15 @@ class _Test(msgspec.Struct, array_like=True):
     squares: float = 0.0
     products: float = 0.0
     """Of the residuals within threads, whose steps fail together and so tell less than their number."""
+    predecessor: str | None = None
 
     def add(self, work: str, thread: int, is_right: bool, weight: float) -> None:
         after = self.after.get(work, Share())
+        self.after[work], self.labels = after.with_label(is_right, weight), self.labels + 1
+        if work not in self.before:
+            return
         usual = (after.right + _PRIOR_LABELS * self.before[work].value) / (after.weight + _PRIOR_LABELS)
         residual = weight * (is_right - usual)
-        self.after[work], self.labels = after.with_label(is_right, weight), self.labels + 1
         self.squares += residual**2
         if thread:
             labels, earlier = self.threads.pop(thread, (0, 0.0))
@@ -55,8 +59,7 @@ class _Test(msgspec.Struct, array_like=True):
     def result(self) -> tuple[float, float, float]:
         """The fall in standard errors, and the accuracy before and after on one mix of work."""
         weight = before = after = variance = 0.0
-        for work, new in self.after.items():
-            old = self.before[work]
+        for old, new in ((self.before[it], self.after[it]) for it in self.after if it in self.before):
             labels = old.labels + new.labels
             share = old.labels * new.labels / labels
             pooled = (old.value * old.labels + new.value * new.labels + 0.5) / (labels + 1)
@@ -81,10 +84,10 @@ class FallDetector:
             return []
         scope, work = trace.scope, work_of(trace)
         test = self._test(scope)
-        if trace.warning and trace.warnings > test.seen:
+        if trace.warning and trace.warning != NEW_MODEL and trace.warnings > test.seen:
             test = self._begin(trace, trace.warning, test)
             self._save(scope, test)
-        if work not in test.before or trace.warnings < test.since:
+        if not test.before or trace.warnings < test.since:
             return []
         # A warning audits all work alike. Without one, vague claims are audited more than others.
         weight = 1.0 if trace.warning else min(self._usual_rate / trace.audit_probability, 1.0)
@@ -96,10 +99,20 @@ class FallDetector:
         has_fallen = test.labels >= _LEAST_LABELS and statistic >= threshold
         self._save(scope, _Test(test.seen) if has_fallen or is_last else test)
         if not has_fallen:
+            if is_last and test.predecessor:  # from now on it is measured against itself
+                own = {work: it.scaled(1 / (self._usual_rate or 1)) for work, it in test.after.items()}
+                self._levels.adopt(scope.agent, scope.model, own)
             return []
         figures = {"accuracy_before": round(before, 4), "accuracy": round(after, 4), "outcomes": test.labels}
         basis = {"statistic": round(statistic, 1), "threshold": threshold}
-        return [Alarm("accuracy_fell", None, {**figures, "warning": test.cause, **basis})]
+        source = {"predecessor": test.predecessor} if test.predecessor else {}
+        return [Alarm("accuracy_fell", None, {**figures, "warning": test.cause, **source, **basis})]
+
+    def inherit(self, agent: str, source: str, heir: str) -> None:
+        before = self._levels.by_work(agent, source, is_up_to_date=True)
+        if _is_known(before):
+            self._levels.adopt(agent, heir, before)
+            self._state.put(_TEST.key(agent, heir), _Test(cause=NEW_MODEL, before=before, predecessor=source))
 
     def is_testing(self, scope: Scope) -> bool:
         return bool(self._test(scope).before)
@@ -113,18 +126,22 @@ class FallDetector:
 
     def _begin(self, trace: Trace, cause: str, last: _Test) -> _Test:
         """A second sign of the same change must not discard what the first has found."""
-        if last.before and last.result()[0] >= _SUGGESTIVE:
+        if last.predecessor or (last.before and last.result()[0] >= _SUGGESTIVE):
             return msgspec.structs.replace(last, seen=trace.warnings)
         # A shift shows within a few proposals. Labels take many, so the latest are left out.
-        before = self._levels.by_work(trace.scope, is_up_to_date=cause != "drift_suspected")
-        is_known = sum(it.labels for it in before.values()) >= _LEAST_BEFORE
-        return _Test(trace.warnings, trace.warnings, cause, before if is_known else {})
+        agent, model = trace.scope.agent, trace.scope.model
+        before = self._levels.by_work(agent, model, is_up_to_date=cause != "drift_suspected")
+        return _Test(trace.warnings, trace.warnings, cause, before if _is_known(before) else {})
 
     def _test(self, scope: Scope) -> _Test:
         return _TEST.get(self._state, scope.agent, scope.model) or _Test()
 
     def _save(self, scope: Scope, test: _Test) -> None:
         self._state.put(_TEST.key(scope.agent, scope.model), test)
+
+
+def _is_known(before: dict[str, Share]) -> bool:
+    return sum(it.labels for it in before.values()) >= _LEAST_BEFORE
 
 
 def _is_of(work: str, family: str) -> bool:

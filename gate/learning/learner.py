@@ -58,8 +58,17 @@ class Learner:
         self._names = ModelNames(policy, state, self._holds, self._cards, self._repairs.drop_caches)
         self._threshold = threshold
 
-    def scope(self, agent: str, model: str | None, family: str, now: float) -> Scope:
-        return Scope(agent, self._names.admit(agent, model, now), family)
+    def scope(
+        self, agent: str, model: str | None, family: str, now: float, *, inherits: bool = True
+    ) -> Scope:
+        """A new model starts from its predecessor's calibration. History speaks for itself, and does not."""
+        is_new = (model or UNNAMED_MODEL) not in self._holds.models(agent)
+        name = self._names.admit(agent, model, now)
+        if is_new and inherits and name != OTHER_MODELS and (source := self._names.predecessor(agent, name)):
+            for part in (self._drafts, self._repairs, self._falls):
+                part.inherit(agent, source, name)
+            self._warning.raise_for_new_model(agent, name)
+        return Scope(agent, name, family)
 
     def known_as(self, agent: str, model: str | None) -> str:
         """For work that is not scored, and so admits no name."""

@@ -11,7 +11,7 @@ import msgspec
 
 from gate.learning.estimates import LEAST_LABELS, wilson
 from gate.learning.status import Interval
-from gate.learning.trace import WITHIN, Scope, Trace
+from gate.learning.trace import WITHIN, Trace
 from gate.state import Kind, State, parts_of
 
 ODDS = log(100)
@@ -38,6 +38,9 @@ class Share(msgspec.Struct, array_like=True):
 
     def with_label(self, is_right: bool, weight: float, kept: float = 1.0) -> "Share":
         return self.plus(Share(weight * is_right, weight, weight**2), kept)
+
+    def scaled(self, factor: float) -> "Share":
+        return Share(self.right * factor, self.weight * factor, self.squares * factor**2)
 
     @property
     def value(self) -> float:
@@ -131,9 +134,9 @@ class Levels:
             usual = _Usual(usual.settled.plus(usual.older, kept), usual.newer)
         self._state.put(key, usual)
 
-    def adopt(self, scope: Scope, usual: Share) -> None:
-        """A level that format 2 stored."""
-        self._state.put(scope.key(_USUAL, ""), _Usual(usual))
+    def adopt(self, agent: str, model: str, by_work: dict[str, Share]) -> None:
+        for work, usual in by_work.items():
+            self._state.put(_USUAL.key(agent, model, *work.split(WITHIN)), _Usual(usual))
 
     def freeze(self, agent: str, model: str, family: str | None) -> Comparison | None:
         """The level until now, for a hold to be compared with. None if no audit has shown it."""
@@ -151,10 +154,10 @@ class Levels:
             by_work[WITHIN.join(parts_of(key)[3:])] = right / (it.labels + _PRIOR_LABELS), it.labels
         return Comparison(before, whole.value, by_work)
 
-    def by_work(self, scope: Scope, *, is_up_to_date: bool) -> dict[str, Share]:
+    def by_work(self, agent: str, model: str, *, is_up_to_date: bool) -> dict[str, Share]:
         shares = {
             WITHIN.join(parts_of(key)[3:]): it.whole if is_up_to_date else it.settled
-            for key, it in self._cells(scope.agent, scope.model).items()
+            for key, it in self._cells(agent, model).items()
         }
         return {work: it for work, it in shares.items() if it.weight}
 

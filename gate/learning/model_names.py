@@ -1,9 +1,10 @@
-"""Bounds the model names of an agent, which the agent itself chooses."""
+"""Bounds the model names of an agent, which the agent itself chooses, and finds a new one's predecessor."""
 
 from collections.abc import Callable
 
 import msgspec
 
+from gate.learning.estimates import LEAST_LABELS
 from gate.learning.scorecard import Scorecards
 from gate.learning.standing import OTHER_MODELS, Holds
 from gate.policy.model import Policy
@@ -41,6 +42,13 @@ class ModelNames:
         if model not in self._holds.models(agent):
             self._holds.add_model(agent, model, now)
         return model
+
+    def predecessor(self, agent: str, model: str) -> str | None:
+        """The latest in use of those that labels have taught, unless its drafts got it withdrawn."""
+        unfit = {it.model for it in self._holds.all(agent) if it.is_about_quality and it.withdraws}
+        others = (it for it in self._holds.models(agent) if it not in (model, OTHER_MODELS, *unfit))
+        taught = [it for it in others if self._cards.labels(agent, it) >= LEAST_LABELS]
+        return max(reversed(taught), key=lambda it: self._cards.last_used_at(agent, it), default=None)
 
     def _has_room_for(self, agent: str, model: str, now: float) -> bool:
         entry, most = self._policy.agents.get(agent), self._policy.learning.max_models

@@ -5,6 +5,7 @@ A calibrator corrects that with the result's own signals. It also learns from re
 a result: they are a biased sample of drafts, but a fair one given everything that the second look saw.
 """
 
+from copy import deepcopy
 from math import sqrt
 
 from gate.learning.calibrator import Calibrator, Example
@@ -32,7 +33,7 @@ from gate.learning.repair_rates import (
 )
 from gate.learning.trace import Branch, Outlook, Prediction, RepairTrace, Scope, Trace
 from gate.learning.verdicts import claim_labels, claim_weight
-from gate.state import Kind, State
+from gate.state import Kind, State, parts_of
 
 ROUTES = ("retrieve", "verify")
 
@@ -45,6 +46,7 @@ _TYPICAL_LOGIT = (
 _RARE = 0.01
 _SMALL_SD = 0.1
 _MOST_CACHED = 4_096
+_MOST_INHERITED = 50.0  # labels
 _NO_COUNTS, _NO_RESULTS = Counts(), Results()
 
 
@@ -157,6 +159,19 @@ class Repairs:
                 for start, end, weight in steps:
                     counts.add(start, kind, end, sign * weight)
                 self._state.put(key, counts)
+        self.drop_caches()
+
+    def inherit(self, agent: str, source: str, heir: str) -> None:
+        for route in ROUTES:
+            self._calibrator.inherit((agent, source, route), (agent, heir, route))
+        for key in self._state.keys(_COUNTS, agent, source):
+            cells = (self._state.get(key, Counts) or _NO_COUNTS).cells
+            kept = _MOST_INHERITED / max(sum(cells), _MOST_INHERITED)
+            counts = Counts(0, [kept * it for it in cells])
+            self._state.put(_COUNTS.key(agent, heir, *parts_of(key)[3:]), counts)
+        for key in self._state.keys(_RESULTS, agent, source):
+            results = deepcopy(self._state.get(key, Results) or _NO_RESULTS)
+            self._state.put(_RESULTS.key(agent, heir, *parts_of(key)[3:]), results)
         self.drop_caches()
 
     def forget(self, agent: str, model: str, route: str, family: str | None) -> None:

@@ -79,6 +79,10 @@ class Scorecards:
         self._state.put(scope.key(_TRAFFIC), _Traffic(count, now))
         return count
 
+    def labels(self, agent: str, model: str) -> int:
+        cards = (self._state.get(key, Scorecard) for key in self._state.keys(_CARD, agent, model))
+        return sum(it.labels + it.history for it in cards if it)
+
     def last_used_at(self, agent: str, model: str) -> float:
         traffic = [self._state.get(key, _Traffic) for key in self._state.keys(_TRAFFIC, agent, model)]
         cards = [self._state.get(key, Scorecard) for key in self._state.keys(_CARD, agent, model)]

@@ -39,7 +39,7 @@ def _replay(ctx: Context, agent: str, example: Example, sent: dict[str, Any], sh
         raise Refused(str(problems_of(error, Proposal)[0])) from None
     revision.check_against_policy(ctx, agent, proposal)
     case = new_case(ctx, proposal, canonical(fields), "", None)
-    scope = scope_of(ctx, case)
+    scope = ctx.learner.scope(agent, case.model, case.family, ctx.now, inherits=False)
     score_draft(ctx, case, proposal, scope, is_live=False)
     trace = case.trace = Trace(scope, case.level, {it.id: it.look for it in case.claims}, 1.0, True)
     trace.action = case.action
