@@ -26,6 +26,8 @@ class Decided(NamedTuple):
     cpu: float
     """Microseconds for each proposal."""
     routes: list[str]
+    choices: list[list[object]]
+    """Each decision's operation, reason and probability."""
     written: float
     """Bytes of state for each proposal."""
 
@@ -53,6 +55,7 @@ def run(plan: Plan) -> None:
     count = (rounds + 2) * _PER_ROUND
     loads = {
         "Tool calls": workload.tool_calls(plan.data, count),
+        "Tool calls, all turns new": workload.tool_calls(plan.data, count, all_new=True),
         "Templated": list(workload.proposals(count)),
     }
     for name, messages in (loads | workload.real(plan.data, count)).items():
@@ -86,21 +89,23 @@ def _without_conversation(value: bytes) -> bytes:
 
 def _row(name: str, messages: workload.Messages, old: list[Decided], new: list[Decided]) -> tuple[str, ...]:
     times = [[it.cpu for it in side] for side in (old, new)]
-    before, now = ([route for it in side for route in it.routes] for side in (old, new))
+    before, now = (
+        [one for it in side for one in zip(it.routes, it.choices, strict=True)] for side in (old, new)
+    )
     return (
         name,
         workload.mean_size(messages),
         *(f"{median(it):,.0f}" for it in times),
         ratio_of(*times)[1],
         " and ".join(f"{mean(it.written for it in side):,.0f}" for side in (old, new)),
-        f"{now.count('answer') / len(now):.0%}",
-        f"{sum(map(str.__eq__, before, now)) / len(now):.1%}",
+        f"{sum(route == 'answer' for route, _ in now) / len(now):.0%}",
+        f"{sum(map(tuple.__eq__, before, now)) / len(now):.1%}",
     )
 
 
 def _show(title: str, rows: list[tuple[str, ...]]) -> None:
     header = ("Proposals", "Bytes", "Release, µs", "This checkout, µs", "Speed ÷ the release's")
-    show(title, (*header, "Their state written", "Answered", "Same route"), rows)
+    show(title, (*header, "Their state written", "Answered", "Same decision"), rows)
 
 
 def profile(messages: workload.Messages, order: str) -> None:

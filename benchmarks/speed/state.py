@@ -22,7 +22,9 @@ def run(plan: Plan) -> None:
     }
     for name, messages in (loads | workload.real(plan.data, count, high_stakes=0)).items():
         old, new = (_kept(version, messages, plan.folder) for version in (release(), TODAY))
-        for what, before, now in zip(("keys and values", "the file"), old, new, strict=True):
+        for what, before, now in zip(
+            ("the entries", "the file, with an outbox that nobody acknowledges"), old, new, strict=True
+        ):
             rows.append((f"{name}: {what}", f"{before:,.0f}", f"{now:,.0f}", f"{now / before:.2f}"))
     header = ("", "Release", "This checkout", "Ratio")
     show(f"Bytes of state for an ended proposal, over {count - _WARM_UP:,}", header, rows)
@@ -41,8 +43,6 @@ def _kept(version: Version, messages: workload.Messages, folder: Path) -> list[f
 
 
 def _sizes(path: Path) -> tuple[int, int]:
-    """Of whatever tables this version has."""
     with closing(sqlite3.connect(path)) as store:
-        tables = [name for (name,) in store.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")]
-        cells = [cell for table in tables for row in store.execute(f"SELECT * FROM {table}") for cell in row]
+        cells = [cell for row in store.execute("SELECT key, value, due FROM entries") for cell in row]
     return sum(len(cell) if isinstance(cell, str | bytes) else 8 for cell in cells), path.stat().st_size

@@ -99,11 +99,12 @@ def proposals(
         yield agent, json.dumps(proposal(draw, agent, family)).encode()
 
 
-def tool_calls(data: Path, count: int, seed: int = 0) -> Messages:
+def tool_calls(data: Path, count: int, seed: int = 0, *, all_new: bool = False) -> Messages:
     """Real calls, each with the system prompt and the conversation so far. Episodes are shuffled.
 
     The episodes repeat 50 tasks, and a long run repeats the episodes, which would flatter a host that
     remembers turns. So each thread's turns end in blanks of its own, and only the system prompt is shared.
+    With `all_new` each call's do, as if the host had not seen the thread before.
     """
     folder = data / "tau2-strong-agents"
     if not (folder / "episodes.jsonl.gz").is_file():
@@ -112,8 +113,9 @@ def tool_calls(data: Path, count: int, seed: int = 0) -> Messages:
     while len(messages) < count:
         for number, calls in enumerate(draw.sample(episodes, len(episodes))):
             agent, thread = AGENTS[number % len(AGENTS)], f"{draw.getrandbits(64):016x}"
-            blanks = "".join(draw.choices(" \t", k=14))
-            for call in calls[: count - len(messages)]:
+            for at, call in enumerate(calls[: count - len(messages)]):
+                if all_new or at == 0:
+                    blanks = "".join(draw.choices(" \t", k=14))
                 prompt, *turns = call["conversation"]
                 turns = [it | {"content": it.get("content", "") + blanks} for it in turns]
                 fields = {"id": f"{draw.getrandbits(64):016x}", "agent": agent, "thread": thread} | call

@@ -1,6 +1,6 @@
 """An embedded gate, opened in a way that every version can run.
 
-Each line of input is a JSON list of proposals. Its reply is their CPU time, topics and bytes of state.
+Each line of input is a JSON list of proposals. Its reply is their CPU time, decisions and bytes of state.
 """
 
 import json
@@ -16,7 +16,7 @@ from gate.store.sqlite import SqliteStore
 
 def main() -> None:
     assert Path(gate.__file__).is_relative_to(Path.cwd()), f"the wrong version: {gate.__file__}"
-    clock, topics, written, write = count(START, 0.002), [], [], SqliteStore.write
+    clock, records, written, write = count(START, 0.002), [], [], SqliteStore.write
 
     def noted(store: SqliteStore, changes: list, *others: object, **named: object) -> None:
         written.extend(changes)
@@ -26,13 +26,15 @@ def main() -> None:
     with gate.Gate.open(os.environ["GATE_POLICY"], os.environ["GATE_STATE"] or None) as embedded:
 
         def handle(message: bytes) -> None:
-            topics.append(embedded.handle("proposals", message, next(clock))[0].topic)
+            records.append(embedded.handle("proposals", message, next(clock))[0])
 
         for line in sys.stdin:
             cpu = cpu_per_item(handle, [text.encode() for text in json.loads(line)])
-            size = sum(len(it.key) + len(it.value or b"") for it in written) / len(topics)
-            print(json.dumps([cpu, topics, size]), flush=True)
-            topics.clear()
+            size = sum(len(it.key) + len(it.value or b"") for it in written) / len(records)
+            decisions = [json.loads(it.value) for it in records]
+            choices = [[it.get(name) for name in ("operation", "reason", "p_correct")] for it in decisions]
+            print(json.dumps([cpu, [it.topic for it in records], choices, size]), flush=True)
+            records.clear()
             written.clear()
 
 
