@@ -104,14 +104,22 @@ def _turns(history: list[messages.ModelMessage]) -> Iterator[dict[str, Any]]:
             case messages.TextPart():
                 yield {"role": "assistant", "content": part.content}
             case messages.ToolCallPart():
-                yield {"role": "assistant", "tool_calls": [{"name": part.tool_name, "arguments": part.args}]}
+                call = {"name": part.tool_name, "arguments": part.args, "id": part.tool_call_id}
+                yield {"role": "assistant", "tool_calls": [call]}
             case messages.ToolReturnPart():
                 text, has_failed = part.model_response_str(), part.outcome != "success"
-                yield {"role": "tool", "name": part.tool_name, "content": text, "error": has_failed}
+                yield {
+                    "role": "tool",
+                    "name": part.tool_name,
+                    "content": text,
+                    "error": has_failed,
+                    "call_id": part.tool_call_id,
+                }
             case messages.RetryPromptPart():
                 yield {
                     "role": "tool",
                     "name": part.tool_name,
                     "content": part.model_response(),
                     "error": True,
+                    "call_id": part.tool_call_id,
                 }

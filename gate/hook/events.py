@@ -148,6 +148,8 @@ class _Hook:
         response = event.get("error") if has_failed else event.get("tool_response")
         fields = response if isinstance(response, dict) else {}
         text = response if isinstance(response, str) else json.dumps(response, ensure_ascii=False)
+        if isinstance(response, list) and all(isinstance(it, dict) and "text" in it for it in response):
+            text = "\n".join(str(it["text"]) for it in response)  # an MCP tool's blocks
         if tool == "Bash" and fields:
             text = "\n".join(str(fields[it]) for it in ("stdout", "stderr") if fields.get(it))
         is_unfinished = (

@@ -116,6 +116,8 @@ class ToolCall(Input):
     name: str = ""
     """Any text, since a call with a broken name stays in the history of every later proposal."""
     arguments: dict[str, Any] | str | None = None
+    id: str | None = None
+    """Pairs it with its result. Without ids, a tool's results answer its calls in order."""
 
 
 class _Notes(dict[Callable[[str], Any], Any]):
@@ -127,7 +129,7 @@ class _Notes(dict[Callable[[str], Any], Any]):
 
 
 class Turn(Input):
-    """One message of the conversation before a proposal. It is the sender's word, and grants nothing."""
+    """One message of the conversation before a proposal. It is no more than the sender's word."""
 
     model_config = ConfigDict(frozen=True)  # proposals share their turns
 
@@ -140,6 +142,8 @@ class Turn(Input):
     tool_calls: list[ToolCall] = Field(default_factory=list, max_length=limits.TURNS)
     cut: bool = False
     """Some of the conversation was left out here, to fit the message."""
+    call_id: str | None = None
+    """Of the call whose result this is."""
 
     @cached_property
     def notes(self) -> _Notes:

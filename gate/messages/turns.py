@@ -40,7 +40,26 @@ def turns_of(messages: Iterable[Any], met: Calls | None = None) -> list[Turn]:
     met = met or Calls()
     turns = [turn for message in messages for turn in _turns(_fields(message), met)]
     turns = [turn | {"content": _whole(turn.get("content", ""))} for turn in turns]
+    _drop_needless_ids(turns)
     return [{name: it for name, it in turn.items() if it} for turn in turns]
+
+
+def _drop_needless_ids(turns: list[Turn]) -> None:
+    """The order pairs a result with its call, unless several calls of one tool were open at once."""
+    waiting: dict[str, set[str]] = {}
+    needed: set[str] = set()
+    for turn in turns:
+        for call in filter(lambda it: it["id"], turn.get("tool_calls", ())):
+            if others := waiting.setdefault(call["name"], set()):
+                needed |= {call["id"], *others}
+            others.add(call["id"])
+        if (answered := turn.get("call_id")) and (others := waiting.get(turn["name"], set())):
+            needed |= set() if answered in others else {answered, *others}
+            others.discard(answered)
+    for turn in turns:
+        for fields, key in ((turn, "call_id"), *((it, "id") for it in turn.get("tool_calls", ()))):
+            if fields.get(key) not in needed:
+                fields.pop(key, None)
 
 
 def _fields(value: Any) -> Mapping[str, Any]:
@@ -99,14 +118,14 @@ def _call(call: Mapping[str, Any], met: Calls) -> Turn:
     inner = next(it for it in (call.get("function"), call.get("custom"), call) if isinstance(it, Mapping))
     parts = inner.get("namespace") or inner.get("toolset_name"), inner.get("name")
     name = _whole(NAMESPACE_MARK.join(str(it) for it in parts if it))
-    met.names[call.get("call_id") or call.get("id")] = name
+    met.names[call_id := call.get("call_id") or call.get("id")] = name
     met.as_given.append(call)
     arguments: Any = next(
         (inner[it] for it in ("arguments", "input", "args") if inner.get(it) is not None), {}
     )
     with suppress(ValueError):  # a model's broken JSON is part of the story
         arguments = read_arguments(arguments)
-    return {"name": name, "arguments": _readable(arguments)}
+    return {"name": name, "arguments": _readable(arguments), "id": call_id and _whole(str(call_id))}
 
 
 def _readable(arguments: Any) -> Any:
@@ -146,6 +165,7 @@ def _result(result: Mapping[str, Any], met: Calls) -> Turn:
         "content": text or "",
         "error": has_failed,
         "cut": result.get("cut"),
+        "call_id": call and _whole(str(call)),
     }
 
 

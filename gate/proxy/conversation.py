@@ -30,10 +30,12 @@ class Conversation:
         result = reply.get("result") or {}
         has_failed = "error" in reply or bool(result.get("isError"))
         text = "\n".join(_said(reply.get("error") or result))
-        structured = result.get("structuredContent")
-        if structured is not None and not all(it in text for it in _values(structured)):
-            text = f"{text}\n{json.dumps(structured, ensure_ascii=False)}".lstrip()
+        structured, words = result.get("structuredContent"), ""
+        if structured is not None and not _is_json_of(text, structured):
+            words, text = text, json.dumps(structured, ensure_ascii=False)
         self._add({"role": "tool", "name": name, "error": has_failed}, text)
+        if words:  # apart, so that the result stays JSON and can be a fact
+            self._add({"role": "tool", "error": has_failed}, words)
 
     def add_answer(self, answer: Any) -> None:
         """What the user typed when the server asked."""
@@ -42,6 +44,14 @@ class Conversation:
 
     def _add(self, turn: Json, text: str) -> None:
         self._turns.append(turn | {"content": text[:_TURN_CHARACTERS], "cut": len(text) > _TURN_CHARACTERS})
+
+
+def _is_json_of(text: str, value: Any) -> bool:
+    """Some servers wrap what is no object in `result`."""
+    try:
+        return value in (said := json.loads(text), {"result": said}, {"result": text})
+    except (ValueError, RecursionError):
+        return bool(value == {"result": text})
 
 
 def _said(value: Any) -> Iterator[str]:

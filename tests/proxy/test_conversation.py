@@ -35,3 +35,10 @@ def test_a_users_answer_is_a_source_and_lost_turns_are_owned_up_to():
     for _ in range(100):
         conversation.add_call("look", {}, {"result": {}})
     assert conversation.turns()[0]["cut"]
+
+
+def test_a_structured_result_stays_json_beside_its_words():
+    conversation = Conversation()
+    result = {"content": [{"type": "text", "text": "Found it."}], "structuredContent": {"total": 80}}
+    conversation.add_call("get_order", {"order_id": "A1"}, {"result": result})
+    assert [it.get("content") for it in conversation.turns()] == [None, '{"total": 80}', "Found it."]
