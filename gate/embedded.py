@@ -82,9 +82,11 @@ class Gate:
                 self._watchers.append(self._receipts.add)
             self._commit(lambda core: [])
             self._has_begun = True
-            known = self._live_core().policy.facts
+            known = [name for name, it in self._live_core().policy.facts.items() if not it.tools]
             if unknown := [name for name in facts or () if name not in known]:
-                raise PolicyError(f"facts: the policy has no fact {unknown[0]!r}{suggest(unknown[0], known)}")
+                raise PolicyError(
+                    f"facts: the policy has no fact {unknown[0]!r} to look up{suggest(unknown[0], known)}"
+                )
             if (clock := self._live_core().time) > self._opened_at + LONGEST_STEP_SECONDS:
                 _log.warning("the state's clock stands at %s; %s", timestamp(clock), _WAY_BACK)
             # Now, so that loading a model uses up no request's time.

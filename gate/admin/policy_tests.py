@@ -1,19 +1,24 @@
 """Runs example proposals with expected routes through an embedded gate."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
+from gate.authority.tool_results import Unknown, wanted_values
 from gate.embedded import Gate, Internals
+from gate.messages.content import read_arguments
 from gate.messages.fields import Input, Instant, Name
 from gate.messages.jsontext import encode, read_trusted
 from gate.messages.problems import Problem
 from gate.messages.record import Record
+from gate.messages.turns import turns_of
 from gate.policy.document import Document
 from gate.policy.fields import Seconds, listed
 from gate.policy.load import Edition, error_for, explain, policy_from
+from gate.policy.model import Policy
 from gate.scorers.request import ScorerError
 from gate.store.sqlite import SqliteStore
 
@@ -47,7 +52,7 @@ def _expectation(value: Any) -> Any:
 Expected = Annotated[Expectation, BeforeValidator(_expectation)]
 
 
-Facts = dict[Name, dict[str, Any] | None]
+Facts = dict[Name, Any]
 
 
 class Step(Input):
@@ -95,14 +100,16 @@ def run_tests(document: Document, edition: Edition, now: float) -> Iterator[Verd
         start = next(time for time in (example.now, suite.now, now) if time is not None)
         facts: Facts = {}
         # No test calls a service: a fact that it does not give is a lookup that fails.
-        lookups = {name: partial(_given, facts, name) for name in edition.policy.facts}
+        lookups = {
+            name: partial(_given, facts, name) for name, it in edition.policy.facts.items() if not it.tools
+        }
         with Gate(edition, SqliteStore(None), facts=lookups) as gate:
             problem = _first_failure(gate, example, start, facts)
         failure = problem and document.describe(Problem(("tests", at, *problem.path), problem.text))
         yield Verdict(example.name, failure or None)
 
 
-def _given(facts: Facts, name: str, _: object) -> dict[str, Any]:
+def _given(facts: Facts, name: str, _: object) -> Any:
     if (fact := facts.get(name)) is None:
         raise ScorerError("the test gives no such fact")
     return fact
@@ -125,10 +132,14 @@ def _first_failure(gate: Gate, example: Example, now: float, facts: Facts) -> Pr
         facts |= example.facts | (step.facts or {})
         if unknown := sorted(facts.keys() - Internals(gate).policy.facts.keys()):
             return Problem(("facts",), f"the policy has no fact {unknown[0]!r}")
+        try:
+            proposal = _with_results(step.proposal, Internals(gate).policy, facts)
+        except ValueError as error:
+            return Problem(("steps", at) if example.steps else (), str(error))
         now += step.after or 0
         gate.tick(now)
         for turn in range(1, step.times + 1):
-            records = gate.handle("proposals", encode({"id": f"test-{at}-{turn}"} | step.proposal), now)
+            records = gate.handle("proposals", encode({"id": f"test-{at}-{turn}"} | proposal), now)
             end = next((record for record in reversed(records) if record.topic in _ENDS), None)
             got = read_trusted(end.value) | {"route": end.topic} if end else {"route": "no decision"}
             ruling = _ruling(records)
@@ -143,6 +154,19 @@ def _first_failure(gate: Gate, example: Example, now: float, facts: Facts) -> Pr
                     text += f" (on turn {turn} of {step.times})"
                 return Problem(("steps", at) if example.steps else (), text)
     return None
+
+
+def _with_results(proposal: dict[str, Any], policy: Policy, facts: Facts) -> dict[str, Any]:
+    """The conversation ends in a call and its result for each tool's fact that the test gives."""
+    turns, action = turns_of(proposal.get("conversation") or []), proposal.get("action")
+    arguments = read_arguments(action.get("arguments")) if isinstance(action, dict) else None
+    for name, it in policy.facts.items():
+        if it.tools and facts.get(name) is not None:
+            with suppress(Unknown):
+                call = {"name": it.tools[0], "arguments": wanted_values(it, arguments or {}, facts)}
+                turns.append({"role": "assistant", "tool_calls": [call]})
+                turns.append({"role": "tool", "name": it.tools[0], "content": encode(facts[name]).decode()})
+    return proposal | {"conversation": turns} if turns else proposal
 
 
 def _ruling(records: list[Record]) -> dict[str, Any]:

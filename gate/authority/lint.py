@@ -101,10 +101,11 @@ def _dead_lookups(policy: Policy, reach: _Reach) -> Iterator[Problem]:
                 text = f"{name!r} is not a listed action{suggest(name, policy.actions)}"
                 yield Problem((*reach.place, "after", at, "action"), text)
     for at, condition in enumerate(reach.rule.when):
-        name = str(steps_of(condition.fact)[0]) if condition.fact else ""
-        if name and (lacking := sorted(it for it in reach.actions if name not in policy.facts_for(it))):
-            text = f"{name} is never known for {lacking[0]!r}: add that to the fact's actions"
-            yield Problem((*reach.place, "when", at, "fact"), text)
+        for keys, use in condition.references():
+            name = str(steps_of(use.fact)[0])
+            if lacking := sorted(it for it in reach.actions if name not in policy.facts_for(it)):
+                text = f"{name} is never known for {lacking[0]!r}: add that to the fact's actions"
+                yield Problem((*reach.place, "when", at, *keys, "fact"), text)
         if any(re.search(r"[|;&<>$`\"']", it) for it in condition.runs or ()):
             text = "each pattern is one command's words, without quotes, pipes or redirections"
             yield Problem((*reach.place, "when", at, "runs"), text)

@@ -55,7 +55,7 @@ class GrantMatcher:
         if grant.require_idempotency_key and not request.has_idempotency_key:
             return "needs an idempotency_key"
         for check in self._checks:
-            if not (truth := check.truth(request.arguments, request.facts, request.alphabet)):
+            if not (truth := check.truth(request.arguments, request.facts, request.alphabet, now)):
                 verb = (
                     "cannot check"
                     if truth is None
@@ -103,7 +103,7 @@ class DenialMatcher:
         if not self.denial.in_force(now):
             return None
         fields = []
-        for field, truth in self._tests(request):
+        for field, truth in self._tests(request, now):
             if truth is False:
                 return None
             if truth is None:
@@ -116,7 +116,7 @@ class DenialMatcher:
             for it in self._checks
         )
 
-    def _tests(self, request: Request) -> Iterator[tuple[str, Truth]]:
+    def _tests(self, request: Request, now: float) -> Iterator[tuple[str, Truth]]:
         resource, amount, floor = request.resource, request.amount, self.denial.above_amount
         if self._patterns:
             yield "resource", None if resource is None else any(it.touches(resource) for it in self._patterns)
@@ -127,7 +127,7 @@ class DenialMatcher:
             is_legible = name is not None and (name in self._known_names or is_plain_name(name))
             yield label, names.match(name) if is_legible else None
         for check in self._checks:
-            yield check.place, check.truth(request.arguments, request.facts, request.alphabet)
+            yield check.place, check.truth(request.arguments, request.facts, request.alphabet, now)
         for names, same in self._after:
             field = "thread" if request.thread is None or not same else f"arguments.{same[0]}"
             yield field, self._releases.has(request, names.match, same, widely=True)

@@ -6,13 +6,14 @@ Each call is an entry of its own, so a release writes that call and a byte for e
 
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgspec
 
 from gate.authority.request import Request
 from gate.authority.spelling import as_seen
+from gate.messages.inputs import Proposal
 from gate.messages.jsontext import canonical
 from gate.state import Kind, State, parts_of
 
@@ -31,6 +32,16 @@ class _Call(msgspec.Struct, array_like=True):
     has_failed: bool = False
     """It then counts only for denials."""
     turn: int = 0
+    repeats: int = 0
+    """How often the very same call was released before."""
+
+
+class Shown(NamedTuple):
+    """A call in the conversation that does not outdate a fact."""
+
+    action: str
+    arguments: dict[str, Any]
+    may_follow_the_read: bool
 
 
 class _Thread(msgspec.Struct, array_like=True):
@@ -70,7 +81,10 @@ class Releases:
         tag, count = bytes([crc32(call.action.encode() + call.exact) % 256]), len(known.tags)
         alike = [at for at, it in enumerate(known.tags) if it == tag[0]]
         calls = zip(alike, self._read(agent, thread, alike), strict=True)
-        at = next((at for at, it in calls if (it.action, it.exact) == (call.action, call.exact)), count)
+        same = ((at, it) for at, it in calls if (it.action, it.exact) == (call.action, call.exact))
+        at, earlier = next(same, (count, None))
+        if earlier:
+            call.repeats = earlier.repeats + (not call.has_failed)
         if at >= _MOST_CALLS:
             at, oldest = min(enumerate(self._read(agent, thread, range(count))), key=lambda it: it[1].turn)
             _forget(known, oldest)
@@ -114,6 +128,39 @@ class Releases:
         is_near = widely and any(loose <= _each(it.loose) for it in calls)
         return None if forgotten or is_near or not all(it.is_whole for it in calls) else False
 
+    def has_unseen(
+        self,
+        proposal: Proposal,
+        has_stake: Callable[[str], bool],
+        tools: list[str],
+        values: list[dict[str, Any]],
+        shown: list[Shown],
+    ) -> bool:
+        """Whether an action with a stake and these values may have been released since a tool returned them.
+
+        A conversation lacks what was released beside its proposal, or while that waited. If the tool's call
+        came through the gate, the order of releases tells. If not, each must be among the calls `shown`
+        before it. `values` has them under each set of names by which they go.
+        """
+        if proposal.thread is None:
+            return False
+        agent, thread = proposal.agent, str(proposal.thread)
+        known = _RELEASED.get(self._state, agent, thread) or _Thread()
+        wanted = [{_loose(*it) for it in named.items()} for named in values]
+        kept = [*known.calls, *self._read(agent, thread, range(len(known.tags)))]
+        calls = [it for it in kept if any(each <= _each(it.loose) for each in wanted) or not it.is_whole]
+        writes = [it for it in calls if has_stake(it.action)]
+        if reads := [it.turn for it in calls if it.action in tools and not has_stake(it.action)]:
+            writes = [it for it in writes if it.turn > max(reads)]
+            shown = [it for it in shown if it.may_follow_the_read]
+        return any(sum(_is_call(write, it) for it in shown) <= write.repeats for write in writes)
+
+
+def _is_call(call: _Call, shown: Shown) -> bool:
+    if call.action != shown.action:
+        return False
+    return not call.is_whole or {_exact(*it) for it in shown.arguments.items()} <= _each(call.exact)
+
 
 def _forget(known: _Thread, call: _Call) -> None:
     names = known.forgotten_failures if call.has_failed else known.forgotten
@@ -130,8 +177,13 @@ def _exact(name: str, value: Any) -> bytes:
 
 
 def _loose(name: str, value: Any) -> bytes:
+    return _exact(name.casefold(), spelling_of(value))
+
+
+def spelling_of(value: Any) -> str:
+    """The same for values that an executor may take for the same."""
     text = value if isinstance(value, str) else canonical(value).decode().removesuffix(".0")
-    return _exact(name.casefold(), as_seen(text[:_MOST_FOLDED])[0].strip("./ "))
+    return as_seen(text[:_MOST_FOLDED])[0].strip("./ ")
 
 
 def _each(digests: bytes) -> set[bytes]:

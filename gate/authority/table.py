@@ -14,6 +14,7 @@ from gate.authority.releases import Releases
 from gate.authority.request import Reader, Request, Unreadable
 from gate.authority.ruling import Ruling
 from gate.authority.spelling import is_action_name, is_plain_name, skeleton
+from gate.authority.tool_results import Recalled, recall
 from gate.messages.content import Action
 from gate.messages.inputs import Proposal
 from gate.policy.model import DEFAULT_FAMILY, Policy
@@ -101,6 +102,10 @@ class Authority:
             return Ruling("approval", "unlisted_action", detail="the policy does not list this action")
         permission = _permission(row, self._cover(row, proposal.agent, request, now))
         return denial._replace(approvals=permission.approvals) if denial else permission
+
+    def recall(self, proposal: Proposal, *, is_revised: bool = False) -> Recalled:
+        """The facts that this version's conversation gives."""
+        return recall(self._policy, proposal, self._releases, is_revised=is_revised)
 
     def reserve(self, proposal: Proposal) -> None:
         """Reserve this version's idempotency key until `free` or `spend`."""

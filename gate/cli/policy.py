@@ -26,7 +26,7 @@ from gate.messages.problems import Problem, escaped
 from gate.monitors.panel import Panel
 from gate.plugins import load_plugins
 from gate.policy.document import MOST_BYTES, Document
-from gate.policy.lint import setting_warnings
+from gate.policy.lint import setting_warnings, trust_notes
 from gate.policy.load import Edition, edition_of, error_for, parse_document
 from gate.policy.schema import policy_schema
 from gate.state import State
@@ -168,6 +168,8 @@ def _warn(document: Document, edition: Edition) -> int:
     warnings = [*rule_warnings(edition.policy, now), *setting_warnings(edition, now)]
     for warning in warnings:
         _warning(document.describe(warning))
+    for reliance in trust_notes(edition.policy):
+        typer.echo(f"note: {document.describe(reliance)}", err=True)
     return len(warnings)
 
 

@@ -33,7 +33,7 @@ def advance(
     `score` gives the readings of a version that slow monitors have not seen. No other function releases work.
     """
     ruling, is_first, lacking = (
-        ctx.rule(case, proposal),
+        facts.rule_afresh(ctx, case, proposal),
         case.trace is None,
         facts.lacking(ctx, case, proposal),
     )

@@ -105,7 +105,8 @@ class Context:
 
     def lookup_digest(self, fact: str, proposal: Proposal) -> str:
         settings, action = self.policy.facts.get(fact), proposal.action
-        return digest_of(canonical([settings and settings.url, action and action.model_dump()]))[-32:]
+        origin = settings and (settings.tools or settings.url)
+        return digest_of(canonical([origin, action and action.model_dump()]))[-32:]
 
     def case(self, agent: str, ref: str) -> Case | None:
         return CASE.get(self.state, agent, ref)

@@ -1,5 +1,7 @@
-"""Asks for the facts that authority needs. One is bound to the action, and is fresh whenever it is used."""
+"""Gets the facts that authority needs. One is bound to the action, and is fresh whenever it is used."""
 
+from gate.authority.pruning import tested
+from gate.authority.ruling import Ruling
 from gate.controller import consulting
 from gate.controller.case import Case, Looked
 from gate.controller.context import Context
@@ -12,12 +14,33 @@ from gate.policy.slow import FACT
 _MOST_ROUNDS = 100  # behind a backlog replies are stale when they are read, and each round takes max_age
 
 
+def rule_afresh(ctx: Context, case: Case, proposal: Proposal) -> Ruling:
+    """Reads the tools' results again first, since a release in the meantime may have outdated them."""
+    if not ctx.policy.facts:
+        return ctx.rule(case, proposal)
+    found, why_unknown = ctx.authority.recall(proposal, is_revised=case.digest != case.draft_digest)
+    for name, fact in tested(ctx.policy, found).items():
+        value = None if fact is None else canonical(fact)
+        if value and len(value) > limits.FACT_BYTES:
+            value, why_unknown[name] = (
+                None,
+                f"what rules read of it has more than {limits.FACT_BYTES:,} bytes",
+            )
+        case.facts = case.facts | {name: Looked(ctx.wall, ctx.lookup_digest(name, proposal), value)}
+    ruling = ctx.rule(case, proposal)
+    if not (ruling.detail and why_unknown):
+        return ruling
+    causes = (f"the fact {name} is unknown, as {why}" for name, why in why_unknown.items())
+    return ruling._replace(detail="; ".join([ruling.detail, *causes]))
+
+
 def lacking(ctx: Context, case: Case, proposal: Proposal) -> list[str]:
     if proposal.action is None or not ctx.policy.facts:
         return []
     return [
         name
         for name in ctx.policy.facts_for(proposal.action.name)
+        if not ctx.policy.facts[name].tools
         if (known := case.facts.get(name)) is None
         or known.about != ctx.lookup_digest(name, proposal)
         or (ctx.wall - known.at >= ctx.policy.facts[name].max_age and (known.value or not case.lookups))

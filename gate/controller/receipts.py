@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from gate.authority.conditions import Facts
+from gate.authority.pruning import tested
 from gate.authority.ruling import Ruling
 from gate.controller.case import Case, Scored
 from gate.controller.checking import verified
@@ -14,7 +14,6 @@ from gate.messages.inputs import Proposal
 from gate.messages.outputs import FORMAT
 from gate.messages.receipts import Route
 from gate.monitors.base import Finding
-from gate.policy.conditions import EVERY
 
 
 def write_receipt(
@@ -67,7 +66,7 @@ def write_receipt(
         consequence=proposal.consequence,
         thread=case.thread,
         subject=case.subject,
-        facts=_tested(ctx, ctx.facts(case, proposal)) if case.facts else {},
+        facts=tested(ctx.policy, ctx.facts(case, proposal)) if case.facts else {},
         verified=verified(ctx, case, proposal),
         max_error=min(cap for _, cap in caps)
         if (caps := ctx.learner.caps.of(case.agent, case.family))
@@ -85,35 +84,6 @@ def write_receipt(
         unit=ctx.policy.unit,
     )
     ctx.out.receipt(case.id, receipt, case.traceparent)
-
-
-def _tested(ctx: Context, facts: Facts) -> Facts:
-    """A fact may hold much about a person that no rule reads."""
-    return {
-        name: _pruned(it, [rest for first, *rest in ctx.policy.tested_facts if first == name])
-        for name, it in facts.items()
-    }
-
-
-def _pruned(value: Any, paths: list[list[Any]]) -> Any:
-    """Lists keep their length, and keys in another case stay, as both bear on a ruling."""
-    if [] in paths:
-        return value
-    if isinstance(value, list):
-        return [
-            _pruned(it, [rest for step, *rest in paths if step in (at, EVERY)]) for at, it in enumerate(value)
-        ]
-    if not isinstance(value, dict):
-        return value if paths else None
-    within = {
-        key: [
-            rest
-            for step, *rest in paths
-            if isinstance(step, str) and step.casefold() == key.casefold().strip()
-        ]
-        for key in value
-    }
-    return {key: _pruned(value[key], rest) for key, rest in within.items() if rest}
 
 
 def _claim(ctx: Context, it: Scored) -> receipts.Claim:

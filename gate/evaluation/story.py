@@ -178,7 +178,8 @@ def _decision(decision: DecisionReceipt) -> Iterator[str]:
         yield f"authority: {ruling.verdict} ({ruling.reason}){rules}"
     if decision.verified is not None:
         yield f"the checker {'passed' if decision.verified else 'did not pass'} this version"
-    yield from (f"the lookup of the fact {name} failed" for name, it in decision.facts.items() if it is None)
+    for name, fact in decision.facts.items():
+        yield f"the fact {name} was {'unknown' if fact is None else encode(fact).decode()}"
     if decision.is_weighed:
         for claim in decision.claims:
             yield from _claim(claim)

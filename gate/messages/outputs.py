@@ -91,7 +91,7 @@ class Decision(AboutProposal):
     approvals: int | None = None
     """How many different reviewers must approve."""
     wording: Wording | None = None
-    facts: dict[str, dict[str, Any] | None] = {}
+    facts: dict[str, Any] = {}
     """For workers and reviewers: what was looked up, with null for a lookup that failed."""
 
 

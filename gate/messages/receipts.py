@@ -113,7 +113,7 @@ class DecisionReceipt(AboutProposal, tag="decision", kw_only=True):
     """`floor` is the level that the policy sets, before the proposal or a claim raises it.
 
     `named_family` is the family that the proposal named, where the policy does not list it. `subject` is a
-    digest. `facts` has the fields that rules test, or null for a lookup that failed. `verified` is a
+    digest. `facts` has the fields that rules test, or null for one that is unknown. `verified` is a
     checker's word on this version.
     """
 
@@ -144,7 +144,7 @@ class DecisionReceipt(AboutProposal, tag="decision", kw_only=True):
     consequence: str | None = None
     thread: str | None = None
     subject: str | None = None
-    facts: dict[str, dict[str, Any] | None] = {}
+    facts: dict[str, Any] = {}
     verified: bool | None = None
     max_error: float | None = None
     deadline: float | None = None

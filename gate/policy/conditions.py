@@ -1,14 +1,25 @@
 """Conditions on an action's arguments and on facts, as the policy states them."""
 
 import re
+from collections.abc import Callable, Iterator
 from decimal import Decimal
-from typing import Annotated, Any, Self
+from itertools import product
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    WithJsonSchema,
+    model_validator,
+)
 
 from gate.messages import limits
 from gate.messages.fields import Input
-from gate.policy.fields import listed
+from gate.policy.fields import Seconds, listed
+from gate.policy.moments import moment_of, zone_of
 
 EVERY = None
 """The step `[*]` of a path."""
@@ -70,36 +81,77 @@ Number = Annotated[Decimal, PlainValidator(_number), WithJsonSchema({"type": "nu
 Scalar = Annotated[
     str | bool | Decimal, PlainValidator(_scalar), WithJsonSchema({"type": ["string", "number", "boolean"]})
 ]
-Scalars = Annotated[list[Scalar], Field(min_length=1)]
+_SCALARS = TypeAdapter(Annotated[list[Scalar], Field(min_length=1)])
+
+
+class Reference(Input):
+    """A fact's value, where a test would have a value of its own."""
+
+    fact: Path
+    take: Literal["count", "sum", "keys"] | None = None
+    """In place of the value: how many items the list has, their sum, or the keys of the object."""
+    times: Number | None = None
+    """Multiplies the number."""
+
+    @property
+    def is_list(self) -> bool:
+        return self.take == "keys" or (self.take is None and "[*]" in self.fact)
+
+    @model_validator(mode="after")
+    def _multiplies_a_number(self) -> Self:
+        if self.times is not None and self.is_list:
+            raise ValueError("times needs one number; for a list, add take: count or take: sum")
+        return self
+
+
+def or_fact(read: Callable[[Any], Any], written: Any) -> PlainValidator:
+    """Not a union, whose errors would speak of both of its sides."""
+    return PlainValidator(
+        lambda value: Reference.model_validate(value) if isinstance(value, dict) else read(value),
+        json_schema_input_type=written | Reference,
+    )
+
+
+def _checked_by(read: Callable[[Any], object]) -> Callable[[Any], Any]:
+    def check(value: Any) -> Any:
+        read(value)
+        return value
+
+    return check
+
+
+_Limit = Annotated[Decimal | Reference, or_fact(_number, float)]
+_Option = Annotated[str | bool | Decimal | Reference, or_fact(_scalar, str | float | bool)]
+_Options = Annotated[
+    list[str | bool | Decimal] | Reference, or_fact(_SCALARS.validate_python, list[str | float | bool])
+]
+_Moment = Annotated[str | Reference, or_fact(_checked_by(moment_of), str)]
+TIME_TESTS = ("before", "after", "since", "until")
 
 
 class Bounds(Input):
-    min: Number | None = None
+    min: _Limit | None = None
     """At least this."""
-    max: Number | None = None
+    max: _Limit | None = None
     """At most this."""
-    above: Number | None = None
+    above: _Limit | None = None
     """More than this."""
-    below: Number | None = None
+    below: _Limit | None = None
     """Less than this."""
 
     @property
-    def is_bounded(self) -> bool:
-        return any(bound is not None for bound in (self.min, self.max, self.above, self.below))
-
-    def clears_floor(self, number: Decimal | int) -> bool:
-        return (self.min is None or number >= self.min) and (self.above is None or number > self.above)
-
-    def clears_ceiling(self, number: Decimal | int) -> bool:
-        return (self.max is None or number <= self.max) and (self.below is None or number < self.below)
+    def limits(self) -> dict[str, Decimal | Reference]:
+        return {name: it for name in Bounds.model_fields if (it := getattr(self, name)) is not None}
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
-        for low in (self.min, self.above):
-            if low is not None and not self.clears_ceiling(low):
+        for name, it in self.limits.items():
+            if isinstance(it, Reference) and it.is_list:
+                raise ValueError(f"{name} needs one number; for a list, add take: count or take: sum")
+        fixed = {name: it for name, it in self.limits.items() if isinstance(it, Decimal)}
+        for low, high in product(fixed.keys() & {"min", "above"}, fixed.keys() & {"max", "below"}):
+            if fixed[low] > fixed[high] or (fixed[low] == fixed[high] and (low, high) != ("min", "max")):
                 raise ValueError("no number lies within these bounds")
-        if self.above is not None and self.above == self.max:
-            raise ValueError("no number lies within these bounds")
         return self
 
 
@@ -110,9 +162,9 @@ class Condition(Bounds):
     """Such as `currency`, `card.country`, `legs[0].date` or `items[*].price`."""
     fact: Path | None = None
     """In place of `argument`: the fact's name, then a path into it, such as `booking.cabin`."""
-    equals: Scalar | None = None
-    one_of: Scalars | None = None
-    none_of: Scalars | None = None
+    equals: _Option | None = None
+    one_of: _Options | None = None
+    none_of: _Options | None = None
     like: Patterns | None = None
     """Matches one of these resource patterns."""
     unlike: Patterns | None = None
@@ -124,16 +176,44 @@ class Condition(Bounds):
     present: bool | None = None
     count: Bounds | None = None
     """Bounds on how many items of a list pass the other tests."""
+    within: Seconds | None = None
+    """Is a time that lies at most this long in the past."""
+    before: _Moment | None = None
+    """Is a time earlier than this: `now`, `now - 30d`, a date, a time or a fact."""
+    after: _Moment | None = None
+    """Is a time later than this."""
+    since: _Moment | None = None
+    """Is this time or a later one."""
+    until: _Moment | None = None
+    """Is this time or an earlier one."""
+    zone: Annotated[str, AfterValidator(_checked_by(zone_of))] | None = None
+    """Of dates and times that state none, such as `Europe/Paris`. Where absent, it may be any."""
+
+    def references(self) -> Iterator[tuple[tuple[str, ...], Reference]]:
+        """Every use of a fact, with the keys under which it stands."""
+        if self.fact:
+            yield (), Reference(fact=self.fact)
+        for keys, tests in (((), self), (("count",), self.count or ())):
+            yield from (((*keys, name), it) for name, it in tests if isinstance(it, Reference))
 
     @model_validator(mode="after")
     def _tests_something(self) -> Self:
-        tests = [name for name, value in self if value is not None and name not in ("argument", "fact")]
+        tests = [
+            name for name, value in self if value is not None and name not in ("argument", "fact", "zone")
+        ]
         if (self.argument is None) == (self.fact is None):
             raise ValueError("needs either argument or fact")
         if not tests:
             raise ValueError("needs a test, such as equals, one_of, like, max, present or count")
         if self.present is False and set(tests) - {"present", "count"}:
             raise ValueError("present: false cannot go with a test of the value")
-        if self.count is not None and not self.count.is_bounded:
+        if self.count is not None and not self.count.limits:
             raise ValueError("count needs one of min, max, above and below")
+        if self.zone and not {"within", *TIME_TESTS} & set(tests):
+            raise ValueError("zone needs a test of a time: within, before, after, since or until")
+        for name in TIME_TESTS:
+            if isinstance(it := getattr(self, name), Reference) and (it.is_list or it.take or it.times):
+                raise ValueError(f"{name} needs a fact that is one time")
+        if self.count and isinstance(self.equals, Reference) and self.equals.is_list:
+            raise ValueError("equals compares whole lists, so it cannot go with count; use one_of")
         return self

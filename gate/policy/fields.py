@@ -14,7 +14,7 @@ _LONGEST_SECONDS = 3_650 * 86_400
 MINUTE, HOUR, DAY = 60.0, 3_600.0, 86_400.0
 
 
-def _duration(value: Any) -> float:
+def duration(value: Any) -> float:
     if isinstance(value, str) and re.fullmatch(f"(?:{_PART})+", value):
         value = sum(float(count) * _UNIT_SECONDS[unit] for count, unit in re.findall(_PART, value))
     if type(value) not in (int, float) or not 0 < value <= _LONGEST_SECONDS:
@@ -33,7 +33,7 @@ def bare_names_as_entries(entries: Any) -> Any:
     return {name: {} if entry is None else entry for name, entry in entries.items()}
 
 
-Seconds = Annotated[float, PlainValidator(_duration), WithJsonSchema({"type": ["string", "number"]})]
+Seconds = Annotated[float, PlainValidator(duration), WithJsonSchema({"type": ["string", "number"]})]
 Names = Annotated[list[Name], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
 """One name, or a list of them."""
 

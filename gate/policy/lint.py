@@ -18,6 +18,7 @@ def setting_warnings(edition: Edition, now: float) -> Iterator[Problem]:
     yield from _approvals(policy)
     yield from _keys(policy, now)
     yield from _raised_stakes(policy)
+    yield from _tools(policy)
     for name, agent in policy.agents.items():
         for family in agent.families or ():
             if family != "default" and family not in policy.families:
@@ -27,6 +28,26 @@ def setting_warnings(edition: Edition, now: float) -> Iterator[Problem]:
         yield Problem(("audit_seed",), "is not set, so an agent can work out which ids will be audited")
     if len(edition.source) > limits.MESSAGE_BYTES - _ENVELOPE_BYTES:
         yield Problem((), "is too large for a control message, so it can only be given at start-up")
+
+
+def trust_notes(policy: Policy) -> Iterator[Problem]:
+    """What the author has chosen to rely on. They are no faults, so `--strict` passes them."""
+    for name, fact in policy.facts.items():
+        if fact.tools:
+            text = "is read from the conversation, so it is only as good as whoever sends the conversation"
+            yield Problem(("facts", name), text)
+
+
+def _tools(policy: Policy) -> Iterator[Problem]:
+    for name, fact in policy.facts.items():
+        for tool in fact.tools:
+            if tool not in policy.actions and (nearest := suggest(tool, policy.actions)):
+                yield Problem(("facts", name, "from"), f"{tool!r} is not a listed action{nearest}")
+        for other in fact.rests_on:
+            for action in policy.actions:
+                if name in (known := policy.facts_for(action)) and other not in known:
+                    text = f"{other} is never known for {action!r}: add that to its actions"
+                    yield Problem(("facts", name, "same"), text)
 
 
 def _raised_stakes(policy: Policy) -> Iterator[Problem]:

@@ -10,7 +10,7 @@ from gate.messages.confidence import UNIT_SCALE, Scale
 from gate.messages.fields import Input, Name, Probability, Revision
 from gate.messages.problems import Problem, suggest
 from gate.policy.audiences import SHIPPED, Audience, Term
-from gate.policy.conditions import steps_of
+from gate.policy.conditions import EVERY, steps_of
 from gate.policy.fields import DAY, Glob, Names, Seconds, bare_names_as_entries
 from gate.policy.identities import Identity, Roster
 from gate.policy.learning import Learning, Withdrawal
@@ -148,7 +148,16 @@ class Policy(Input):
     def tested_facts(self) -> set[tuple[Any, ...]]:
         """The paths that rules read, each starting with a fact's name."""
         conditions = (it for rule in (*self.grants, *self.denials) for it in rule.when)
-        return {steps_of(it.fact) for it in conditions if it.fact}
+        uses = (use for it in conditions for _, use in it.references())
+        # A count needs the items, and none of their fields.
+        return {
+            steps_of(it.fact) + (EVERY, "") * (it.take == "count" and "[*]" not in it.fact) for it in uses
+        }
+
+    def has_stake(self, action: str) -> bool:
+        """By the action's own level. Nothing says that an unlisted one is harmless."""
+        rule = self.actions.get(action)
+        return rule is None or self.consequences[rule.consequence or self.highest_level] > 0
 
     def audience(self, name: str) -> list[Term]:
         return self.audiences.get(name) or SHIPPED[name]
@@ -159,6 +168,7 @@ class Policy(Input):
             text = "must be at most half the retention, or a copy could arrive after its id is forgotten"
             yield Problem(("max_message_age",), text)
         yield from self._broken_checks()
+        yield from self._broken_facts()
         known = [*SHIPPED, *self.audiences]
         for name, family in self.families.items():
             if family.audience is None and family.reword:
@@ -190,15 +200,25 @@ class Policy(Input):
         for name in self.monitors.slow:
             if name.startswith(FACT):
                 yield Problem(("monitors", "slow", name), f"must not start with {FACT}")
+
+    def _broken_facts(self) -> Iterator[Problem]:
         for section, rules in (("grants", self.grants), ("denials", self.denials)):
             for number, rule in enumerate(rules):
                 for at, condition in enumerate(rule.when):
-                    name, *path = map(str, steps_of(condition.fact or "argument"))
-                    place = (section, number, "when", at, "fact")
-                    if condition.fact and name not in self.facts:
-                        yield Problem(place, f"{name!r} is not one of the facts{suggest(name, self.facts)}")
-                    elif condition.fact and not path:
-                        yield Problem(place, f"must name a field of the fact, such as {name}.status")
+                    for keys, use in condition.references():
+                        name, *path = map(str, steps_of(use.fact))
+                        place: tuple[str | int, ...] = (section, number, "when", at, *keys, "fact")
+                        if name not in self.facts:
+                            yield Problem(
+                                place, f"{name!r} is not one of the facts{suggest(name, self.facts)}"
+                            )
+                        elif not (path or use.take or self.facts[name].tools):
+                            yield Problem(place, f"must name a field of the fact, such as {name}.status")
+        for name, fact in self.facts.items():
+            for other in (self.facts.get(it) for it in fact.rests_on):
+                if other is None or not other.tools or other.rests_on:
+                    text = "can only name a fact that is from a tool, and that names no fact itself"
+                    yield Problem(("facts", name, "same"), text)
 
 
 _UNLISTED_FAMILY = Family()

@@ -39,6 +39,8 @@ class ActionRule(Input):
     """The lowest level of a proposal with this action. Where absent, the highest."""
     irreversible: bool = False
     """Always goes to `human`, whatever the grants say."""
+    atomic: bool = False
+    """A call that failed has changed nothing, so facts from earlier results still hold."""
     approvals: Approvals = 1
     """How many different reviewers must approve, when the action goes to `human`."""
     verify: Literal["required"] | None = None

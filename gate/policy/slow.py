@@ -1,14 +1,15 @@
 """The policy's settings for slow monitors and facts. They travel in every request, so they hold no secret."""
 
 import ipaddress
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, TypeAdapter, model_validator
 
 from gate.messages import limits
 from gate.messages.content import Kind
 from gate.messages.fields import Input, Name, Probability, Quantity
+from gate.policy.conditions import Path, Reference, or_fact, steps_of
 from gate.policy.fields import HOUR, Names, Seconds, listed
 from gate.policy.identities import Identity
 from gate.policy.routes import Doubt
@@ -79,13 +80,53 @@ class Service(Identity):
         return self
 
 
+_PATH = TypeAdapter(Path)
+
+
+def _by_name(same: Any) -> Any:
+    names = listed(same)
+    return (
+        {it: it for it in names} if isinstance(names, list) and all(type(it) is str for it in names) else same
+    )
+
+
 class Fact(Service):
-    """What a service of yours knows about an action. An embedded gate can call a function instead."""
+    """What a tool returned in the conversation, or what a service of yours knows about an action.
+
+    An embedded gate can call a function in place of the service.
+    """
 
     actions: Annotated[Names, Field(min_length=1)]
     """The actions for which it is looked up."""
     max_age: Seconds = 30.0
     """It is looked up again if it is older than this when the action is decided on."""
+
+    tools: Annotated[Names, Field(alias="from", min_length=1, exclude=True)] = []
+    """The latest result of one of these tools. It is as good as whoever sends the conversation."""
+    same: Annotated[
+        dict[Name, Annotated[str | Reference, or_fact(_PATH.validate_python, str)]],
+        Field(max_length=8, exclude=True),
+        BeforeValidator(_by_name, json_schema_input_type=str | list[str] | dict[str, str | Reference]),
+    ] = {}
+    """The tool's arguments that must equal the action's. A mapping names another argument, or a fact."""
+
+    @property
+    def rests_on(self) -> list[str]:
+        """The facts that `same` names."""
+        return [str(steps_of(it.fact)[0]) for it in self.same.values() if isinstance(it, Reference)]
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.tools and (foreign := sorted(self.model_fields_set - {"tools", "same", "actions"})):
+            raise ValueError(f"{', '.join(foreign)}: only for a service, so it cannot go with from")
+        if bool(self.tools) != ("same" in self.model_fields_set):
+            raise ValueError("from and same need each other; for a tool without arguments, write same: []")
+        if any("*" in it for it in self.tools):
+            raise ValueError("from takes the names of tools, and no pattern")
+        for name, it in self.same.items():
+            if "[*]" in it if isinstance(it, str) else it.is_list or it.take or it.times is not None:
+                raise ValueError(f"same must name one value for {name}")
+        return self
 
     @model_validator(mode="after")
     def _can_be_fresh(self) -> Self:

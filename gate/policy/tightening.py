@@ -14,6 +14,7 @@ from gate.policy.load import ROSTERS
 from gate.policy.model import Agent, Family, Policy
 from gate.policy.routes import HumanRoute, Routes
 from gate.policy.rules import ActionRule, Grant
+from gate.policy.slow import Fact
 
 Eases = Callable[[Any, Any], bool]
 """From a key's old and new values to whether the change is known to take nothing away."""
@@ -39,6 +40,7 @@ def takes_away(old: Policy, new: Policy) -> bool:
             actions=_each(_always),
             consequences=_each(ge),
             agents=_each(_agent),
+            facts=_facts,
             grants=_grants,
             denials=lambda before, after: all(it in before for it in after),
             routes=_routes,
@@ -117,6 +119,12 @@ def _action(old: ActionRule, new: ActionRule) -> bool:
     return _only(
         old, new, consequence=_always, irreversible=ge, approvals=ge, verify=lambda _, it: it is None
     )
+
+
+def _facts(old: dict[str, Fact], new: dict[str, Fact]) -> bool:
+    """A tool's result that becomes known can only help a rule to pass. A new lookup takes time."""
+    is_kept = _each(lambda a, b: a == b or (bool(a.tools) and _only(a, b, actions=_more_names)))
+    return is_kept(old, new) and all(it.tools for name, it in new.items() if name not in old)
 
 
 def _routes(old: Routes, new: Routes) -> bool:

@@ -102,5 +102,5 @@ def test_leaving_an_argument_out_never_helps(value):
             model = Condition.model_validate({"argument": "x", **condition})
             for denies in (True, False):
                 check = Check(model, denies=denies)
-                assert check.truth({"x": value}, {}, Alphabet()) in (True, False, None)
-                assert check.truth({"z": value}, {}, Alphabet()) is None
+                assert check.truth({"x": value}, {}, Alphabet(), 0) in (True, False, None)
+                assert check.truth({"z": value}, {}, Alphabet(), 0) is None
