@@ -142,3 +142,28 @@ def draw_scarce_policy(rng, revision=0):
         "max_spend": rng.choice([0, 0, 5] if has_monitor else [0.45, 5, 5, 5]),
         "limits": {},
     }
+
+
+def draw_records_policy(rng, revision=0):
+    """Refunds rest on what a tool returned about the order."""
+    refunds = {"agent": "bot", "action": "refund"}
+    own = {"argument": "customer", "equals": {"fact": "order.customer"}}
+    recent = rng.choice([{"within": "1h"}, {"since": "now - 1h"}])
+    by_total = {"argument": "sum", "max": {"fact": "order.total", "times": rng.choice([1, 2])}}
+    by_items = {"argument": "sum", "below": {"fact": "order.prices", "take": "sum"}}
+    is_early = {"argument": "on", "before": {"fact": "order.placed"}}
+    return draw_scarce_policy(rng, revision) | {
+        "consequences": {"none": 0, "low": 1, "medium": 5, "high": 20},
+        "routes": {"human": {"cost": 2, "timeout": "3m"}},
+        "monitors": {},
+        "actions": {
+            "get_order": {"consequence": "none"},
+            "refund": {"consequence": "low", "atomic": rng.random() < 0.5},
+        },
+        "facts": {"order": {"from": "get_order", "same": ["order"], "actions": ["refund"]}},
+        "grants": [
+            refunds | {"id": "recent", "when": [own, by_total, {"fact": "order.placed", **recent}]},
+            refunds | {"id": "small", "when": [own, by_items]},
+        ],
+        "denials": [{"id": "backdated", "action": "refund", "when": is_early}] * (rng.random() < 0.5),
+    }

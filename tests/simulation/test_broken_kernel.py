@@ -2,11 +2,12 @@
 
 import dataclasses
 import itertools
+from decimal import Decimal
 from functools import cache
 
 import pytest
 
-from gate.authority import budgets, conditions, table
+from gate.authority import budgets, conditions, table, tool_results
 from gate.authority.budgets import Budgets
 from gate.authority.releases import Releases
 from gate.authority.ruling import Ruling
@@ -20,7 +21,7 @@ from gate.learning.trace import Standing
 from gate.policy.model import Policy
 from gate.state import State
 from tests.simulation.host import replay, simulate
-from tests.simulation.world import ScarceWorld, World
+from tests.simulation.world import RecordsWorld, ScarceWorld, World
 from tests.support.checker import check
 
 SEEDS = range(120)
@@ -168,6 +169,26 @@ def take_a_judge_for_an_auditor(real):
     return join
 
 
+def take_any_turn_for_a_result(real):
+    return lambda turns: real([it.model_copy(update={"role": "tool"}) if it.name else it for it in turns])
+
+
+def overlook_the_error(real):
+    def value(call, wanted):
+        result = call.result and call.result.model_copy(update={"error": False})
+        return real(dataclasses.replace(call, result=result), wanted)
+
+    return value
+
+
+def raise_every_limit(real):
+    return lambda *arguments: 1_000 if type(value := real(*arguments)) is Decimal else value
+
+
+def take_failures_for_harmless(_real):
+    return lambda policy, call: policy.has_stake(call.name) and call.result and call.result.error
+
+
 def help_break(broken):
     return "help", pricing._Pricing, "help_wanted", broken
 
@@ -189,6 +210,18 @@ BREAKS_WHERE_HELP_IS_SCARCE = {
         "note_rewrite",
         lambda real: lambda case, proposal: checking.note_check(case, proposal, True, None),
     ),
+}
+BREAKS_OF_RECORDS = {
+    "the model's words are a fact": ("facts", tool_results, "_paired", take_any_turn_for_a_result),
+    "a failed call gives a fact": ("facts", tool_results, "_value", overlook_the_error),
+    "any order's record will do": ("facts", tool_results, "wanted_values", returning({"order": "A"})),
+    "a write leaves a fact standing": ("facts", tool_results, "_check_conversation", returning(None)),
+    "every action is atomic": ("facts", tool_results, "_changed_nothing", take_failures_for_harmless),
+    "a release beside the conversation is missed": ("facts", Releases, "has_unseen", returning(False)),
+    "a fact is no limit": ("grant", conditions, "_value_of", raise_every_limit),
+    "any customer is the order's": ("grant", conditions, "_listed_in", returning(lambda *_: True)),
+    "an old order is recent": ("grant", conditions, "_recent", returning(lambda *_: True)),
+    "no time comes before another": ("denial", conditions, "_timed", returning(lambda *_: False)),
 }
 BREAKS = {
     "ending one hold ends others": ("holds", Learner, "reinstate", end_the_overlapping_holds_too),
@@ -265,10 +298,13 @@ def sound_run(seed=0, kind=World):
     return simulate(seed, proposals=60, kind=kind)
 
 
-@pytest.mark.parametrize("name", BREAKS | BREAKS_WHERE_HELP_IS_SCARCE)
+WORLDS = {World: BREAKS, ScarceWorld: BREAKS_WHERE_HELP_IS_SCARCE, RecordsWorld: BREAKS_OF_RECORDS}
+
+
+@pytest.mark.parametrize("name", [name for breaks in WORLDS.values() for name in breaks])
 def test_the_checker_notices_that(name, monkeypatch):
-    promise, owner, attribute, broken = (BREAKS | BREAKS_WHERE_HELP_IS_SCARCE)[name]
-    kind = World if name in BREAKS else ScarceWorld
+    kind = next(kind for kind, breaks in WORLDS.items() if name in breaks)
+    promise, owner, attribute, broken = WORLDS[kind][name]
     monkeypatch.setattr(owner, attribute, broken(getattr(owner, attribute)))
     for seed in SEEDS:
         run = simulate(seed, proposals=60, kind=kind)

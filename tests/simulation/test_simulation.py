@@ -17,7 +17,7 @@ import gate.state
 from gate.controller.pricing import WANTS
 from gate.state import parts_of
 from tests.simulation.host import replay, simulate
-from tests.simulation.world import Faults, ScarceWorld, World
+from tests.simulation.world import Faults, RecordsWorld, ScarceWorld, World
 from tests.support.checker import check
 from tests.support.rulebook import instant
 
@@ -141,6 +141,18 @@ def test_every_promise_holds_and_every_situation_is_reached():
         assert [key for key in run.state if not is_kept_for_good(key)] == []
         reached.update(situations_in(run))
     assert [name for name in SITUATIONS if not reached[name]] == []
+
+
+def test_every_promise_holds_where_facts_come_from_tools():
+    reached = Counter()
+    for seed in range(EXAMPLES // 2):
+        run = simulate(seed, proposals=60, kind=RecordsWorld)
+        assert check(run.policy, run.log) == []
+        reached.update(situations_in(run))
+    assert replay(run, seed, batch=5) == (run.outputs, run.state)
+    assert all(
+        reached[it] for it in ("release low_risk", "release approved", "approve no_grant", "deny denied")
+    )
 
 
 @settings(SEEDED, max_examples=max(1, EXAMPLES // 4))

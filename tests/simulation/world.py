@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import random
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from tests.simulation.policies import (
@@ -13,6 +14,7 @@ from tests.simulation.policies import (
     REVIEWERS,
     START,
     draw_policy,
+    draw_records_policy,
     draw_scarce_policy,
 )
 
@@ -288,3 +290,44 @@ class ScarceWorld(World):
     def _review(self, decision):
         if self.chance(0.4):
             super()._review(decision)
+
+
+class RecordsWorld(World):
+    """Refunds, on records that may be missing, failed, outdated or in the model's own words."""
+
+    draw_policy = staticmethod(draw_records_policy)
+    UNSERVED = (None,)
+
+    def _action(self):
+        arguments = {
+            "order": self.rng.choice(["A", "A", "B"]),
+            "customer": self.rng.choice([*["anna"] * 5, "boris"]),
+            "sum": self.rng.choice([5, 30, 50, 50, 100, 101]),
+            "on": self.now - self.rng.choice([0, 0, 0, 9_000]),
+        }
+        return {"name": "refund", "arguments": arguments}
+
+    def _revision(self, _proposal):
+        return {"action": self._action(), "confidence": 0.999}
+
+    def _exchange(self):
+        placed = datetime.fromtimestamp(self.now - self.rng.choice([60, 60, 3_590, 4_000]), UTC)
+        order = {
+            "customer": "anna",
+            "total": 50,
+            "prices": [10, 20],
+            "placed": f"{placed:%Y-%m-%dT%H:%M:%SZ}",
+        }
+        read = {"name": "get_order", "arguments": {"order": self.rng.choice(["A", "A", "B"])}}
+        call = read if self.chance(0.8) else self._action()
+        role = self.rng.choice([*["tool"] * 8, "assistant", "user"])
+        reply = {"role": role, "name": call["name"], "content": json.dumps(order), "error": self.chance(0.15)}
+        return [{"role": "assistant", "tool_calls": [call]}, reply, {"role": "user", "content": "Go on."}]
+
+    def _propose(self, number):
+        proposal = {"id": f"p{number}", "agent": "bot", "family": "chat", "confidence": 0.999}
+        conversation = [turn for _ in range(self.rng.randrange(4)) for turn in self._exchange()]
+        thread = f"t{number // 3}" if self.chance(0.7) else None
+        self.send(
+            "proposals", proposal | {"action": self._action(), "thread": thread, "conversation": conversation}
+        )

@@ -338,7 +338,8 @@ class Judge:
         # An editor has seen the work, but an edit is no approval: it cannot stand in for a grant.
         people = {*approvers, *(edit["reviewer"] for edit in listed(case.edit))}
         until, earlier = self.threads.get((agent, proposal.get("thread")), (0, []))
-        known = Known(self.facts(proposal, receipt, book), earlier if now < until else [])
+        earlier = earlier if now < until and proposal.get("thread") is not None else []
+        known = Known(self.facts(proposal, receipt, book, earlier), earlier)
         is_checked = not book.needs_check(proposal) or proposal["action"] in case.passed
         self.expect(is_checked, "verify", "released though no checker passed it")
         prohibition = book.prohibition(proposal, now, known)
@@ -363,10 +364,15 @@ class Judge:
                 self.expect(now >= self.keys.get((agent, key), 0), "idempotency", f"{key} was released twice")
                 self.keys[agent, key] = now + book.retention
 
-    def facts(self, proposal, receipt, book):
-        """The receipt's, each of which a service must have given lately, for this very action."""
+    def facts(self, proposal, receipt, book, earlier):
+        """The receipt's, each of which a tool or, lately, a service must have given for this very action."""
         stated = {name: it for name, it in receipt.get("facts", {}).items() if it is not None}
         for name, fact in stated.items():
+            if "from" in book.fields["facts"][name]:
+                said = self.log.messages("proposals", *self.subject)[0].get("conversation", [])
+                given = book.tool_fact(name, proposal["action"], said, earlier)
+                self.expect(given and fact.items() <= given.items(), "facts", f"no tool's word gives {name}")
+                continue
             oldest = receipt["time"] - seconds(book.fields["facts"][name].get("max_age", 30))
             given = (
                 reply

@@ -24,6 +24,7 @@ TESTS = {
     "above": operator.gt,
     "below": operator.lt,
 }
+TIME_TESTS = {"before": operator.lt, "after": operator.gt, "since": operator.ge, "until": operator.le}
 
 
 def parse(value):
@@ -113,16 +114,45 @@ def _tests(rule, proposal, now, known, combine=all):
     if rule.get("require_idempotency_key"):
         yield action.get("idempotency_key") is not None
     for condition in listed(rule.get("when")):
-        value = known.facts if "fact" in condition else action.get("arguments")
-        for step in path_of(condition).split("."):
-            value = value.get(step) if isinstance(value, dict) else None
+        value = _at(known.facts if "fact" in condition else action.get("arguments"), path_of(condition))
         for name in condition.keys() - {"argument", "fact"}:
-            test = partial(_runs, combine=combine) if name == "runs" else TESTS[name]
-            yield None if value is None else test(value, condition[name])
+            other = _operand(condition[name], known.facts)
+            if value is None or other is None:
+                yield None
+            elif name in (*TIME_TESTS, "within"):
+                yield _timed(name, value, other, now)
+            else:
+                yield (partial(_runs, combine=combine) if name == "runs" else TESTS[name])(value, other)
     for after in listed(rule.get("after")):
         yield _follows(after, proposal, known.earlier)
     for budget in listed(rule.get("budget")):
         yield budget.get("each") not in ("thread", "subject") or proposal.get(budget["each"]) is not None
+
+
+def _at(value, path):
+    for step in path.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def _operand(stated, facts):
+    if not isinstance(stated, dict):
+        return stated
+    if (value := _at(facts, stated["fact"])) is None:
+        return None
+    value = {"count": len, "sum": sum, "keys": list, None: lambda it: it}[stated.get("take")](value)
+    return value * stated["times"] if "times" in stated else value
+
+
+def _timed(name, value, other, now):
+    """It reads only Unix seconds and times in UTC. Any other is unknown."""
+    if isinstance(value, str) and not value.endswith("Z"):
+        return None
+    if name == "within":
+        return None if instant(value) > now else instant(value) >= now - seconds(other)
+    if str(other).startswith("now"):
+        other = now + seconds(other) * (-1 if "-" in other else 1)
+    return TIME_TESTS[name](instant(value), instant(other))
 
 
 def path_of(condition):
@@ -144,7 +174,9 @@ class Rulebook:
         """A rule that the checker cannot read must not pass for one that holds."""
         for rule in self.grants + self.denials:
             for condition in listed(rule.get("when")):
-                if "[" in path_of(condition) or condition.keys() - {"argument", "fact", "runs", *TESTS}:
+                readable = {"argument", "fact", "runs", "within", *TESTS, *TIME_TESTS}
+                paths = [path_of(condition), *(it["fact"] for it in condition.values() if type(it) is dict)]
+                if condition.keys() - readable or "[" in "".join(paths):
                     raise NotImplementedError(f"the checker cannot read a condition of {rule['id']}")
         for entry in self.fields.get("actions", {}).values():
             if (entry or {}).keys() & {"amount_from", "resource_from", "extra_characters"}:
@@ -153,6 +185,33 @@ class Rulebook:
     def _entry(self, section, name):
         entries = self.fields.get(section, {})
         return (entries[name] or {}) if name in entries else None
+
+    def tool_fact(self, name, action, conversation, released):
+        """It reads a conversation in which each result comes straight after its one call."""
+        fact, value, shown = self.fields["facts"][name], None, []
+
+        def is_about(call):
+            return all(call["arguments"].get(it) == action["arguments"].get(it) for it in fact["same"])
+
+        def has_stake(call):
+            return self.action_stake({"action": call}) > 0
+
+        for turn, reply in zip(conversation, [*conversation[1:], {}], strict=False):
+            for call in filter(is_about, turn.get("tool_calls", ()) if turn["role"] == "assistant" else ()):
+                shown.append((call["name"], call["arguments"]))
+                is_result = reply.get("role") == "tool"
+                if call["name"] in listed(fact["from"]):
+                    value = parse(reply["content"]) if is_result and not reply.get("error") else None
+                elif has_stake(call):
+                    is_void = (self._entry("actions", call["name"]) or {}).get("atomic") and reply.get(
+                        "error"
+                    )
+                    value = value if is_void else None
+        for call in filter(has_stake, filter(is_about, released)):
+            if (call["name"], call["arguments"]) not in shown:
+                return None
+            shown.remove((call["name"], call["arguments"]))
+        return value
 
     def prohibition(self, proposal, now, known):
         """Why not even an approval can release this, if so."""
