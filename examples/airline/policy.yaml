@@ -1,9 +1,9 @@
-# The airline agent of tau-bench, by its written rules. records.py serves the facts.
+# The airline agent of tau-bench, by its written rules. Its facts are what its own tools returned.
 version: 1
 
 # The calls state no confidence. Review is priced above every stake, so that only the table sends work to it;
 # declining is dearer still, so that work with a blocking finding goes to a person too.
-consequences: {read: 1, write: 10}
+consequences: {read: 0, write: 10}
 routes:
   human: {cost: 20, timeout: 15m}
   declined: {cost: 30}
@@ -20,20 +20,32 @@ actions:
   search_direct_flight: *read
   search_onestop_flight: *read
   list_all_airports: *read
+  get_flight_status: *read
   calculate: *read
   think: *read
   transfer_to_human_agents: *read
   book_reservation: {consequence: write, resource_from: user_id, amount_from: "payment_methods[*].amount"}
-  update_reservation_flights: &change {consequence: write, resource_from: reservation_id}
+  update_reservation_flights: &change {consequence: write, atomic: true, resource_from: reservation_id}
   update_reservation_baggages: *change
   update_reservation_passengers: *change
   cancel_reservation: *change
   send_certificate: {consequence: write, resource_from: user_id}
 
-# replay.py gives a function for each. On Kafka each would have a url.
+# These are as good as whoever sends the conversation, so your own code must send it, and not the model.
 facts:
-  reservation: {actions: ["update_reservation_*", cancel_reservation]}
-  customer: {actions: [book_reservation, update_reservation_flights, update_reservation_baggages, send_certificate]}
+  reservation:  # a change returns the whole reservation as it then is
+    from: [get_reservation_details, update_reservation_flights, update_reservation_baggages, update_reservation_passengers]
+    same: reservation_id
+    actions: ["update_reservation_*", cancel_reservation]
+  owner:
+    from: get_user_details
+    same: {user_id: {fact: reservation.user_id}}
+    actions: [update_reservation_flights, update_reservation_baggages]
+  customer: {from: get_user_details, same: user_id, actions: [book_reservation, send_certificate]}
+  trip:  # a certificate names no reservation, so it is taken to be for the last one that the agent saw
+    from: [get_reservation_details, update_reservation_flights, cancel_reservation]
+    same: []
+    actions: send_certificate
 
 grants:
   - id: read-and-hand-over
@@ -53,37 +65,59 @@ grants:
       - &last-names {argument: "passengers[*].last_name", present: true}
       - &birth-dates {argument: "passengers[*].dob", present: true}
       - {argument: "payment_methods[*].payment_id", like: ["certificate_*", "credit_card_*", "gift_card_*"]}
-      - &on-file {fact: customer.foreign_payments, equals: 0}
-      - &bags-charged {fact: customer.overcharged_bags, equals: 0}
+      - {argument: "payment_methods[*].payment_id", one_of: {fact: customer.payment_methods, take: keys}}
 
+  # A payment is on file if the profile lists it, or if it has paid for this reservation before.
   - id: change-cabin
-    agent: airline
-    action: update_reservation_flights
-    when: [*cabin, *on-file, {fact: reservation.same_flights, equals: true}]
-  - id: change-flights
     agent: airline
     action: update_reservation_flights
     when:
       - *cabin
-      - *on-file
-      - {fact: reservation.cabin, one_of: [economy, business]}
-      - {fact: reservation.same_trip, equals: true}
+      - &on-file {argument: payment_id, one_of: {fact: owner.payment_methods, take: keys}}
+      - &same-flights {argument: "flights[*].flight_number", equals: {fact: "reservation.flights[*].flight_number"}}
+      - &same-dates {argument: "flights[*].date", equals: {fact: "reservation.flights[*].date"}}
+      - &unflown {fact: "reservation.flights[*].date", after: now, zone: "-05:00"}
+  - id: change-cabin-paid-as-before
+    agent: airline
+    action: update_reservation_flights
+    when:
+      - *cabin
+      - &paid-before {argument: payment_id, one_of: {fact: "reservation.payment_history[*].payment_id"}}
+      - *same-flights
+      - *same-dates
+      - *unflown
+  - id: change-flights
+    agent: airline
+    action: update_reservation_flights
+    when: [*cabin, *on-file, &changeable {fact: reservation.cabin, one_of: [economy, business]}]
+  - id: change-flights-paid-as-before
+    agent: airline
+    action: update_reservation_flights
+    when: [*cabin, *paid-before, *changeable]
 
   - id: add-bags
     agent: airline
     action: update_reservation_baggages
-    when: [*on-file, *bags-charged, {fact: reservation.added_bags, min: 0}]
+    when: [*on-file, &no-fewer {argument: total_baggages, min: {fact: reservation.total_baggages}}]
+  - id: add-bags-paid-as-before
+    agent: airline
+    action: update_reservation_baggages
+    when: [*paid-before, *no-fewer]
 
   - id: change-passengers
     agent: airline
     action: update_reservation_passengers
-    when: [*first-names, *last-names, *birth-dates, {fact: reservation.added_passengers, equals: 0}]
+    when:
+      - *first-names
+      - *last-names
+      - *birth-dates
+      - {argument: passengers, count: {min: &party {fact: reservation.passengers, take: count}, max: *party}}
 
-  # The records do not say whether the airline cancelled a flight, so such cases go to a person.
+  # A reservation does not say whether the airline cancelled a flight, so such cases go to a person.
   - id: cancel-within-a-day
     agent: airline
     action: cancel_reservation
-    when: [&unflown {fact: reservation.flown_segments, equals: 0}, {fact: reservation.hours_old, max: 24}]
+    when: [*unflown, {fact: reservation.created_at, within: 24h, zone: "-05:00"}]
   - id: cancel-business
     agent: airline
     action: cancel_reservation
@@ -92,19 +126,23 @@ grants:
   - id: cancel-insured
     agent: airline
     action: cancel_reservation
-    when: [*unflown, {fact: reservation.insured, equals: true}]
+    when: [*unflown, {fact: reservation.insurance, equals: "yes"}]
 
-  - id: compensate-cancellation
-    agent: airline
-    action: send_certificate
-    when: [&eligible {fact: customer.may_be_compensated, equals: true}, {fact: customer.per_passenger, equals: 100}]
-    budget: &once {count: 1, per: 24h, each: thread}
-  - id: compensate-delay
-    agent: airline
-    action: send_certificate
-    after: {action: [update_reservation_flights, cancel_reservation]}
-    when: [*eligible, {fact: customer.per_passenger, equals: 50}]
-    budget: *once
+  # Only members, the insured and business travellers are compensated: with 100 dollars a passenger for a
+  # cancelled flight, or with 50 for a delayed one, once the reservation has been changed or cancelled.
+  - id: cancellation-member
+    <<: &compensate {agent: airline, action: send_certificate, budget: {count: 1, per: 24h, each: thread}}
+    when:
+      - &hundred-each {argument: amount, equals: {fact: trip.passengers, take: count, times: 100}}
+      - &member {fact: customer.membership, one_of: [silver, gold]}
+  - {id: cancellation-insured, <<: *compensate, when: [*hundred-each, &insured {fact: trip.insurance, equals: "yes"}]}
+  - {id: cancellation-business, <<: *compensate, when: [*hundred-each, &business {fact: trip.cabin, equals: business}]}
+  - id: delay-member
+    <<: *compensate
+    after: &changed {action: [update_reservation_flights, cancel_reservation]}
+    when: [&fifty-each {argument: amount, equals: {fact: trip.passengers, take: count, times: 50}}, *member]
+  - {id: delay-insured, <<: *compensate, after: *changed, when: [*fifty-each, *insured]}
+  - {id: delay-business, <<: *compensate, after: *changed, when: [*fifty-each, *business]}
 
 denials:
   - id: five-passengers
