@@ -154,8 +154,12 @@ def _ending(first: Decided, last: Decided, reviews: list[Reviewed]) -> Ending:
     return "refused" if first is last and first.declining_price is None else "declined"
 
 
+def day_of(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d}"
+
+
 def _opened(first: DecisionReceipt) -> Opened:
-    day = f"{datetime.fromtimestamp(first.time, UTC):%Y-%m-%d}"
+    day = day_of(first.time)
     place = Place(
         first.agent, first.action or NO_ACTION, first.family, first.model or UNNAMED, day, first.route
     )

@@ -46,7 +46,7 @@ class Journal:
             if not self.selection.has(entry):
                 value = _LEFT_OUT
             elif entry.unit and not entry.shadow:
-                self._note_unit(entry.unit)
+                self.unit = one_unit(self.unit, entry.unit)
         self._batch.append(
             (entry.agent, str(entry.proposal_id), posting.time, not isinstance(posting, Opened), value)
         )
@@ -82,20 +82,22 @@ class Journal:
             yield account_of(opened, map(_unpack, later))
         self.without_start += began == -inf
 
-    def _note_unit(self, unit: str) -> None:
-        if self.unit not in (None, unit):
-            raise EvidenceError(
-                f"the receipts count in both {self.unit} and {unit}, which do not add up; "
-                "choose one policy's with --since, --until or --agent"
-            )
-        self.unit = unit
-
     def _flush(self) -> None:
         try:
             self._db.executemany("INSERT INTO postings VALUES (?, ?, ?, ?, ?)", self._batch)
         except sqlite3.OperationalError as error:
             raise _no_room(error) from None
         self._batch.clear()
+
+
+def one_unit(known: str | None, unit: str) -> str | None:
+    """Raises EvidenceError for two different ones."""
+    if unit and known not in (None, unit):
+        raise EvidenceError(
+            f"the receipts count in both {known} and {unit}, which do not add up; "
+            "choose one policy's with --since, --until or --agent"
+        )
+    return unit or known
 
 
 def _no_room(error: sqlite3.Error) -> EvidenceError:

@@ -1,7 +1,6 @@
 """The report of a period. `gate report --json` prints this structure, and the pages show it."""
 
 import heapq
-from collections.abc import Iterable
 from math import inf
 from typing import Any, get_args
 
@@ -74,7 +73,7 @@ class Breakdown:
 
     def __init__(self) -> None:
         self.whole = Figures()
-        self._by: list[dict[str, Figures]] = [{} for _ in DIMENSIONS]
+        self._by: dict[Dimension, dict[str, Figures]] = {it: {} for it in DIMENSIONS}
         self._cells: dict[Place, Figures] = {}
 
     def count(self, account: Account) -> None:
@@ -85,27 +84,26 @@ class Breakdown:
             self._cells[account.place] = Figures()
         self._cells[account.place].count(account.case)
 
+    def add_part(self, dimension: Dimension, name: str, figures: Figures) -> None:
+        parts = self._by[dimension]
+        name = name if name in parts or len(parts) < MOST_NAMES else OTHERS
+        parts.setdefault(name, Figures()).add(figures)
+
     def _add_cells(self) -> None:
-        self.add_all(self._cells.items())
+        for place, figures in self._cells.items():
+            self.whole.add(figures)
+            for dimension, name in zip(DIMENSIONS, place, strict=True):
+                self.add_part(dimension, name, figures)
         self._cells.clear()
 
-    def add_all(self, cells: Iterable[tuple[Place, Figures]]) -> None:
-        for place, figures in cells:
-            self.whole.add(figures)
-            for parts, name in zip(self._by, place, strict=True):
-                name = name if name in parts or len(parts) < MOST_NAMES else OTHERS
-                parts.setdefault(name, Figures()).add(figures)
-
-    def statement(
-        self, since: float, until: float, unit: str | None, costliest: list[CostlyCase]
-    ) -> Statement:
+    def statement(self, since: float, until: float, unit: str | None) -> Statement:
         self._add_cells()
         by = {
             dimension: sorted(
                 (Part(name=name, **structs.asdict(it.summary())) for name, it in parts.items()),
                 key=lambda part: (0 if dimension == "day" else -part.proposals, part.name),
             )
-            for dimension, parts in zip(DIMENSIONS, self._by, strict=True)
+            for dimension, parts in self._by.items()
         }
         harms = {
             dimension: [(it.harm_released.estimate, it.name) for it in parts if it.harm_released]
@@ -116,9 +114,7 @@ class Breakdown:
             dimension: max(it)[1] for dimension, it in harms.items() if it and max(it)[0] > 0
         }
         whole = structs.asdict(self.whole.summary())
-        return Statement(
-            since=since, until=until, unit=unit, by=by, worst=worst, costliest=costliest, **whole
-        )
+        return Statement(since=since, until=until, unit=unit, by=by, worst=worst, costliest=[], **whole)
 
 
 def costly_case(account: Account) -> CostlyCase:
@@ -153,8 +149,15 @@ def statement_of(journal: Journal) -> Statement:
         raise EvidenceError(f"found no receipt of a proposal{selection.described()}")
     since = first if selection.since == -inf else selection.since
     until = last if selection.until == inf else selection.until
-    statement = live.statement(since, until, journal.unit, sorted(costliest, reverse=True))
-    if (watched := shadow.statement(since, until, None, [])).proposals:
+    statement = statement_from(live, shadow, since, until, journal.unit)
+    statement.costliest, statement.without_start = sorted(costliest, reverse=True), journal.without_start
+    return statement
+
+
+def statement_from(
+    live: Breakdown, shadow: Breakdown, since: float, until: float, unit: str | None
+) -> Statement:
+    statement = live.statement(since, until, unit)
+    if (watched := shadow.statement(since, until, None)).proposals:
         statement.shadow = Shadow.among(watched)
-    statement.without_start = journal.without_start
     return statement

@@ -1,6 +1,7 @@
 """A report and a comparison in plain words, for the terminal and the pages alike."""
 
 from collections.abc import Iterator
+from datetime import date
 from math import ceil, floor
 from typing import NamedTuple
 
@@ -131,6 +132,10 @@ def tables(it: Statement, dimension: Dimension) -> Iterator[Table]:
     if it.shadow:
         rows = [(name_of(part, dimension), shadow_cells(part)) for part in it.shadow.by[dimension]]
         yield Table(f"What it would have done in shadow mode, by {TITLES[dimension]}", SHADOW_COLUMNS, rows)
+
+
+def days_apart(first: Part | ShadowPart, last: Part | ShadowPart) -> int:
+    return (date.fromisoformat(last.name) - date.fromisoformat(first.name)).days
 
 
 def period(it: Statement | Comparison) -> str:

@@ -67,8 +67,9 @@ def asked_by(index: Index, decision: DecisionId) -> Asked | None:
     return Asked(*rows[0]) if rows else None
 
 
-def latest_receipts(index: Index) -> list[Json]:
-    return index.values(f"receipts ORDER BY seq DESC LIMIT {PAGE_ROWS}")
+def latest_receipts(index: Index, page: int = 0) -> list[Json]:
+    """One more than a page holds."""
+    return index.values("receipts ORDER BY seq DESC LIMIT ? OFFSET ?", PAGE_ROWS + 1, page * PAGE_ROWS)
 
 
 def receipts(index: Index, wanted: str) -> list[Json]:
@@ -94,6 +95,10 @@ def versions(index: Index, agent: str, proposal: str | int) -> dict[str, Json]:
     """Its decisions by their ids, in order, for as long as their content is kept."""
     found = {it["decision_id"]: it for it in index.values(f"versions {_OF_CASE}", ref(agent, proposal))}
     return dict(sorted(found.items(), key=lambda it: DecisionId.parse(it[0]).step))
+
+
+def audited_draft(index: Index, agent: str, proposal: str | int) -> Json | None:
+    return next(iter(index.values(f"drafts {_OF_CASE}", ref(agent, proposal))), None)
 
 
 def about(index: Index, wanted: str, page: int = 0) -> list[Json]:

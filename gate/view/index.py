@@ -12,7 +12,7 @@ from typing import Any
 from gate.messages.record import Record
 from gate.store.sqlite import StoreError
 from gate.store.wiping import WipedDatabase
-from gate.view import intake, migration, retention, schema
+from gate.view import intake, migration, retention, schema, tallies
 from gate.view.packing import Json, read
 
 INDEX_FILE = "console.sqlite"
@@ -27,6 +27,7 @@ Position = tuple[str, int, int]
 
 _APPLICATION_ID = 0x47434F4E  # "GCON"
 _FORMAT = 3
+_BATCHES_OF_UPKEEP = 100
 _NOT_THE_GATES = (
     ValueError,
     LookupError,
@@ -93,9 +94,19 @@ class Index:
             retention.erase(db, receipt)
 
     def prune(self, keeping: retention.Keeping) -> None:
-        """Drops some of what is past its time. Call it every second or so."""
+        """Counts new receipts, and drops some of what is past its time. Call it every second or so."""
+        self.count(_BATCHES_OF_UPKEEP)
         with self._taking(None) as db:
-            retention.prune(db, keeping, time.time())
+            retention.prune(db, keeping, time.time(), is_counted=tallies.count_batch(db))
+
+    def count(self, batches: int) -> bool:
+        """Brings the tallies up to date, if so many batches do. Returns whether they did."""
+        for _ in range(batches):
+            with self.writing() as db:
+                if tallies.count_batch(db):
+                    return True
+            time.sleep(0.001)  # the lock is not fair, and requests wait for it
+        return False
 
     def sync(self) -> None:
         """After it, what was added survives a power cut."""

@@ -266,6 +266,10 @@ def _take_audit(db: Connection, request: Json, raw: bytes) -> None:
         return
     row = case, request["decision_id"], "draft" in request, summary(request), pack(raw)
     db.execute("INSERT OR IGNORE INTO audits VALUES (NULL, ?, ?, ?, ?, ?)", row)
+    draft = request.get("draft") or request["proposal"]  # which is the version before any rewording
+    if "action" not in draft and DecisionId.parse(request["decision_id"]).step == 1:
+        draft.pop("conversation", None)
+        db.execute("REPLACE INTO drafts VALUES (?, ?)", (case, pack(encode(draft))))
     query = "SELECT value FROM receipts WHERE case_seq = ? AND kind = 'outcome'"
     for (outcome,) in db.execute(query, [case]).fetchall():
         _close_audit(db, case, read(outcome))

@@ -66,6 +66,9 @@ def step_up(db: Connection, stored_format: int) -> None:
     db.create_function("pack", 1, pack)
     db.execute("INSERT INTO alerts SELECT seq, time, pack(value) FROM old_alerts")
     (_from_1 if stored_format < 2 else _from_2)(db)
+    # Those formats kept only the latest receipts.
+    for seq, value in db.execute("SELECT seq, value FROM old_receipts ORDER BY seq LIMIT 1").fetchall():
+        db.execute("INSERT INTO tallied VALUES (1, 0, ?)", [read_trusted(value)["time"] if seq > 1 else 0])
     for name in old:
         db.execute(f"DROP TABLE {name}")
 

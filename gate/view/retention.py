@@ -6,9 +6,11 @@ from typing import NamedTuple
 from gate.policy.fields import DAY
 from gate.store.wiping import ask_for_wipe
 from gate.view.packing import Json
+from gate.view.tallies import KEPT_DAYS, TALLIED
 
-MOST_ROWS = {"receipts": 200_000, "alerts": 1_000}
-MOST_AUDITS = 10_000
+MOST_ALERTS, MOST_AUDITS = 1_000, 10_000
+MESSAGE_RECEIPTS = 200_000
+"""A receipt that is about no case stays until so many receipts have followed it."""
 
 _PRUNED_AT_ONCE = 5_000
 
@@ -36,13 +38,17 @@ def wipe(db: Connection, cases: list[int], *, but: str | None = None) -> None:
         ask_for_wipe(db)
 
 
-def prune(db: Connection, keeping: Keeping, now: float) -> None:
+def prune(db: Connection, keeping: Keeping, now: float, *, is_counted: bool) -> None:
+    """`is_counted`: the tallies have every receipt. Until then cases lose their content, but stay."""
+
     def ended(where: str, limit: float) -> list[int]:
         query = f"SELECT case_seq FROM cases WHERE NOT is_open AND {where} LIMIT {_PRUNED_AT_ONCE}"
         return [case for (case,) in db.execute(query, [limit])]
 
-    for table, most in MOST_ROWS.items():
-        db.execute(f"DELETE FROM {table} WHERE seq <= (SELECT max(seq) FROM {table}) - {most}")
+    for table, only, most in (("alerts", 1, MOST_ALERTS), ("receipts", "case_seq IS NULL", MESSAGE_RECEIPTS)):
+        db.execute(f"DELETE FROM {table} WHERE {only} AND seq <= (SELECT max(seq) FROM {table}) - {most}")
+    query = "DELETE FROM tallies WHERE dimension = ? AND day < ?"
+    db.executemany(query, [(it, now // DAY - KEPT_DAYS) for it in TALLIED])
     cut = f"SELECT seq FROM audits ORDER BY seq DESC LIMIT 1 OFFSET {MOST_AUDITS}"
     db.execute(f"DELETE FROM audits WHERE seq <= ({cut})")
     db.execute("DELETE FROM work WHERE deadline <= ?", [now])
@@ -56,8 +62,17 @@ def prune(db: Connection, keeping: Keeping, now: float) -> None:
     if keeping.most_cases:
         old += ended("case_seq <= (SELECT max(case_seq) FROM cases) - ?", keeping.most_cases)
     _forget(db, old)
-    for table in ("receipts", "cases"):
-        db.executemany(f"DELETE FROM {table} WHERE case_seq = ?", [(it,) for it in old])
+    if is_counted and old:
+        _drop(db, [(it,) for it in old])
+
+
+def _drop(db: Connection, cases: list[tuple[int]]) -> None:
+    latest = "max(dropped_until, coalesce((SELECT time FROM accounts WHERE case_seq = ?), 0))"
+    db.executemany(f"UPDATE tallied SET dropped_until = {latest}", cases)
+    for table in ("receipts", "accounts", "cases"):
+        db.executemany(f"DELETE FROM {table} WHERE case_seq = ?", cases)
+    # SQLite gives the numbers of the last rows out again.
+    db.execute("UPDATE tallied SET seq = (SELECT coalesce(max(seq), 0) FROM receipts)")
 
 
 def _forget(db: Connection, cases: list[int], *, but: str | None = None) -> int:
@@ -67,4 +82,5 @@ def _forget(db: Connection, cases: list[int], *, but: str | None = None) -> int:
     db.executemany("DELETE FROM work WHERE case_seq = ?", rows)
     query = "DELETE FROM versions WHERE case_seq = ? AND version IS NOT ?"
     versions = db.executemany(query, [(it, but) for it in cases]).rowcount
-    return versions + db.executemany("DELETE FROM audits WHERE case_seq = ?", rows).rowcount
+    others = (db.executemany(f"DELETE FROM {it} WHERE case_seq = ?", rows) for it in ("audits", "drafts"))
+    return versions + sum(it.rowcount for it in others)

@@ -19,6 +19,8 @@ TABLES = {
     "PRIMARY KEY (case_seq, version)",
     "receipts": "seq INTEGER PRIMARY KEY, case_seq INTEGER, message, kind, value",
     "audits": "seq INTEGER PRIMARY KEY, case_seq INTEGER, decision UNIQUE, is_revised, summary, value",
+    # From an audit's request, which alone has a draft that the gate shortened or reworded at once.
+    "drafts": "case_seq INTEGER PRIMARY KEY, value",
     "alerts": "seq INTEGER PRIMARY KEY, time, value",
     # The cases whose latest decision awaits an answer.
     "work": "case_seq INTEGER PRIMARY KEY, route, deadline",
@@ -28,6 +30,13 @@ TABLES = {
     # The reviews that wait and whose content has come, in the order of the page.
     "queue": f"decision PRIMARY KEY, {_FACETS}, later, safety, expires, warn_at, summary, words",
     "depths": f"{_FACETS}, n, PRIMARY KEY ({_FACETS})",
+    # A `day` is counted from 1970, and a tally's `value` is its `Figures` as MessagePack.
+    "tallies": "dimension, day, agent, is_shadow, unit, name, value, "
+    "PRIMARY KEY (dimension, day, agent, is_shadow, unit, name)",
+    "accounts": "case_seq INTEGER PRIMARY KEY, time, agent, action, family, model, route, ending, marks, "
+    "loss NUMERIC, day INTEGER AS (CAST(time / 86400 AS INTEGER))",
+    # The last receipt that was counted, and the latest start of a case that has been dropped.
+    "tallied": "one INTEGER PRIMARY KEY, seq DEFAULT 0, dropped_until DEFAULT 0",
     "erasures": "subject PRIMARY KEY, time",
     "told": "target, key, time, PRIMARY KEY (target, key)",
     "positions": "topic, part, position, PRIMARY KEY (topic, part)",
@@ -41,6 +50,8 @@ _INDEXES = {
     "receipts_by_case": "receipts (case_seq)",
     "receipts_by_message": "receipts (message) WHERE message IS NOT NULL",
     "audits_by_case": "audits (case_seq)",
+    "accounts_by_time": "accounts (time)",
+    "costly_accounts": "accounts (agent, day, loss, time) WHERE loss > 0",
     "work_by_route": "work (route)",
     "work_by_deadline": "work (deadline) WHERE deadline IS NOT NULL",
     "leases_by_time": "leases (until)",

@@ -55,14 +55,15 @@ def test_the_order_in_which_topics_are_read_changes_nothing(open_desk, seed):
 
 
 def test_old_receipts_are_dropped_but_no_open_case_is(desk, monkeypatch):
-    monkeypatch.setitem(retention.MOST_ROWS, "receipts", 3)
+    monkeypatch.setattr(retention, "MESSAGE_RECEIPTS", 3)
+    desk.control("withdraw", agent="other-bot")
     waiting = desk.credit(500).decision
     for _ in range(5):
         desk.propose()
     with closing(Index(None)) as known:
         known.add(records_of(desk.log))
-        known.prune(Keeping())
-        assert len(cases.latest_receipts(known)) == 3
+        known.prune(Keeping(most_cases=2))
+        assert [it["proposal_id"] for it in cases.latest_receipts(known)] == ["m7", "m6", "m2"]
         assert Queue(known, desk.now).case(waiting["decision_id"]).decision == waiting
 
 

@@ -1,11 +1,17 @@
 """The page of the person on call: what is wrong first, and the commands."""
 
+import asyncio
+from typing import Any
+
 from aiohttp import web
 
 from gate.server.pages import forms, incidents, standing
 from gate.server.pages.forms import BadForm
+from gate.server.pages.period import Period
+from gate.server.pages.reporting import for_figures
 from gate.server.pages.request import Notice, PageRequest, trouble
-from gate.view import cases
+from gate.view import cases, reports
+from gate.view.index import Index
 from gate.view.packing import Json
 
 
@@ -14,14 +20,18 @@ async def agents(request: PageRequest, *notices: Notice, code: int = 200) -> web
     return request.page(
         "agents",
         *notices,
-        *(Notice("warn", f"The standing below is incomplete: {gap}") for gap in gaps),
         code=code,
         status=status,
         cards=incidents.cards(status, request.backend.index),
-        is_incomplete=bool(gaps) or not status,
+        gaps=gaps,
         names=standing.known_names(status),
         alerts=cases.latest_alerts(request.backend.index),
+        **await asyncio.to_thread(_figures, request.backend.index, Period.of(request.http.query)),
     )
+
+
+def _figures(index: Index, period: Period) -> dict[str, Any]:
+    return for_figures(index, period) | {"totals": reports.totals(index, period.days)}
 
 
 async def change_standing(request: PageRequest) -> web.Response:

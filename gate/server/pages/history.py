@@ -9,8 +9,10 @@ from aiohttp import web
 from gate.evaluation.receipts import entry_of
 from gate.evaluation.story import Chapter, conclusion, is_revised
 from gate.messages.ids import DecisionId
+from gate.messages.inputs import superseded
 from gate.messages.jsontext import encode
 from gate.server.pages import forms
+from gate.server.pages.claims import ShownClaim, claims_of
 from gate.server.pages.forms import BadForm
 from gate.server.pages.labelling import send_label
 from gate.server.pages.request import Notice, PageRequest
@@ -19,13 +21,24 @@ from gate.view.index import PAGE_ROWS, Index
 from gate.view.packing import Json
 
 
+class Version(NamedTuple):
+    title: str
+    proposal: Json
+    left_out: list[ShownClaim]
+    is_draft_missing: bool = False
+
+
 class Story(NamedTuple):
     agent: str | None
     proposal_id: str | int | None
     receipts: list[Json]
     conclusion: list[str]
-    versions: dict[str, Json]
+    versions: dict[str, list[Version]]
     """By the decision that first had each."""
+    details: dict[str, str]
+    """What a decision says beyond its reason, such as a reviewer's note."""
+    replaced: set[str]
+    """The ids of the outcomes that no longer count."""
     is_revised: bool
 
 
@@ -36,15 +49,18 @@ async def receipts(request: PageRequest) -> web.Response:
 def history_page(request: PageRequest, wanted: str, *notices: Notice, code: int = 200) -> web.Response:
     index, page = request.backend.index, request.page_number
     if not wanted:
-        return request.page("receipts", *notices, wanted="", receipts=cases.latest_receipts(index))
+        latest = cases.latest_receipts(index, page)
+        pager = {"page": page, "page_rows": PAGE_ROWS, "total": page * PAGE_ROWS + len(latest)}
+        return request.page("receipts", *notices, code=code, wanted="", receipts=latest[:PAGE_ROWS], **pager)
     grouped: dict[tuple[str | None, str], list[Json]] = {}
     for receipt in cases.receipts(index, wanted):
         grouped.setdefault((receipt.get("agent"), str(receipt.get("proposal_id"))), []).append(receipt)
     related = cases.about(index, wanted, page)
     values = {"stories": [_story(index, it) for it in grouped.values()], "related": related[:PAGE_ROWS]}
-    helpers = {"summary": intake.summary, "step_of": lambda id: DecisionId.parse(id).step}
     pager = {"page": page, "page_rows": PAGE_ROWS, "total": page * PAGE_ROWS + len(related)}
-    return request.page("receipts", *notices, code=code, wanted=wanted, **helpers, **values, **pager)
+    return request.page(
+        "receipts", *notices, code=code, wanted=wanted, summary=intake.summary, **values, **pager
+    )
 
 
 async def relabel(request: PageRequest) -> web.Response:
@@ -66,12 +82,34 @@ ROUTES = (("GET", "/receipts", receipts), ("POST", "/receipts", relabel))
 def _story(index: Index, found: list[Json]) -> Story:
     agent, proposal_id = found[0].get("agent"), found[0].get("proposal_id")
     chapters = [it for it in map(_chapter, found) if it]
-    versions: dict[str, Json] = {}
-    for decision in cases.versions(index, agent or "", str(proposal_id)).values():
-        if not decision["proposal"].get("erased"):
-            versions.setdefault(decision["digest"], decision)
-    by_decision = {it["decision_id"]: it["proposal"] for it in versions.values()}
-    return Story(agent, proposal_id, found, conclusion(chapters), by_decision, is_revised(chapters))
+    decisions = cases.versions(index, agent or "", str(proposal_id))
+    draft = cases.audited_draft(index, agent or "", str(proposal_id))
+    scored = {it["decision_id"]: it["claims"] for it in found if it["kind"] == "decision"}
+    versions: dict[str, list[Version]] = {}
+    seen = set()
+    for id, decision in decisions.items():
+        if not decision["proposal"].get("erased") and decision["digest"] not in seen:
+            seen.add(decision["digest"])
+            versions[id] = _versions(decision, draft, scored.get(id, []))
+    details = {id: it["detail"] for id, it in decisions.items() if it.get("detail")}
+    replaced = superseded((str(it["id"]), it["supersedes"]) for it in found if it["kind"] == "outcome")
+    told = conclusion(chapters)
+    return Story(agent, proposal_id, found, told, versions, details, set(replaced), is_revised(chapters))
+
+
+def _versions(decision: Json, draft: Json | None, scored: list[Json]) -> list[Version]:
+    """The gate publishes no version that it goes on to shorten or reword, so the draft may be unknown."""
+    is_first, gaps = DecisionId.parse(decision["decision_id"]).step == 1, decision.get("gaps", [])
+    changes = ["in part"] * bool(gaps) + ["reworded"] * bool(decision.get("wording", {}).get("edited_from"))
+    if not changes:
+        return [Version("The draft" if is_first else "The new version", decision["proposal"], [])]
+    draft = draft if is_first else None
+    left_out = claims_of(draft or {}, gaps)
+    for claim in left_out:
+        claim.p = next((it["p"] for it in scored if it["id"] == claim.id), None)
+    title = f"What was released, {' and '.join(changes)}"
+    released = Version(title, decision["proposal"], left_out, is_first and not draft)
+    return [Version("The draft", draft, []), released] if draft else [released]
 
 
 def _chapter(receipt: Json) -> Chapter | None:

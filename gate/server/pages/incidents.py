@@ -21,7 +21,7 @@ _TO_DO = {
     "dead_signal": "Look for a constant confidence, lost log-probabilities or a broken scorer.",
     "low_accuracy": "Mend or roll back the agent.",
     "accuracy_fell": "Look for a new model, prompt or index then. Roll it back, or accept the new level.",
-    "repair_failing": "Check this route's workers and what they depend on, then reinstate it.",
+    "repair_failing": "Check this route's workers and what they depend on.",
     "outcomes_silent": "Answer the audits, and look on dead-letter for refused outcomes.",
     "operator": "Ask them before you reinstate it.",
 }
@@ -110,7 +110,11 @@ def _changed(hold: Json) -> str:
 
 def _to_do(hold: Json) -> str:
     advice = _TO_DO.get(hold["cause"], "")
-    if hold["needs_operator"] or hold["route"] or hold["cause"] == "outcomes_silent":
+    if hold["needs_operator"] and hold["cause"] not in ("operator", "accuracy_fell"):
+        return f"{advice} Then reinstate it here: it will not end by itself."
+    if hold["route"]:
+        return f"{advice} Then you may reinstate it here."
+    if hold["needs_operator"] or hold["cause"] == "outcomes_silent":
         return advice
     return f"{advice} Keep labelling reviews and audits: they show when it is as good as before."
 

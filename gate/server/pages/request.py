@@ -23,7 +23,7 @@ from gate.view.queue import Queue
 _MOST_NOTICES = 1_000
 
 _templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("gate.server.pages"),
+    loader=jinja2.ChoiceLoader([jinja2.PackageLoader(it) for it in ("gate.server.pages", "gate.report")]),
     autoescape=True,
     finalize=text.plain,
     trim_blocks=True,

@@ -11,14 +11,17 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gate.server.errors import ConsoleError
-from gate.server.pages import agents, history, reviewing
+from gate.server.pages import agents, history, reporting, reviewing
+from gate.server.pages.forms import BadForm
 from gate.server.pages.request import Console, Notice, PageRequest
 
 Page = Callable[[PageRequest], Awaitable[web.Response]]
 
 _FORM_BYTES = 8 * 2**20  # the largest proposal, indented and percent-encoded
 _SIGN_IN_BYTES = 4_096
-_OWN_PAGE = re.compile(r"/(?:(?:cases|audits)/[\w-]+|audits|agents|receipts)?(?:\?[!-~]{0,2000})?", re.ASCII)
+_OWN_PAGE = re.compile(
+    r"/(?:(?:cases|audits)/[\w-]+|audits|agents|report|receipts(?:/cases)?)?(?:\?[!-~]{0,2000})?", re.ASCII
+)
 _ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -48,6 +51,7 @@ def application(console: Console, routes: Iterable[web.RouteDef]) -> web.Applica
         *reviewing.ROUTES,
         *agents.ROUTES,
         *history.ROUTES,
+        *reporting.ROUTES,
     ):
         app.router.add_route(method, path, _guarded(console, view))
     app.router.add_get("/{anything:.*}", _guarded(console, _not_found))
@@ -81,6 +85,8 @@ def _guarded(console: Console, page: Page, *, is_public: bool = False) -> Handle
             if response is None:
                 # A verdict and its label both go out, even if the browser has left.
                 response = await asyncio.shield(page(request))
+        except BadForm as error:  # in the query of a page
+            response = request.refuse(400, str(error))
         except ConsoleError as error:
             _log.error("%s", error)
             response = request.refuse(503, "The people file cannot be used. The console's log says why.")

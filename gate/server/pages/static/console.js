@@ -92,18 +92,40 @@ document.addEventListener("click", ({ target }) => {
 });
 
 // The second click of a double click lands on the next page, where another button may lie.
+// And just after an update has moved the buttons, a click was aimed at what lay there before.
+let movedAt = -Infinity;
 document.addEventListener("click", (event) => {
-  if (event.detail > 1 && event.target.closest(`${GUARDED} button`)) event.preventDefault();
+  const isAstray = event.detail > 1 || (event.detail === 1 && performance.now() - movedAt < 700);
+  if (isAstray && event.target.closest(`${GUARDED} button`)) event.preventDefault();
 }, true);
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches(".filters select")) target.form.requestSubmit();
 });
 
+// What the reader has folded or unfolded stays so, until the page itself has another name for it.
+function replace(old, fresh) {
+  const inBoth = (selector) => [old, fresh].map((it) => [...it.querySelectorAll(selector)]);
+  const [folds, freshFolds] = inBoth("details[data-name]");
+  for (const it of freshFolds) it.open = folds.find((was) => was.dataset.name === it.dataset.name)?.open ?? it.open;
+  if (old.matches(":active") || fresh.isEqualNode(old)) return;
+  const focused = document.activeElement;
+  const [[rows, freshRows], [stops, freshStops]] = ["[data-row]", "a, button[id], summary"].map(inBoth);
+  const nameOf = (it) => it.getAttribute("href") || it.id || it.parentNode.dataset.name;
+  const buttons = () => JSON.stringify(all(`${GUARDED} button`).map((it) => [it.id, it.getBoundingClientRect().y]));
+  const before = buttons();
+  old.replaceChildren(...fresh.childNodes);
+  if (old.querySelector(GUARDED) && buttons() !== before) movedAt = performance.now();
+  if (!stops.includes(focused)) return;
+  const same = freshStops.find((it) => nameOf(it) === nameOf(focused));
+  const inItsPlace = rows.includes(focused) ? (freshRows[rows.indexOf(focused)] ?? freshRows.at(-1)) : null;
+  (same ?? inItsPlace)?.focus({ preventScroll: true });
+}
+
 // Only parts without a field are replaced, and none that a press is under way on.
-const REFRESH_MS = 2000;
+const pause = () => 1000 * (one("[data-refreshes]").dataset.refreshes || 2);
 function refresh() {
-  const request = new XMLHttpRequest();
+  const [request, began] = [new XMLHttpRequest(), performance.now()];
   request.open("GET", location.pathname + location.search);
   request.setRequestHeader("X-Refresh", "1");
   Object.assign(request, { responseType: "document", timeout: 10000 });
@@ -112,14 +134,10 @@ function refresh() {
     one("#stale").hidden = isCurrent;
     for (const old of isCurrent ? all("[data-live]") : []) {
       const fresh = request.response.getElementById(old.id);
-      if (!fresh || old.matches(":active") || fresh.isEqualNode(old)) continue;
-      const place = [...old.querySelectorAll("[data-row]")].indexOf(document.activeElement);
-      const link = document.activeElement.href;
-      old.replaceChildren(...fresh.childNodes);
-      const rows = [...old.querySelectorAll("[data-row]")];
-      if (place >= 0) (rows.find((it) => it.href === link) ?? rows[place] ?? rows.at(-1))?.focus({ preventScroll: true });
+      if (fresh) replace(old, fresh);
     }
-    setTimeout(refresh, REFRESH_MS);
+    // A page that is dear to make is asked for less often.
+    setTimeout(refresh, Math.max(pause(), 3 * (performance.now() - began)));
   };
   request.send();
 }
@@ -135,7 +153,7 @@ document.addEventListener("submit", (event) => {
 
 // A sign-in link carries its token in the fragment, which reaches no server and no log.
 document.addEventListener("DOMContentLoaded", () => {
-  if (one("[data-refreshes]")) setTimeout(refresh, REFRESH_MS);
+  if (one("[data-refreshes]")) setTimeout(refresh, pause());
   const token = one("#token");
   if (token && location.hash.length > 1) {
     token.value = location.hash.slice(1);
