@@ -1,6 +1,8 @@
 """`gate report` and `gate compare`: what the gate saved, and whether to promote a new version."""
 
+import asyncio
 from contextlib import closing
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +10,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from gate.cli.common import command, fail
+from gate.cli.common import command, fail, is_typed
 from gate.cli.receipt_input import (
     FilterOptions,
     JsonOption,
@@ -18,6 +20,7 @@ from gate.cli.receipt_input import (
     print_json,
 )
 from gate.cli.terminal import print_table, printable
+from gate.evaluation.sources import read_server
 from gate.report import comparison, words
 from gate.report.accounts import Dimension
 from gate.report.journal import Journal
@@ -29,9 +32,32 @@ report, compare = command(), command()
 By = StrEnum("By", list(DIMENSIONS))  # type: ignore[misc]
 
 
+@dataclass(kw_only=True)
+class ServedReceiptOptions(ReceiptOptions):
+    context: typer.Context
+    url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="GATE_URL", help="Without a FILE, ask `gate serve`, with the token in GATE_TOKEN."
+        ),
+    ] = None
+
+    def read_into(self, journal: Journal) -> None:
+        """A flag wins over a variable. Beside a worker both variables are set, and then Kafka is meant."""
+        is_asked = is_typed(self.context, "url")
+        if is_asked and (self.files or is_typed(self.context, "bootstrap")):
+            fail("--url is for `gate serve`: give it without a FILE and --bootstrap")
+        if not is_asked and (self.files or self.bootstrap):
+            self.read(journal.add)
+        elif self.url:
+            asyncio.run(read_server(self.url, journal.selection, journal.add))
+        else:
+            fail("name a file of receipts, or give --bootstrap for Kafka or --url for `gate serve`")
+
+
 @report.command()
 def _report(
-    receipts: ReceiptOptions,
+    receipts: ServedReceiptOptions,
     filters: FilterOptions,
     model: ModelOption = None,
     by: Annotated[list[By] | None, typer.Option(help="Show only this breakdown. Repeatable.")] = None,
@@ -43,7 +69,7 @@ def _report(
     """Say what the gate stopped, cost and saved over a period, against having no gate."""
     with closing(Journal(filters.selection(model))) as journal, receipts.opened():
         check_page(page, receipts.files)
-        receipts.read(journal.add)
+        receipts.read_into(journal)
         statement = statement_of(journal)
         if page:
             page.write_text(render(statement), encoding="utf-8")
@@ -66,7 +92,7 @@ def _report(
 def _compare(
     baseline: Annotated[str, typer.Option(metavar="MODEL", help="The model or prompt version in use.")],
     candidate: Annotated[str, typer.Option(metavar="MODEL", help="The one on trial.")],
-    receipts: ReceiptOptions,
+    receipts: ServedReceiptOptions,
     filters: FilterOptions,
     margin: Annotated[
         float, typer.Option(help="The loss of accuracy that you would accept: 0.02 is two points.")
@@ -82,7 +108,7 @@ def _compare(
     if not 0 <= margin <= 0.25:
         fail("--margin takes a share from 0 to 0.25, such as 0.02 for two points")
     with closing(Journal(filters.selection())) as journal, receipts.opened():
-        receipts.read(journal.add)
+        receipts.read_into(journal)
         found = comparison.compare(journal, baseline, candidate, margin)
     if as_json:
         print_json(found)

@@ -14,6 +14,7 @@ from typing import IO, Any
 import msgspec
 
 from gate.evaluation.receipts import Entry, EvidenceError, entry_of
+from gate.evaluation.selection import Selection
 from gate.kafka.settings import Settings
 from gate.messages.encoding import utf8_lines
 from gate.messages.record import Record
@@ -151,3 +152,20 @@ async def read_kafka(
                     raise EvidenceError(f"{settings.topic(topic)}: the record {key!r} {error}") from None
                 if entry is not None:
                     take(entry)
+
+
+async def read_server(url: str, selection: Selection, take: Callable[[Entry], None]) -> None:
+    """The receipts that `gate serve` has of the selected agent and period, and perhaps of later proposals."""
+    from gate.transport.http import HttpTransport  # here, since importing aiohttp slows every start
+
+    transport = HttpTransport(url, None)
+    try:
+        async for receipt in transport.receipts(selection.since, selection.agent):
+            try:
+                entry = entry_of("receipts", receipt)
+            except ValueError as error:
+                raise EvidenceError(f"{url}: a receipt {error}") from None
+            if entry is not None:
+                take(entry)
+    finally:
+        await transport.close()

@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import os
+from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import aiohttp
+import msgspec
 from yarl import URL
 
 from gate.messages.jsontext import encode, fields_of, read_trusted
@@ -30,6 +32,11 @@ class _Unavailable(ClientError):
     """The server has not taken the request, and may take it later."""
 
 
+class _Receipts(msgspec.Struct):
+    receipts: list[msgspec.Raw]
+    next: int | None
+
+
 class HttpTransport(Transport):
     def __init__(self, url: str | None, token: str | None) -> None:
         """Raises ClientError. What is None comes from GATE_URL and GATE_TOKEN."""
@@ -49,6 +56,20 @@ class HttpTransport(Transport):
 
     async def status(self) -> Status:
         return await self._get("status"), []
+
+    async def receipts(self, since: float, agent: str | None) -> AsyncIterator[bytes]:
+        """Those of the proposals that the server keeps, oldest first."""
+        query: dict[str, object] = {"since": max(since, 0)} | ({"agent": agent} if agent else {})
+        after: int | None = 0
+        while after is not None:
+            _, body = await self._request("GET", f"receipts?{urlencode(query | {'after': after})}")
+            try:
+                page = msgspec.json.decode(body, type=_Receipts)
+            except msgspec.DecodeError:
+                raise ClientError(f"what answers at {self._url} is not the gate") from None
+            for receipt in page.receipts:
+                yield bytes(receipt)
+            after = page.next
 
     async def _get(self, path: str) -> dict[str, Any]:
         try:

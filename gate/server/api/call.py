@@ -27,6 +27,10 @@ PARAMETERS = {
     "lease": Parameter(
         60, 1, 86_400, "Seconds until a decision without a result is offered again. More counts as a day."
     ),
+    "after": Parameter(0, 0, 2**53, "The `next` of the page before."),
+    "since": Parameter(
+        0, 0, 2**53, "Only of proposals made from then on, in Unix seconds. 0 is all that are kept."
+    ),
 }
 
 

@@ -50,6 +50,13 @@ class Status(RootModel[dict[str, Any]]):
     """What `gate status --json` prints."""
 
 
+class Receipts(BaseModel):
+    """Oldest first. A page may be empty; the last has no `next`."""
+
+    receipts: list[outputs.Receipt]
+    next: int | None
+
+
 class Endpoint(NamedTuple):
     method: str
     path: str
@@ -151,5 +158,14 @@ ENDPOINTS = (
         ("id", "operator"),
     ),
     Endpoint("GET", "/v1/status", Api.status, "Each agent's standing", (_OPERATOR, _REVIEWER), {200: Status}),
+    Endpoint(
+        "GET",
+        "/v1/receipts",
+        Api.receipts,
+        "The receipts of the proposals that the server keeps, a page at a time",
+        (_OPERATOR, _REVIEWER),
+        {200: Receipts},
+        ("after", "since", "agent"),
+    ),
     Endpoint("GET", "/v1/caller", Api.caller, "Whose token this is", tuple(Role), {200: Caller}),
 )

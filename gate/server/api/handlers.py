@@ -9,6 +9,7 @@ from contextlib import suppress
 from gate.messages.ids import DecisionId
 from gate.messages.inputs import GUARDED, Cancellation, Control, Outcome, Proposal, Result, Review
 from gate.messages.jsontext import digest_of, encode, fields_of
+from gate.messages.outputs import timestamp
 from gate.messages.receipts import ENDINGS, ROUTES
 from gate.messages.record import Record
 from gate.messages.refusals import RefusalCode
@@ -20,7 +21,7 @@ from gate.server.backend import ANSWER_SECONDS, Backend
 from gate.server.callers import People, Role
 from gate.transport.errors import ClientError, Refused, Undecided
 from gate.transport.outgoing import Outgoing
-from gate.view import cases, work
+from gate.view import cases, reports, work
 from gate.view.cases import Progress
 from gate.view.intake import caller_key
 
@@ -146,6 +147,17 @@ class Api:
         if gaps:
             raise ApiError(503, "; ".join(gaps))
         return 200, encode(status)
+
+    async def receipts(self, call: Call) -> Reply:
+        after, since, agent = int(call.number("after")), call.number("since"), call.request.query.get("agent")
+        self._require_current()
+        if 0 < since <= (kept_since := reports.kept_since(self._index)):
+            raise ApiError(
+                410,
+                f"since: this server has receipts only from after {timestamp(kept_since)}; give a later time",
+            )
+        found, next = await asyncio.to_thread(reports.receipts, self._index, after, agent, since)
+        return 200, b'{"receipts":[%s],"next":%s}' % (b",".join(found), encode(next))
 
     async def caller(self, call: Call) -> Reply:
         return 200, encode({"name": call.caller.name, "roles": sorted(call.caller.roles)})

@@ -15,7 +15,7 @@ _ERRORS = {
     404: "Unknown",
     408: "The body came too slowly",
     409: "The id was used for other content, an action needs an id, or the first executor needs a start",
-    410: "It has ended, and its content is gone",
+    410: "It was erased, or has passed its retention",
     413: "The body is too large",
     422: "The gate refuses the message",
     429: "This caller asks too much; see Retry-After",
