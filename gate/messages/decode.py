@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from gate.messages import cloudevents, limits
+from gate.messages import cloudevents, framing, limits
 from gate.messages.content import read_arguments
 from gate.messages.inputs import MODELS, Cancellation, Control, Message, Proposal
 from gate.messages.jsontext import canonical, encode, read_json, without_nulls
@@ -17,7 +17,6 @@ from gate.messages.record import Headers
 from gate.messages.refusals import RefusalCode
 
 _TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
-_REGISTRY_PREFIX_BYTES = 5  # a zero byte and a schema id
 
 
 class Refused(Exception):
@@ -135,14 +134,11 @@ def _read_value(value: bytes | None) -> tuple[Any, bytes]:
         raise Refused("the record has no value; send a JSON object")
     if len(value) > limits.MESSAGE_BYTES:
         raise Refused(f"the message has {len(value):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
-    is_framed = value[0] == 0
-    if is_framed:
-        value = value[_REGISTRY_PREFIX_BYTES:]
     try:
-        return read_json(value.removeprefix(codecs.BOM_UTF8))
+        return read_json(framing.unframed(value).removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
-        hint = "; after a schema registry's prefix, send JSON, not Avro or Protobuf" if is_framed else ""
-        raise Refused(f"cannot be read as JSON: {error}{hint}") from None
+        hint = "; after a schema registry's prefix, send JSON, not Avro or Protobuf"
+        raise Refused(f"cannot be read as JSON: {error}{hint if framing.is_framed(value) else ''}") from None
 
 
 def problem_of(topic: str, fields: dict[str, Any]) -> str | None:
