@@ -107,7 +107,7 @@ class LogReader:
 
     async def open_transactions(self, logs: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         """Where the oldest starts, in each log that has one and a leader. It needs no right to read them."""
-        wanted, starts = dict.fromkeys(logs, 0), {}
+        wanted, starts = dict.fromkeys(logs, 0), dict[TopicPartition, int]()
         await self._find_leaders(())
         for node, part in self._by_leader(wanted):
             # In this order, or a commit between the two would look like an open transaction.
