@@ -221,7 +221,11 @@ class Api:
         agent = call.caller.name
         key = f"action {digest_of(agent.encode() + call.body)}"
         earlier = await self._leasing.winner(key, own, _RETRY_SECONDS)
-        if earlier == own or (progress := cases.progress(self._index, agent, earlier)) is None:
+        if earlier == own:
+            return own
+        if (
+            progress := await self._backend.find(lambda: cases.progress(self._index, agent, earlier))
+        ) is None:
             return earlier
         if progress.is_shadow or (progress.has_ended and not progress.is_released):
             return await self._leasing.winner(key, own, _RETRY_SECONDS, overrides=True)

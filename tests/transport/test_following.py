@@ -1,0 +1,32 @@
+"""The follower that fills a server's index, on the real broker."""
+
+import json
+
+import pytest
+
+from gate.transport.destination import OnKafka
+from tests.support.kafka import wait_until
+
+
+class Numbers(list):
+    """The least read model."""
+
+    def positions(self):
+        return {}
+
+    def add(self, records, position):
+        self.extend(json.loads(it.value)["n"] for it in records)
+
+
+@pytest.mark.kafka
+def test_a_read_model_starts_again_when_a_topic_is_replaced_by_a_longer_one(kafka):
+    kafka.create_topics(1).send("alerts", {"n": 0})
+    transport = OnKafka(kafka.settings).open()
+    kafka.run(transport.follow_into(model := Numbers(), ["alerts"]))
+    try:
+        wait_until(lambda: model == [0], "the first record")
+        kafka.recreate("alerts")
+        kafka.send_all([("alerts", {"n": n}) for n in (1, 2, 3)])
+        wait_until(lambda: model == [1, 2, 3], lambda: f"the new topic alone, but there is {model}")
+    finally:
+        kafka.run(transport.close())
