@@ -11,6 +11,7 @@ file, the next checkpoint sweeps every page.
 import logging
 import shutil
 import sqlite3
+import stat
 import struct
 import time
 import weakref
@@ -40,10 +41,16 @@ class WipedDatabase(sqlite3.Connection):
         self._is_swept, self._changes_seen, self._retry_at = False, 0, 0.0
         self.unwiped: str | None = None
         """After a wipe that failed: what may still be on the disk, and why."""
+        if isinstance(path, Path):
+            with suppress(OSError):  # it exists, or SQLite says what is wrong
+                path.touch(0o600, exist_ok=False)  # its log takes the same mode
         super().__init__(path or "", timeout=0, check_same_thread=False)
 
     def begin_wiping(self) -> None:
         """Once the file is known to be ours. It writes to it."""
+        for path in (Path(self._path), self._log_path) if self._path else ():
+            with suppress(OSError):  # there may be no log, and only the owner can do this
+                path.chmod(path.stat().st_mode & ~stat.S_IRWXO)
         self.executescript(
             "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON;"
             f"PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {_LOG_BYTES}"

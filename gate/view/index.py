@@ -52,7 +52,6 @@ class Index:
         try:
             if path is not None:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.touch(0o600)  # it holds proposals
             self._db = WipedDatabase(path)
             try:
                 self._prepare()
