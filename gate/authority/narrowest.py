@@ -20,12 +20,13 @@ _MOST_PATHS = 100
 _MOST_SHAPES = 200
 _DEEPEST = 4
 _THREADS_PER_CHOICE = 2
-_THREADS_TO_CLOSE = 5
+_THREADS_TO_CLOSE = 10
 """For each choice. With fewer, the next conversation may well bring a new one."""
+_HIGHEST_ROUNDED = 10**15
 _ODD_SHARE = 0.05
 _KEY = re.compile(r"[^.\[\]*\s]+")
 _AN_ID = re.compile(
-    r"(?i:(?:\b|_)(?:ids?|number|no|code|zip|phone|year|time|timestamp))(?:\[\*])?$|[a-z]Ids?$"
+    r"(?i:(?:\b|_)(?:ids?|name|number|no|code|zip|phone|year|time|timestamp))(?:\[\*])?$|[a-z](?:Ids?|Name)$"
 )
 _A_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _STAND_INS: dict[type, Any] = {str: "", bool: True, int: 0, float: 0, Decimal: 0}
@@ -68,11 +69,21 @@ class _Values:
         if not is_exact and _AN_ID.search(path):
             return None
         if self.kind is int:
-            return {"min": self.low if is_exact else min(self.low, 0), "max": self.high}
+            if is_exact:
+                return {"min": self.low, "max": self.high}
+            return {"min": min(self.low, 0), "max": _rounded_up(self.high)}
         choices = {it: threads for it, threads in (self.choices or {}).items() if type(it) is self.kind}
         if not is_exact and not (self.kind is str and _is_closed(choices)):
             return None
         return {"one_of": sorted(choices)} if choices else None
+
+
+def _rounded_up(number: Any) -> Any:
+    """To 1, 2 or 5 times a power of ten, since the highest of a few values is soon passed."""
+    if not 1 <= number <= _HIGHEST_ROUNDED:
+        return number
+    unit = 10 ** (len(str(int(number))) - 1)
+    return next(it * unit for it in (1, 2, 5, 10) if it * unit >= number)
 
 
 def _is_closed(choices: dict[Any, set[str]]) -> bool:
@@ -109,10 +120,12 @@ class Seen:
     def narrowest(self, *, is_exact: bool) -> Narrowest:
         """Exact: only the very words that were seen, and numbers between those seen.
 
-        Otherwise it is meant for calls to come: ids and words that vary are free, numbers may go down to 0,
-        and a rare call of another shape is left ungranted. Calls beyond the limits are never covered.
+        Otherwise it is meant for calls to come: ids and words that vary are free, numbers other than the
+        amount are rounded up, and a rare call of another shape is left ungranted.
+
+        Calls beyond the limits are never covered.
         """
-        shapes = [(*read_trusted(it), count) for it, count in self._shapes.most_common()]
+        shapes: list[Any] = [(*read_trusted(it), count) for it, count in self._shapes.most_common()]
         bounded, free = {}, ["arguments that no condition can name"] * self._unnamed
         for path, values in self._values.items():
             if path == "amount" and self._highest_amount is not None:

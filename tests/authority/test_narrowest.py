@@ -43,6 +43,13 @@ def test_numbers_and_shared_words_are_bounded_and_what_varies_is_free():
         assert not allows(**usual | change)
 
 
+def test_the_amount_is_bounded_exactly_and_other_numbers_are_rounded_up():
+    allows, _ = granting([{"amount": 130, "nights": 13, "rate": 0.3}])
+    assert allows(amount=130, nights=20, rate=0.3)
+    for beyond in ({"amount": 131}, {"nights": 21}, {"rate": 0.4}):
+        assert not allows(**{"amount": 1, "nights": 1, "rate": 0} | beyond)
+
+
 def test_a_word_that_one_conversation_repeats_is_no_closed_choice():
     assert granting([{"city": "Oslo"}] * 50, threads=1)[1] == ["city"]
 
