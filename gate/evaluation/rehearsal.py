@@ -63,7 +63,8 @@ class _Stage:
 
     def play(self, case: PastCase, now: float) -> None:
         self._now, example = now, case.example
-        fields = {name: example[name] for name in ("model", "family") if name in example} | example["draft"]
+        names = example.keys() & {"model", "family", "conversation"}
+        fields = {name: example[name] for name in names} | example["draft"]
         if not fields.keys() & {"text", "claims", "action"}:
             fields["text"] = NO_TEXT
         proposal = self._message("proposals", case, fields)

@@ -193,6 +193,8 @@ class Example(Judgement):
     draft: Content
     model: Name | None = None
     family: Name | None = None
+    conversation: Annotated[list[Turn], Field(max_length=limits.TURNS)] | None = None
+    """What came before the draft."""
     repair: PastRepair | None = None
     """What a worker made of the draft; `final_correct` judges it."""
 

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from gate.messages.inputs import Example
 from gate.messages.problems import problems_of, suggest
+from gate.messages.turns import turns_of
 from gate.tables.cells import (
     Numbers,
     is_absent,
@@ -40,6 +41,7 @@ COLUMNS = {
     **dict.fromkeys(("id", "agent", "model", "family"), "name"),
     **dict.fromkeys(("correct", "final_correct"), "flag"),
     **_CONTENT,
+    "conversation": "turns",
     **dict.fromkeys(("draft", "repair"), "object"),
     "repair_route": "word",
     "repair_text": "text",
@@ -89,6 +91,12 @@ def read_history(
     unwanted = {*map(plain, ignore), *others}
     table = Table([column for column in whole.columns if plain(column) not in unwanted], whole.rows)
     meanings = {column: name for column in table.columns if (name := _meaning(column, renamed))}
+    # Many tables have a conversation's id or title under this name.
+    meanings = {
+        column: name
+        for column, name in meanings.items()
+        if name != "conversation" or _has_lists(table, column)
+    }
     history = History(whole, ignored_columns=[column for column in table.columns if column not in meanings])
     _check_columns(table, meanings, history.ignored_columns, renames or {})
     numeric = [column for column, name in meanings.items() if _kind(name) in ("confidence", "number")]
@@ -149,6 +157,10 @@ def _meaning(column: str, renamed: Mapping[str, str]) -> str | None:
     return None if name in renamed.values() else name
 
 
+def _has_lists(table: Table, column: str) -> bool:
+    return any(str(row.cells.get(column)).startswith("[") for row in table.rows)
+
+
 def _kind(name: str) -> str:
     return COLUMNS.get(name, "number")
 
@@ -164,7 +176,11 @@ def _check_columns(
     for theirs in renames.values():
         if plain(theirs) not in map(plain, table.columns):
             raise TableError(f"has no column {theirs!r}; {listing}")
-    missing = [plain(name) for name in COLUMNS if name not in found and name not in ("draft", "repair")]
+    missing = [
+        plain(name)
+        for name in COLUMNS
+        if name not in found and name not in ("draft", "repair", "conversation")
+    ]
     for column in ignored:
         if near := difflib.get_close_matches(plain(column)[:60], missing, n=1, cutoff=0.85):
             name = _BY_PLAIN_NAME[near[0]]
@@ -208,6 +224,8 @@ def _read(name: str, cell: Any, numbers: Numbers) -> Any:
             return numbers.read_confidence(cell)
         case "list":
             return cell if name == "claims" and isinstance(cell, dict) else read_json_cell(cell, list)
+        case "turns":
+            return turns_of(read_json_cell(cell, list))
         case "object":
             fields = read_json_cell(cell, dict)
             return {key: it for key, it in fields.items() if it is not None} if name == "signals" else fields
@@ -225,7 +243,7 @@ def _case(number: int, values: dict[str, Any]) -> PastCase | None:
         example["claims"] = values.pop("claims")
     if not example:
         return None
-    example |= _take(values, ("model", "family"))
+    example |= _take(values, ("model", "family", "conversation"))
     draft = example["draft"] = values.get("draft", {}) | _take(values, _CONTENT)
     if signals := _prefixed(values, "signals."):
         draft["signals"] = read_json_cell(draft.get("signals") or {}, dict) | signals

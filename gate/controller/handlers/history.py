@@ -29,7 +29,7 @@ def calibrate(ctx: Context, agent: str, examples: list[Example], sent: list[dict
 
 
 def _replay(ctx: Context, agent: str, example: Example, sent: dict[str, Any], should_learn: bool) -> None:
-    names = {name: sent[name] for name in ("model", "family") if name in sent}
+    names = {name: sent[name] for name in ("model", "family", "conversation") if name in sent}
     fields = {"id": "history", "agent": agent, **names, **sent["draft"]}
     if not (example.draft.text or example.draft.claims or example.draft.action):
         fields["text"] = "?"  # history often keeps only the scores
