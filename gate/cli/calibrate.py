@@ -1,5 +1,7 @@
 """`gate calibrate`: warm a new deployment from labelled history."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -12,14 +14,18 @@ from gate.cli.channel import (
     session_with,
 )
 from gate.cli.common import command, fail, note, renames_of
+from gate.cli.log_input import LabelsOption, archive_of, unreadable_in
 from gate.cli.receipt_input import progress_bar
 from gate.cli.terminal import number, print_table
+from gate.evaluation.sources import Source
 from gate.files import read_policy
 from gate.messages.problems import some_of
 from gate.tables.batches import batches_of, send
 from gate.tables.fit import fit_to, summaries
-from gate.tables.history import read_history
-from gate.tables.text import TableError
+from gate.tables.history import PastCase, read_history
+from gate.tables.text import MOST_BYTES, TableError
+from gate.transcripts.history import history_in, holds_logs
+from gate.transcripts.labels import Labels
 from gate.transport.destination import InFolder
 
 app = command()
@@ -32,8 +38,12 @@ _MOST_WARNINGS = 10
 def calibrate(
     *,
     file: Annotated[
-        Path, typer.Argument(help="CSV or JSON Lines, one past case a row; - is standard input.")
+        list[Path],
+        typer.Argument(
+            help="A table in CSV or JSON Lines, or logs as for `gate trial`; - is standard input."
+        ),
     ],
+    labels: LabelsOption = None,
     agent: Annotated[str | None, typer.Option(help="For rows that name no agent.")] = None,
     model: Annotated[str | None, typer.Option(help="For rows that name no model.")] = None,
     family: Annotated[str | None, typer.Option(help="For rows that name no family.")] = None,
@@ -53,32 +63,38 @@ def calibrate(
     destination = None if dry_run else gate.destination()
     renames = renames_of(column)
     rules = None if gate.policy is None else read_policy(gate.policy).policy
-    try:
-        defaults = {"agent": agent, "model": model, "family": family}
-        history = read_history(file, renames, defaults, ignore or ())
-        warnings = fit_to(rules, history.cases)
-        batches = batches_of(history.cases)
-    except TableError as error:
-        fail(f"nothing was sent. {file}: {error}".replace("\n", "\n  "))
-    if history.ignored_columns:
-        warnings.insert(0, f"ignored the columns {some_of(history.ignored_columns)}")
-    if history.unlabelled_rows:
-        warnings.insert(0, f"skipped the rows without a label: {some_of(history.unlabelled_rows)}")
+    defaults = {"agent": agent, "model": model, "family": family}
+    with ExitStack() as stack:
+        sources = [Source(it, stack) for it in file]
+        try:
+            if labels or (not (column or ignore) and holds_logs(sources[0])):
+                if rules is None and not dry_run:
+                    fail("logs need --policy, which says which calls have a stake")
+                archive = stack.enter_context(archive_of(sources))
+                cases, warnings = history_in(archive, Labels(labels), defaults, rules)
+                for line in unreadable_in(archive):
+                    note(line)
+            else:
+                cases, warnings = _of_table(sources, renames, defaults, ignore or [])
+            warnings += fit_to(rules, cases)
+            batches = batches_of(cases)
+        except TableError as error:
+            fail(f"nothing was sent. {file[0]}: {error}".replace("\n", "\n  "))
     for warning in warnings[:_MOST_WARNINGS]:
         note(warning)
     rows = [
-        [*names, number(cases), number(right, ".1%"), number(stated), number(mean, ".1%")]
-        for names, cases, right, stated, mean in summaries(rules, history.cases)
+        [*names, number(count), number(right, ".1%"), number(stated), number(mean, ".1%")]
+        for names, count, right, stated, mean in summaries(rules, cases)
     ]
     print_table("History", ("agent", "model", "family"), _FIGURES, rows)
     if destination is None:
-        typer.echo(f"Read {len(history.cases):,} cases, and sent none.")
+        typer.echo(f"Read {len(cases):,} cases, and sent none.")
         return
     if isinstance(destination, InFolder) and not destination.exists:
         note(f"starting a new state in {destination.state}")
         destination = destination._replace(may_create=True)
     with session_with(destination, operator.key, timeout) as session, progress_bar() as progress:
-        bar = progress.add_task("Calibrating", total=len(history.cases))
+        bar = progress.add_task("Calibrating", total=len(cases))
         for tally, refusal in send(batches, operator.name, session.commands):
             progress.update(bar, completed=tally.total())
             if refusal:
@@ -86,3 +102,17 @@ def calibrate(
                 fail(f"the gate refused: {refusal}\nIt took {tally['taken']:,} cases.", 1)
     repeats = f"; it had {tally['repeated']:,} already" if tally["repeated"] else ""
     typer.echo(f"The gate took {tally['taken']:,} cases{repeats}.")
+
+
+def _of_table(
+    sources: list[Source], renames: dict[str, str], defaults: dict[str, str | None], ignore: list[str]
+) -> tuple[list[PastCase], list[str]]:
+    if len(sources) > 1:
+        raise TableError("is a table, and a table must come alone")
+    with sources[0].on_disk(MOST_BYTES) as path:
+        history = read_history(path, renames, defaults, ignore)
+    gaps: dict[str, Sequence[object]] = {
+        "skipped the rows without a label:": history.unlabelled_rows,
+        "ignored the columns": history.ignored_columns,
+    }
+    return history.cases, [f"{what} {some_of(which)}" for what, which in gaps.items() if which]

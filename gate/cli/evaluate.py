@@ -43,7 +43,7 @@ def evaluate(
         typer.Option(envvar="GATE_POLICY", help="The policy to replay under.", rich_help_panel=TABLES),
     ] = None,
 ) -> None:
-    """Judge a gate by its receipts and outcomes, or by replaying a table of past cases (CSV or JSON Lines).
+    """Judge a gate by its receipts and outcomes, or by replaying labelled logs or a table of past cases.
 
     Exits with 0 for release, 1 for do not release, 3 for inconclusive, and 2 if the input cannot be read.
     """

@@ -13,6 +13,7 @@ from gate.cli.common import fail
 COMMANDS = (
     "demo",
     "init",
+    "trial",
     "serve",
     "mcp",
     "hook",

@@ -41,11 +41,17 @@ class Core:
         store: Store,
         plugins: Mapping[str, Any] | None = None,
         owns: Callable[[str], bool] = lambda agent: True,
+        *,
+        explains_shadow: bool = False,
     ) -> None:
-        """`owns` tells this partition's agents. The one that owns "" reports on commands to all."""
+        """`owns` tells this partition's agents. The one that owns "" reports on commands to all.
+
+        With `explains_shadow`, a shadow decision also gives its record, on `shadow`, which is no real topic.
+        """
         self._state = State(store)
         self._clock = CLOCK.get(self._state) or Clock()
         self._ctx = Context(policy_in_force(self._state, edition), self._state, plugins or {}, owns)
+        self._ctx.out.explains_shadow = explains_shadow
         self._state.on_timer(CASE, self._case_timed_out)
         self._state.on_timer(lapsing.DEADLINE, lambda key, _: lapsing.on_deadline(self._ctx, key))
         self._state.on_timer(outcomes.EARLY, lambda key, _: outcomes.on_timeout(self._ctx, key))

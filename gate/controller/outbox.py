@@ -20,6 +20,7 @@ class Outbox:
     def __init__(self) -> None:
         self.records: list[Record] = []
         self.counts: Counter[tuple[str, ...]] = Counter()
+        self.explains_shadow = False
 
     def emit(
         self, topic: str, key: str | int, value: dict[str, Any], traceparent: bytes | None = None

@@ -4,9 +4,10 @@ import codecs
 import gzip
 import io
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, aclosing
+from contextlib import ExitStack, aclosing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -46,18 +47,18 @@ _read_line = msgspec.json.Decoder(_Line).decode
 class Source:
     """A file, read once, so that a pipe will do. `-` is standard input."""
 
-    def __init__(self, path: Path, stack: ExitStack) -> None:
+    def __init__(self, path: Path, stack: ExitStack, piece_bytes: int = MOST_LINE_BYTES) -> None:
+        """A line that is longer than `piece_bytes` comes in pieces."""
         self.path = path
         self.name = "standard input" if str(path) == "-" else str(path)
         self._raw: IO[bytes] = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
-        self.bytes_read = 0
+        self.bytes_read, self._piece_bytes = 0, piece_bytes
         self._lines = self._numbered_lines()
         self._head: list[tuple[int, bytes]] = []
 
     def holds_receipts(self) -> bool:
         """Anything else is taken for a table."""
-        for number, line in self._lines:
-            self._head.append((number, line))
+        for _, line in self.peek():
             if text := _bare(line):
                 try:
                     return _topic_of(_read_line(text)) is not None
@@ -67,6 +68,27 @@ class Source:
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         return chain(self._head, self._lines)
+
+    def peek(self) -> Iterator[tuple[int, bytes]]:
+        """Like `lines`, which will give these again."""
+        yield from self._head.copy()
+        for line in self._lines:
+            self._head.append(line)
+            yield line
+
+    @contextmanager
+    def on_disk(self, most_bytes: int) -> Iterator[Path]:
+        """For a reader of paths, since a pipe has been read from already. Its copy ends past `most_bytes`."""
+        if str(self.path) != "-" and self.path.is_file():
+            yield self.path
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "table")
+            with path.open("wb") as file:
+                for _, line in self.lines():
+                    if file.write(line) and file.tell() > most_bytes:
+                        break
+            yield path
 
     def entries(self, take_rest: TakeRest | None = None) -> Iterator[Entry]:
         for number, line in self.lines():
@@ -83,7 +105,7 @@ class Source:
             stream: io.BufferedReader[Any] = io.BufferedReader(_Counted(self._raw, self))
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
-            yield from enumerate(utf8_lines(stream, MOST_LINE_BYTES), 1)
+            yield from enumerate(utf8_lines(stream, self._piece_bytes), 1)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise EvidenceError(f"{self.name}: cannot be unpacked: {error}") from None
         except UnicodeError as error:

@@ -41,6 +41,12 @@ _BECAUSE = {
     "denied": "the policy forbids it",
     "no_grant": "no grant covers it",
     "may_be_denied": "it may run a command that the policy forbids",
+    "breaker_tripped": "too much has failed in its thread",
+    "unlisted_action": "the policy does not list this tool",
+    "unlisted_agent": "the policy does not list this agent",
+    "budget_exceeded": "its grant's budget is used up",
+    "approval_required": "its grant asks for approval",
+    "not_canonical": "a name in it is not plainly spelt",
     "irreversible": "the action cannot be undone",
     **WANTS,
 }
@@ -142,9 +148,16 @@ def _content(proposal: Mapping[str, Any]) -> Iterator[str]:
         yield f"its action: {encode(proposal['action']).decode()}"
 
 
+def because(reason: str) -> str:
+    return _BECAUSE.get(reason) or f"of the reason {reason}"
+
+
 def _why(decision: DecisionReceipt) -> str:
-    because = _BECAUSE.get(decision.reason)
-    return f"because {because}" if because else f"for the reason {decision.reason}"
+    return (
+        f"because {because(decision.reason)}"
+        if decision.reason in _BECAUSE
+        else f"for the reason {decision.reason}"
+    )
 
 
 def _lines(chapter: Chapter) -> Iterator[str]:

@@ -1,10 +1,8 @@
 """Reads a table of past cases: labelled history, and beside it the result under each repair."""
 
 import re
-import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from math import gcd
 from pathlib import Path
@@ -54,7 +52,7 @@ def read_table(
 ) -> PastCases:
     """The rows of `agent`, if one is named, who also gets those that name none."""
     listed = list(given.policy.agents) if given else []
-    with _on_disk(source) as path:
+    with source.on_disk(MOST_BYTES) as path:
         default = agent or (listed[0] if len(listed) == 1 else "agent")
         past = read_cases(path, renames, ignore, default, [*listed, agent] if agent else listed)
     past.cases = [it for it in past.cases if agent in (None, it.agent)]
@@ -63,21 +61,6 @@ def read_table(
     if given and "agent" not in listed and past.cases[0].agent == "agent":
         raise TableError(f"names no agent; say with --agent which of {', '.join(listed[:10])} it is")
     return past
-
-
-@contextmanager
-def _on_disk(source: Source) -> Iterator[Path]:
-    """The start of a pipe has been read already, to tell a table from receipts."""
-    if str(source.path) != "-" and source.path.is_file():
-        yield source.path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table")
-        with path.open("wb") as file:
-            for _, line in source.lines():
-                if file.write(line) and file.tell() > MOST_BYTES:
-                    break  # the reader says that it is too large
-        yield path
 
 
 def read_cases(

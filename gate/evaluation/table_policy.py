@@ -5,6 +5,7 @@ from typing import Any, get_args
 from gate.evaluation.table import PastCases
 from gate.messages.jsontext import read_trusted
 from gate.messages.receipts import REPAIR_ROUTES
+from gate.policy.conditions import steps_of
 from gate.policy.load import Edition, policy_from
 from gate.policy.monitoring import Builtin
 from gate.tables.cells import Numbers, shown
@@ -66,6 +67,31 @@ def policy_for(past: PastCases, given: Edition | None) -> Edition:
             + " The verdict depends on these."
         )
     return edition
+
+
+def without_service_facts(edition: Edition) -> tuple[Edition, list[str]]:
+    """A service knows today's records, not those of a past case, and unknown facts leave none to score."""
+    waived = {name for name, it in edition.policy.facts.items() if not it.tools}
+    if not waived:
+        return edition, []
+
+    def tests_one(value: Any) -> bool:
+        if isinstance(value, dict):
+            is_one = isinstance(value.get("fact"), str) and steps_of(value["fact"])[0] in waived
+            return is_one or tests_one([*value.values()])
+        return isinstance(value, list) and any(map(tests_one, value))
+
+    fields = read_trusted(edition.source)
+    fields["facts"] = {name: it for name, it in fields["facts"].items() if name not in waived}
+    fields["denials"] = [it for it in fields.get("denials", ()) if not tests_one(it)]
+    for grant in filter(tests_one, fields.get("grants", ())):
+        conditions = grant["when"] if isinstance(grant["when"], list) else [grant["when"]]
+        grant["when"] = [it for it in conditions if not tests_one(it)]
+    note = (
+        f"No service is asked about past cases, so the rules on the facts {', '.join(sorted(waived))} are "
+        "taken to permit them all. The live gate holds more."
+    )
+    return policy_from(fields, "the policy for past cases"), [note]
 
 
 def _default(past: PastCases) -> dict[str, Any]:

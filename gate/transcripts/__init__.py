@@ -1,0 +1,1 @@
+"""Recorded conversations, from the logs of providers, tracers and gateways."""
