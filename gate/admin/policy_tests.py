@@ -63,7 +63,7 @@ class Step(Input):
     facts: Facts | None = None
 
 
-class Example(Input):
+class PolicyTest(Input):
     name: Name
     now: Instant | None = None
     proposal: dict[str, Any] | None = None
@@ -80,7 +80,7 @@ class Example(Input):
 
 class Suite(Input):
     now: Instant | None = None
-    tests: Annotated[list[Example], Field(min_length=1)]
+    tests: Annotated[list[PolicyTest], Field(min_length=1)]
 
 
 class Verdict(NamedTuple):
@@ -125,7 +125,7 @@ def _for_testing(edition: Edition) -> Edition:
     return policy_from(fields)
 
 
-def _first_failure(gate: Gate, example: Example, now: float, facts: Facts) -> Problem | None:
+def _first_failure(gate: Gate, example: PolicyTest, now: float, facts: Facts) -> Problem | None:
     steps = example.steps or [Step.model_validate({"proposal": example.proposal, "expect": example.expect})]
     for at, step in enumerate(steps):
         facts.clear()

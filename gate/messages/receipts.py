@@ -104,12 +104,12 @@ class _Receipt(_Part, tag_field="kind", kw_only=True):
     policy: Stamp
 
 
-class AboutProposal(_Receipt, kw_only=True):
+class ProposalReceipt(_Receipt, kw_only=True):
     proposal_id: str | int
     agent: str
 
 
-class DecisionReceipt(AboutProposal, tag="decision", kw_only=True):
+class DecisionReceipt(ProposalReceipt, tag="decision", kw_only=True):
     """`floor` is the level that the policy sets, before the proposal or a claim raises it.
 
     `named_family` is the family that the proposal named, where the policy does not list it. `subject` is a
@@ -186,7 +186,7 @@ class DecisionReceipt(AboutProposal, tag="decision", kw_only=True):
         return min(others, key=self.losses.__getitem__, default=self.route)
 
 
-class ReviewReceipt(AboutProposal, tag="review", kw_only=True):
+class ReviewReceipt(ProposalReceipt, tag="review", kw_only=True):
     id: str | int
     decision_id: str
     digest: str
@@ -197,14 +197,14 @@ class ReviewReceipt(AboutProposal, tag="review", kw_only=True):
     lapses_at: Time | None = None
 
 
-class EffectReceipt(AboutProposal, tag="effect", kw_only=True):
+class EffectReceipt(ProposalReceipt, tag="effect", kw_only=True):
     decision_id: str
     digest: str
     status: Literal["confirmed", "failed", "unknown", "unresolved"]
     reported_by: Literal["executor", "readback", "reviewer", "gate"]
 
 
-class OutcomeReceipt(AboutProposal, tag="outcome", kw_only=True):
+class OutcomeReceipt(ProposalReceipt, tag="outcome", kw_only=True):
     id: str | int
     source: str
     supersedes: str | int | None

@@ -80,7 +80,7 @@ class Judged(_Posting, tag=4):
 Posting = Opened | Decided | Reviewed | Labelled | Judged
 
 
-class Account(NamedTuple):
+class ProposalAccount(NamedTuple):
     place: Place
     proposal_id: str
     time: float
@@ -102,7 +102,7 @@ def posting_of(entry: Entry) -> Posting | None:
     return None if (score := judges_score(entry)) is None else Judged(time, score >= 0.5)
 
 
-def account_of(opened: Opened, postings: Iterable[Posting]) -> Account:
+def account_of(opened: Opened, postings: Iterable[Posting]) -> ProposalAccount:
     """`postings` are the proposal's others, oldest first."""
     first, postings = opened.decision, list(postings)
     by_step = {it.step: it for it in (first, *postings) if isinstance(it, Decided)}
@@ -138,7 +138,7 @@ def account_of(opened: Opened, postings: Iterable[Posting]) -> Account:
         case.declining_cost = (first if last.declining_price is None else last).declining_price or 0.0
     elif ending == "automatic":
         case.declining_cost = last.gap_cost
-    return Account(opened.place, opened.proposal_id, opened.time, case, opened.is_shadow)
+    return ProposalAccount(opened.place, opened.proposal_id, opened.time, case, opened.is_shadow)
 
 
 def _ending(first: Decided, last: Decided, reviews: list[Reviewed]) -> Ending:

@@ -10,8 +10,8 @@ import msgspec
 
 from gate.evaluation.receipts import Entry, EvidenceError, Outcome
 from gate.evaluation.selection import Selection
-from gate.messages.receipts import AboutProposal, DecisionReceipt
-from gate.report.accounts import Account, Opened, Posting, account_of, posting_of
+from gate.messages.receipts import DecisionReceipt, ProposalReceipt
+from gate.report.accounts import Opened, Posting, ProposalAccount, account_of, posting_of
 
 _BATCH = 5_000
 _MOST_POSTINGS = 1_000  # of one proposal; the gate writes under a hundred
@@ -37,7 +37,10 @@ class Journal:
         )
 
     def add(self, entry: Entry) -> None:
-        if not isinstance(entry, AboutProposal | Outcome) or self.selection.agent not in (None, entry.agent):
+        if not isinstance(entry, ProposalReceipt | Outcome) or self.selection.agent not in (
+            None,
+            entry.agent,
+        ):
             return
         if (posting := posting_of(entry)) is None:
             return
@@ -53,7 +56,7 @@ class Journal:
         if len(self._batch) == _BATCH:
             self._flush()
 
-    def accounts(self) -> Iterator[Account]:
+    def accounts(self) -> Iterator[ProposalAccount]:
         self._flush()
         self.without_start = 0
         try:
@@ -66,7 +69,7 @@ class Journal:
     def close(self) -> None:
         self._db.close()
 
-    def _accounts_of(self, rows: Iterator[tuple[str, str, float, bool, bytes]]) -> Iterator[Account]:
+    def _accounts_of(self, rows: Iterator[tuple[str, str, float, bool, bytes]]) -> Iterator[ProposalAccount]:
         """An id that returns at another time is a new proposal, as it is after the retention."""
         opened: Opened | None = None
         began, later = -inf, dict[bytes, None]()

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from gate.evaluation.receipts import EvidenceError
 from gate.learning.figures import Figures, ShadowSummary, Summary
-from gate.report.accounts import Account, Dimension, Place
+from gate.report.accounts import Dimension, Place, ProposalAccount
 from gate.report.journal import Journal
 
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
@@ -20,7 +20,7 @@ COSTLIEST = 10
 _MOST_CELLS = 2_000
 
 
-class Part(Summary, kw_only=True):
+class GroupSummary(Summary, kw_only=True):
     name: str
 
 
@@ -58,7 +58,7 @@ class Statement(Summary, kw_only=True):
     until: float
     """The period that was asked for, or else the first and the last proposal's time."""
     unit: str | None
-    by: dict[Dimension, list[Part]]
+    by: dict[Dimension, list[GroupSummary]]
     worst: dict[Dimension, str]
     """In each dimension with several parts, the one whose wrong releases lost the most."""
     costliest: list[CostlyCase]
@@ -76,7 +76,7 @@ class Breakdown:
         self._by: dict[Dimension, dict[str, Figures]] = {it: {} for it in DIMENSIONS}
         self._cells: dict[Place, Figures] = {}
 
-    def count(self, account: Account) -> None:
+    def count(self, account: ProposalAccount) -> None:
         """Counts a case once, in its cell, rather than in each dimension."""
         if account.place not in self._cells:
             if len(self._cells) == _MOST_CELLS:
@@ -100,7 +100,7 @@ class Breakdown:
         self._add_cells()
         by = {
             dimension: sorted(
-                (Part(name=name, **structs.asdict(it.summary())) for name, it in parts.items()),
+                (GroupSummary(name=name, **structs.asdict(it.summary())) for name, it in parts.items()),
                 key=lambda part: (0 if dimension == "day" else -part.proposals, part.name),
             )
             for dimension, parts in self._by.items()
@@ -117,7 +117,7 @@ class Breakdown:
         return Statement(since=since, until=until, unit=unit, by=by, worst=worst, costliest=[], **whole)
 
 
-def costly_case(account: Account) -> CostlyCase:
+def costly_case(account: ProposalAccount) -> CostlyCase:
     place, case = account.place, account.case
     return CostlyCase(
         case.known_loss,

@@ -12,7 +12,7 @@ from gate.learning.figures import ShadowSummary, Summary
 from gate.report import comparison
 from gate.report.accounts import Dimension
 from gate.report.comparison import Comparison
-from gate.report.statement import CostlyCase, Part, ShadowPart, Statement
+from gate.report.statement import CostlyCase, GroupSummary, ShadowPart, Statement
 
 TOO_FEW = "too few checked"
 TITLES: dict[Dimension, str] = {
@@ -114,27 +114,29 @@ def shadow_cells(it: ShadowSummary) -> list[tuple[str, str]]:
     ]
 
 
-def name_of(part: Part | ShadowPart, dimension: Dimension) -> str:
+def name_of(part: GroupSummary | ShadowPart, dimension: Dimension) -> str:
     return _STEPS.get(part.name, part.name) if dimension == "route" else part.name
 
 
-class Table(NamedTuple):
+class WordedTable(NamedTuple):
     title: str
     columns: tuple[str, ...]
     rows: list[tuple[str, list[tuple[str, str]]]]
 
 
-def tables(it: Statement, dimension: Dimension) -> Iterator[Table]:
+def tables(it: Statement, dimension: Dimension) -> Iterator[WordedTable]:
     """The live breakdown, and then that of shadow mode, if there is one."""
-    yield Table(
+    yield WordedTable(
         f"By {TITLES[dimension]}", COLUMNS, [(name_of(p, dimension), cells(p)) for p in it.by[dimension]]
     )
     if it.shadow:
         rows = [(name_of(part, dimension), shadow_cells(part)) for part in it.shadow.by[dimension]]
-        yield Table(f"What it would have done in shadow mode, by {TITLES[dimension]}", SHADOW_COLUMNS, rows)
+        yield WordedTable(
+            f"What it would have done in shadow mode, by {TITLES[dimension]}", SHADOW_COLUMNS, rows
+        )
 
 
-def days_apart(first: Part | ShadowPart, last: Part | ShadowPart) -> int:
+def days_apart(first: GroupSummary | ShadowPart, last: GroupSummary | ShadowPart) -> int:
     return (date.fromisoformat(last.name) - date.fromisoformat(first.name)).days
 
 

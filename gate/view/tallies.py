@@ -16,7 +16,7 @@ import msgspec
 from gate.evaluation.receipts import entry_of
 from gate.learning.figures import Figures
 from gate.policy.fields import DAY
-from gate.report.accounts import Account, Dimension, Opened, Posting, account_of, posting_of
+from gate.report.accounts import Dimension, Opened, Posting, ProposalAccount, account_of, posting_of
 from gate.report.statement import OTHERS
 from gate.view.packing import unpack
 
@@ -89,7 +89,7 @@ def _postings(db: Connection, case: int, last: int) -> Iterator[_Posted]:
                 yield _Posted(seq, posting, getattr(entry, "unit", None) or "")
 
 
-def _accounts(posted: Iterable[_Posted]) -> Iterator[tuple[Account, str]]:
+def _accounts(posted: Iterable[_Posted]) -> Iterator[tuple[ProposalAccount, str]]:
     """With their units. An id that returns at another time is a new proposal, as in a report from files."""
     proposals: list[tuple[Opened, str, list[Posting]]] = []
     for _, it, unit in sorted(posted, key=lambda it: (it.posting.time, not isinstance(it.posting, Opened))):
@@ -112,7 +112,7 @@ def _add(db: Connection, where: tuple[object, ...], name: str, change: Figures) 
     db.execute(query, (*where, name, value))
 
 
-def _keep_account(db: Connection, case_seq: int, account: Account) -> None:
+def _keep_account(db: Connection, case_seq: int, account: ProposalAccount) -> None:
     case, place, is_live = account.case, account.place, not account.is_shadow
     is_stopped = case.ending in ("declined", "rejected") or (case.released and case.released.wrong == 0)
     facts = {

@@ -4,7 +4,7 @@ from random import Random
 
 from gate.evaluation.selection import Selection
 from gate.learning.figures import CaseSummary, Exposure
-from gate.report.accounts import Account, Place
+from gate.report.accounts import Place, ProposalAccount
 
 START = 1_800_000_000.0
 
@@ -19,7 +19,7 @@ def account(rng, time, model, family, error):
         draft.wrong, draft.harm = float(is_wrong), 5.0 * is_wrong
     ending = ("rejected" if is_wrong else "approved") if is_reviewed else "automatic"
     case = CaseSummary(ending=ending, draft=draft, is_audited=is_audited, audit_chance=0.1)
-    return Account(Place("bot", "(answers)", family, model, "", ""), str(time), START + time, case)
+    return ProposalAccount(Place("bot", "(answers)", family, model, "", ""), str(time), START + time, case)
 
 
 class Stream:
