@@ -119,7 +119,9 @@ def _for_testing(edition: Edition) -> Edition:
     """The same routing, with no need of private keys and no route left to a draw."""
     fields = read_trusted(edition.source) | {"shadow": False}
     for name, agent in fields["agents"].items():
-        fields["agents"][name] = (agent or {}) | {"keys": [], "shadow": False}
+        fields["agents"][name] = {
+            key: it for key, it in (agent or {}).items() if key not in ("keys", "shadow")
+        }
     learning = fields.setdefault("learning", {})
     learning["exploration"] = learning.get("exploration", {}) | {"rate": 0}
     return policy_from(fields)

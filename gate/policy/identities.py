@@ -49,6 +49,11 @@ def _keys(value: Any) -> Any:
     keys = [value] if isinstance(value, str | dict) else value
     if not isinstance(keys, list):
         return keys
+    if not keys:
+        raise ValueError(
+            "is empty, which would let anyone use this name: to revoke its last key, replace that or let it "
+            "expire, and to ask for no signature, leave `keys` out"
+        )
     if len(keys) > 8:
         raise ValueError("holds more than 8 keys; remove those that have expired")
     return [{"public": key} if isinstance(key, str) else key for key in keys]

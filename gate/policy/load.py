@@ -47,6 +47,11 @@ def stored_fields(source: bytes) -> dict[str, Any]:
     for monitor in fields.get("monitors", {}).get("slow", {}).values():
         if monitor["scorer"] == "entailment":
             monitor.setdefault("model", _IMPLIED_MODEL)
+    # Those formats also allowed an empty list of keys, which meant none.
+    for section in (fields.get("monitors", {}).get("slow"), *map(fields.get, ("agents", "facts", *ROSTERS))):
+        for entry in section.values() if isinstance(section, dict) else ():
+            if entry and entry.get("keys") == []:
+                del entry["keys"]
     return fields
 
 

@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from gate.authority.signatures import HEADER, Signatures, public_key_of, sign
 from gate.messages.decode import Refused, decode
-from gate.policy.load import policy_from
+from gate.policy.load import PolicyError, policy_from, stored_fields
 from tests.authority.shop import NOW, POLICY, REFUND, end_of, message, open_gate
 from tests.support.desk import Desk
 
@@ -139,3 +139,12 @@ def test_a_rollback_brings_back_no_revoked_key_and_drops_no_new_one(tmp_path, ea
     for topic in ("proposals", "results", "monitor-replies"):
         assert [is_admitted(topic, it) for it in (KEY, None, OTHER)] == [False, False, True], topic
     desk.close()
+
+
+@pytest.mark.parametrize("section", ["agents", "workers", "operators"])
+def test_taking_the_last_key_away_does_not_open_a_name(section):
+    fields = POLICY | {section: {"bot": {"keys": []}}}
+    with pytest.raises(PolicyError, match="keys: is empty"):
+        policy_from(fields)
+    stored = policy_from(stored_fields(json.dumps(fields).encode())).policy
+    assert getattr(stored, section)["bot"].keys == []

@@ -26,7 +26,7 @@ def test_a_line_dated_decades_ahead_changes_nothing_in_a_stored_state(tmp_path):
 def test_a_jump_that_is_meant_happens_and_can_be_taken_back(tmp_path):
     state = ("--state", str(tmp_path))
     run(json.dumps(WAITING), *state)
-    assert topics(run(json.dumps({"time": YEAR_2062, "jump": True}), *state)[1]) == ["declined"]
+    assert topics(run(json.dumps({"time": YEAR_2062, "jump": True}), *state)[1]) == ["alerts", "declined"]
     run(json.dumps({"jump": True}), *state)
     with Gate.open(POLICY, tmp_path) as gate:
         assert gate.status()["time"] <= time.time()
