@@ -17,7 +17,7 @@ from gate.evaluation.questions import Answers, Rows, answer
 from gate.evaluation.rivals import Thresholds
 from gate.evaluation.sampling import Sample, draft_sample
 from gate.evaluation.timeline import Timeline, timeline
-from gate.evaluation.verdict import Judgement, judge
+from gate.evaluation.verdict import ReleaseVerdict, judge
 
 
 class Basis(Struct):
@@ -34,7 +34,7 @@ class Basis(Struct):
 
 
 class Evaluation(Struct):
-    verdict: Judgement
+    verdict: ReleaseVerdict
     evidence: Basis
     overall: Answers
     families: dict[str, Answers]

@@ -33,7 +33,7 @@ class Reason(Struct):
     text: str
 
 
-class Judgement(Struct):
+class ReleaseVerdict(Struct):
     decision: Ruling
     reasons: list[Reason]
 
@@ -48,7 +48,7 @@ def judge(
     work: Operations,
     audits: Fraction,
     more: Iterable[Reason] = (),
-) -> Judgement:
+) -> ReleaseVerdict:
     """A release needs every test passed, so testing many things makes it no likelier by chance."""
     reasons = [*_load(work), *more]
     if _has_enough_labels(overall):
@@ -72,7 +72,7 @@ def judge(
         reasons.append(Reason("open", "audits_unanswered", text))
     reasons.sort(key=lambda reason: _ORDER.index(reason.bearing))
     rulings: dict[Bearing, Ruling] = {"against": "do not release", "for": "release"}
-    return Judgement(rulings.get(reasons[0].bearing, "inconclusive"), reasons)
+    return ReleaseVerdict(rulings.get(reasons[0].bearing, "inconclusive"), reasons)
 
 
 def _has_enough_labels(answers: Answers) -> bool:

@@ -44,7 +44,7 @@ class Side(Struct):
     """On the common mix of families, so it may differ from the model's own figure in a report."""
 
 
-class Comparison(Struct, kw_only=True):
+class ModelComparison(Struct, kw_only=True):
     verdict: Verdict
     reason: Literal["not_worse", "worse", "too_few_labels", "too_close", "unlike_traffic"]
     baseline: Side
@@ -61,7 +61,7 @@ class Comparison(Struct, kw_only=True):
     """About how many more the candidate needs, with the baseline's traffic growing alike."""
 
 
-def compare(journal: Journal, baseline: str, candidate: str, margin: float = MARGIN) -> Comparison:
+def compare(journal: Journal, baseline: str, candidate: str, margin: float = MARGIN) -> ModelComparison:
     """Raises EvidenceError unless both models had traffic at the same time."""
     models = baseline, candidate
     since, until = _common_window(journal, models)
@@ -84,7 +84,7 @@ def compare(journal: Journal, baseline: str, candidate: str, margin: float = MAR
         Side(model, it.cases, it.labels, (wrong := it.share()) and wrong.scaled(-1, 1))
         for model, it in zip(models, tallies, strict=True)
     ]
-    found = Comparison(
+    found = ModelComparison(
         verdict="hold",
         reason="too_few_labels",
         baseline=sides[0],
@@ -135,7 +135,7 @@ def _add_alike(slots: list[tuple[Tally, Tally]], totals: tuple[Tally, Tally]) ->
     return True
 
 
-def _decide(found: Comparison, old: Tally, new: Tally) -> None:
+def _decide(found: ModelComparison, old: Tally, new: Tally) -> None:
     size, before, after = old.size, old.moments(), new.moments()
     gap, variance = (before.value - after.value) / size, 0.0
     for tally, wrong in ((old, before), (new, after)):

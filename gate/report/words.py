@@ -11,7 +11,7 @@ from gate.learning.estimates import LEAST_LABELS, Estimate
 from gate.learning.figures import ShadowSummary, Summary
 from gate.report import comparison
 from gate.report.accounts import Dimension
-from gate.report.comparison import Comparison
+from gate.report.comparison import ModelComparison
 from gate.report.statement import CostlyCase, GroupSummary, ShadowPart, Statement
 
 TOO_FEW = "too few checked"
@@ -140,7 +140,7 @@ def days_apart(first: GroupSummary | ShadowPart, last: GroupSummary | ShadowPart
     return (date.fromisoformat(last.name) - date.fromisoformat(first.name)).days
 
 
-def period(it: Statement | Comparison) -> str:
+def period(it: Statement | ModelComparison) -> str:
     return f"from {moment(it.since)} to {moment(it.until)}"
 
 
@@ -265,7 +265,7 @@ def fate(case: CostlyCase) -> str:
     return _ENDINGS[case.ending] + (", and was wrong" if case.was_released_wrong else "")
 
 
-def comparison_lines(it: Comparison) -> Iterator[str]:
+def comparison_lines(it: ModelComparison) -> Iterator[str]:
     old, new, margin = it.baseline.model, it.candidate.model, f"{100 * it.margin:g} points"
     yield f"Compared on like traffic {period(it)}. Ranges are 95% intervals."
     for side in (it.baseline, it.candidate):

@@ -9,7 +9,7 @@ from gate.messages.content import Evidence
 from gate.messages.inputs import Proposal
 from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
 from gate.monitors.completion.assertions import AssertingText, mentions
-from gate.monitors.completion.proofs import Shown, shown_by
+from gate.monitors.completion.proofs import Proven, shown_by
 from gate.monitors.completion.tables import EVERYDAY_ROWS, FAILURE_MODES, NOT_SOFTWARE, PROOFS, SOFTWARE_WORDS
 from gate.monitors.sources import Cited, Sources
 from gate.monitors.text.words import NEGATIONS, Phrases
@@ -157,7 +157,7 @@ def _has_content(words: list[str]) -> bool:
     return not {"done", "ok", "complete", "completed", "finished", "it", "works", "."}.issuperset(words)
 
 
-def _proves(shown: Shown, item: Evidence, row: _ProofRow) -> bool:
+def _proves(shown: Proven, item: Evidence, row: _ProofRow) -> bool:
     if row.not_proof.first(shown.words):
         return False
     return (

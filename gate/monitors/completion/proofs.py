@@ -22,7 +22,7 @@ _FILE = re.compile(
 _ITEM = re.compile(r"^[ \t]{0,8}(?:[-*\u2022]|\d{1,3}[.)]) |(?<=\w) \((?=\w)", re.MULTILINE)
 
 
-class Shown(NamedTuple):
+class Proven(NamedTuple):
     """What one text or evidence item shows."""
 
     proofs: frozenset[str]
@@ -34,7 +34,7 @@ class Shown(NamedTuple):
     """An error in output that gives no verdict. It may be the very bug that was fixed."""
 
 
-def shown_by(text: str, item: Evidence | None = None) -> Shown:
+def shown_by(text: str, item: Evidence | None = None) -> Proven:
     text = without_colour(text)
     words = words_of(text) if item else []
     is_opinion = _ASSURANCES.first(words) is not None
@@ -57,4 +57,4 @@ def shown_by(text: str, item: Evidence | None = None) -> Shown:
         "file_reference": _FILE.search(text) or (item and _FILE.search(item.source or "")),
         "list": len(_ITEM.findall(text)) > 1,
     }
-    return Shown(frozenset(name for name, it in found.items() if it), failure, words, is_opinion, crash)
+    return Proven(frozenset(name for name, it in found.items() if it), failure, words, is_opinion, crash)

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from gate.server.pages import forms, incidents, standing
 from gate.server.pages.forms import BadForm
-from gate.server.pages.period import Period
+from gate.server.pages.period import ChosenPeriod
 from gate.server.pages.reporting import for_figures
 from gate.server.pages.request import Notice, PageRequest, trouble
 from gate.view import cases, reports
@@ -26,11 +26,11 @@ async def agents(request: PageRequest, *notices: Notice, code: int = 200) -> web
         gaps=gaps,
         names=standing.known_names(status),
         alerts=cases.latest_alerts(request.backend.index),
-        **await asyncio.to_thread(_figures, request.backend.index, Period.of(request.http.query)),
+        **await asyncio.to_thread(_figures, request.backend.index, ChosenPeriod.of(request.http.query)),
     )
 
 
-def _figures(index: Index, period: Period) -> dict[str, Any]:
+def _figures(index: Index, period: ChosenPeriod) -> dict[str, Any]:
     return for_figures(index, period) | {"totals": reports.totals(index, period.days)}
 
 

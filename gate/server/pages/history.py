@@ -21,7 +21,7 @@ from gate.view.index import PAGE_ROWS, Index
 from gate.view.packing import Json
 
 
-class Version(NamedTuple):
+class ShownVersion(NamedTuple):
     title: str
     proposal: Json
     left_out: list[ShownClaim]
@@ -33,7 +33,7 @@ class Story(NamedTuple):
     proposal_id: str | int | None
     receipts: list[Json]
     conclusion: list[str]
-    versions: dict[str, list[Version]]
+    versions: dict[str, list[ShownVersion]]
     """By the decision that first had each."""
     details: dict[str, str]
     """What a decision says beyond its reason, such as a reviewer's note."""
@@ -85,7 +85,7 @@ def _story(index: Index, found: list[Json]) -> Story:
     decisions = cases.versions(index, agent or "", str(proposal_id))
     draft = cases.audited_draft(index, agent or "", str(proposal_id))
     scored = {it["decision_id"]: it["claims"] for it in found if it["kind"] == "decision"}
-    versions: dict[str, list[Version]] = {}
+    versions: dict[str, list[ShownVersion]] = {}
     seen = set()
     for id, decision in decisions.items():
         if not decision["proposal"].get("erased") and decision["digest"] not in seen:
@@ -97,19 +97,19 @@ def _story(index: Index, found: list[Json]) -> Story:
     return Story(agent, proposal_id, found, told, versions, details, set(replaced), is_revised(chapters))
 
 
-def _versions(decision: Json, draft: Json | None, scored: list[Json]) -> list[Version]:
+def _versions(decision: Json, draft: Json | None, scored: list[Json]) -> list[ShownVersion]:
     """The gate publishes no version that it goes on to shorten or reword, so the draft may be unknown."""
     is_first, gaps = DecisionId.parse(decision["decision_id"]).step == 1, decision.get("gaps", [])
     changes = ["in part"] * bool(gaps) + ["reworded"] * bool(decision.get("wording", {}).get("edited_from"))
     if not changes:
-        return [Version("The draft" if is_first else "The new version", decision["proposal"], [])]
+        return [ShownVersion("The draft" if is_first else "The new version", decision["proposal"], [])]
     draft = draft if is_first else None
     left_out = claims_of(draft or {}, gaps)
     for claim in left_out:
         claim.p = next((it["p"] for it in scored if it["id"] == claim.id), None)
     title = f"What was released, {' and '.join(changes)}"
-    released = Version(title, decision["proposal"], left_out, is_first and not draft)
-    return [Version("The draft", draft, []), released] if draft else [released]
+    released = ShownVersion(title, decision["proposal"], left_out, is_first and not draft)
+    return [ShownVersion("The draft", draft, []), released] if draft else [released]
 
 
 def _chapter(receipt: Json) -> Chapter | None:

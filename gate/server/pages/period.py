@@ -16,7 +16,7 @@ _USUAL = "7"
 _EPOCH = date(1970, 1, 1)
 
 
-class Period(NamedTuple):
+class ChosenPeriod(NamedTuple):
     days: Days
     query: dict[str, str]
     """What picks it again. A preset moves on at midnight."""

@@ -14,7 +14,7 @@ from gate.report import words
 from gate.report.accounts import Dimension
 from gate.report.statement import OTHERS
 from gate.server.pages.forms import BadForm
-from gate.server.pages.period import PRESETS, Period
+from gate.server.pages.period import PRESETS, ChosenPeriod
 from gate.server.pages.request import PageRequest
 from gate.view import reports
 from gate.view.index import PAGE_ROWS, Index
@@ -38,7 +38,7 @@ _BATCHES = 8
 
 async def report(request: PageRequest) -> web.Response:
     index, agent = request.backend.index, request.http.query.get("agent") or None
-    period = Period.of(request.http.query)
+    period = ChosenPeriod.of(request.http.query)
 
     def gather() -> dict[str, Any]:
         values = for_figures(index, period) | {"agents": reports.agents(index, period.days)}
@@ -53,7 +53,7 @@ async def report(request: PageRequest) -> web.Response:
 
 async def case_list(request: PageRequest) -> web.Response:
     index, query = request.backend.index, request.http.query
-    period, which, after = Period.of(query), query.get("which", "all"), query.get("after", "")
+    period, which, after = ChosenPeriod.of(query), query.get("which", "all"), query.get("after", "")
     if which not in LISTS or not (after == "" or (after.isascii() and after.isdigit() and len(after) < 18)):
         raise BadForm("There is no such list of cases.")
     names: dict[Dimension, str] = {it: query[it] for it in TALLIED if query.get(it)}
@@ -83,7 +83,7 @@ async def case_list(request: PageRequest) -> web.Response:
 ROUTES = (("GET", "/report", report), ("GET", "/receipts/cases", case_list))
 
 
-def for_figures(index: Index, period: Period) -> dict[str, Any]:
+def for_figures(index: Index, period: ChosenPeriod) -> dict[str, Any]:
     """What every page with figures needs. It first counts the newest receipts, so call it in a thread."""
 
     def link(which: str | int, mode: str = "live", **names: str | None) -> str | None:
