@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from gate.kafka.settings import Settings
 
 
-def erase_from_index(state: Path, receipt: dict[str, Any]) -> None:
-    if (state / INDEX_FILE).exists():
-        with closing(Index(state / INDEX_FILE)) as index:
-            index.erase(receipt)
+def erase_from_index(state: Path, receipt: dict[str, Any]) -> list[str]:
+    """Names the file if it is not yet wiped."""
+    if not (state / INDEX_FILE).exists():
+        return []
+    with closing(Index(state / INDEX_FILE)) as index:
+        index.erase(receipt)
+        return [index.unwiped] if index.unwiped else []
 
 
 async def kafkas_copies(settings: "Settings") -> str:

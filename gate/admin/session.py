@@ -49,6 +49,11 @@ class GateSession:
             raise Refused.of("control", reply)
         return reply
 
+    def erase(self, operator: str, subject: str, note: str | None) -> tuple[Fields, list[str]]:
+        """Its receipt, and each of the gate's files that is not yet wiped."""
+        receipt = self.command("erase", operator, subject=subject, note=note)
+        return receipt, [*receipt.get("unwiped", ()), *self._transport.unwiped()]
+
     def commands(self, commands: list[Fields]) -> list[Fields]:
         """For one agent. Each one's receipt or dead letter; empty for a repeat. The last must be new."""
         sender = {"operator": name} if (name := self.sender()) else {}

@@ -7,7 +7,7 @@ import typer
 
 from gate.admin.erasure import erase_from_index, kafkas_copies
 from gate.cli.channel import GateOptions, OperatorOptions, ServerOption, TimeoutOption, session_with
-from gate.cli.common import command
+from gate.cli.common import command, fail
 from gate.transport.destination import InFolder, OnKafka, OverHttp
 
 app = command()
@@ -26,9 +26,11 @@ def erase(
     """End a person's open cases, and remove their content from the gate's and the console's files."""
     to = gate.destination(server)
     with session_with(to, operator.key, timeout) as session:
-        receipt = session.command("erase", operator.name, subject=subject, note=note or None)
+        receipt, unwiped = session.erase(operator.name, subject, note or None)
     if isinstance(to, InFolder):
-        erase_from_index(to.state, receipt)
+        unwiped += erase_from_index(to.state, receipt)
+    if unwiped:
+        fail("\n".join([f"the content is no longer served (receipt {receipt['id']}), but:", *unwiped]), 1)
     typer.echo(
         f"Erased whatever had exactly that subject: cases ended, content removed (receipt {receipt['id']})."
     )

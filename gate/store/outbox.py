@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from gate.messages.ids import DecisionId
 from gate.messages.inputs import GUARDED
 from gate.messages.jsontext import encode, fields_of, read_trusted, subject_digest
 from gate.messages.outputs import emptied
@@ -223,7 +224,7 @@ class Outbox:
         changes, cases = [], set[tuple[str, str]]()
         for seq, topic, fields in self._rows("subject = ?", subject):
             cases.add((fields["agent"], str(fields["proposal_id"])))
-            cases.add((fields["agent"], fields["decision_id"].partition("-")[0]))
+            cases.add((fields["agent"], DecisionId.split(fields["decision_id"]).ref))
             changes.append((seq, topic, emptied(fields) if topic in ENDINGS else b"", topic != "declined"))
         for seq, topic, letter in self._rows("NOT is_taken AND topic = ?", "dead-letter"):
             if _is_about(base64.b64decode(letter.pop("value_base64", "")), subject, cases):
@@ -259,7 +260,7 @@ def _is_about(refused: bytes, subject: str, cases: set[tuple[str, str]]) -> bool
     """A refused message may be cut short or have misspelt fields, so the name counts wherever it is."""
     sent = fields_of(refused)
     sent = sent["data"] if isinstance(sent.get("data"), dict) else sent  # a CloudEvent
-    about = str(sent.get("decision_id", "")).partition("-")[0] or str(sent.get("proposal_id"))
+    about = DecisionId.split(str(sent.get("decision_id", ""))).ref or str(sent.get("proposal_id"))
     if (str(sent.get("agent")), about) in cases:
         return True
     text = refused.replace(b"\0", b"").decode(errors="replace")

@@ -138,6 +138,10 @@ class Transport(ABC):
     @abstractmethod
     async def status(self) -> Status: ...
 
+    def unwiped(self) -> list[str]:
+        """What an erasure has left on this process's disk for now, and why."""
+        return []
+
     async def sender(self) -> str | None:
         """The only name under which this transport may send, if it has one."""
         return None

@@ -121,6 +121,9 @@ class EmbeddedTransport(Transport):
     async def status(self) -> Status:
         return await asyncio.to_thread(self._gate.status), []
 
+    def unwiped(self) -> list[str]:
+        return [it] if (it := self._internals.unwiped) else []
+
     async def ending(self, agent: str, proposal_id: str | int) -> Record | None:
         try:
             is_open = await asyncio.to_thread(self._internals.is_open, agent, proposal_id)
