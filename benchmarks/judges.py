@@ -15,7 +15,7 @@ from pathlib import Path
 from random import Random
 from statistics import median
 
-from gate.learning.judges import grade_of
+from gate.learning.detectors.judges import grade_of
 from gate.learning.learner import Learner
 from gate.learning.trace import Labels, Trace
 from gate.policy.load import policy_from
@@ -53,10 +53,8 @@ class Run:
             family, right = rng.choice(pool)
             scope = learner.scope("agent", None, family, 0.0)
             [look] = learner.first_looks(scope, [{}])
-            rate = learner.audit_rate(scope, look.sd)
-            trace = Trace(
-                scope, "low", {"1": look}, rate, rng.random() < rate, suspicion=learner.suspicion(scope)
-            )
+            rate = learner.audits.audit_rate_to_learn(scope, look.sd)
+            trace = learner.stamp(Trace(scope, "low", {"1": look}, rate, rng.random() < rate))
             learner.saw_proposal(trace, 0.0, rate)
             grade = judge and grade_of(rng.random() < judge[not right])
             if judge:

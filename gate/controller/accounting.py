@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from gate.controller.case import Account, Case
 from gate.controller.context import Context
 from gate.controller.pricing import Choice
+from gate.learning.detectors.judges import grade_of
 from gate.learning.figures import CaseSummary, Ending, exposure_of, released_exposure
-from gate.learning.judges import grade_of
 from gate.learning.recent_figures import RecentFigures
 from gate.learning.trace import Labels, Trace
 from gate.messages.receipts import ENDINGS, REPAIR_ROUTES

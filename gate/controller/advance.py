@@ -14,7 +14,7 @@ from gate.controller.phrasing import put_into_words
 from gate.controller.pricing import ON_TRIAL, WANTS, Choice, plain_allow
 from gate.controller.scoring import floor_level, note_meanings, repair_trace, scope_of
 from gate.controller.weighing import to_person, weigh
-from gate.learning.bursts import mark_of
+from gate.learning.detectors.bursts import mark_of
 from gate.learning.trace import ReviewCause, Scope, Trace
 from gate.messages.inputs import Proposal
 from gate.messages.receipts import ENDINGS, REPAIR_ROUTES
@@ -174,24 +174,21 @@ def _first_trace(ctx: Context, case: Case, scope: Scope, choice: Choice) -> Trac
         _explore(ctx, choice, int.from_bytes(bits[6:]) / 2**48)
     # A review brings its own label, but in shadow nobody reviews.
     sd = 0.0 if choice.route == "human" and not case.shadow else max(it.look.sd for it in case.claims)
-    explored, rate = choice.reason == "exploration", ctx.learner.audit_rate(scope, sd)
+    explored, rate = choice.reason == "exploration", ctx.learner.audits.audit_rate_to_learn(scope, sd)
     rate = rate if ctx.has_stake(case) else 0.0
     is_drawn = int.from_bytes(bits[:6]) / 2**48 < rate
-    return Trace(
+    trace = Trace(
         scope=scope,
         level=case.level,
         draft={claim.id: claim.look for claim in case.claims},
         audit_probability=rate + (1 - rate) * sum(choice.exploration.values()),
         audited=explored or is_drawn,
-        suspicion=ctx.learner.suspicion(scope),
         draw=1.0 if explored else rate if is_drawn else None,
         explored=explored,
         action=case.action,
-        capped_answers=ctx.learner.caps.answers(scope),
-        warning=ctx.learner.warning(scope),
-        warnings=ctx.learner.warnings(scope.agent),
         thread=mark_of(case.thread),
     )
+    return ctx.learner.stamp(trace)
 
 
 def _explore(ctx: Context, choice: Choice, coin: float) -> None:

@@ -19,6 +19,7 @@ from gate.controller.handlers.intake import take_in
 from gate.controller.lifecycle import OPEN, Phase
 from gate.controller.packing import CASE
 from gate.controller.pricing import Choice, ClaimAtStake
+from gate.learning.reporting import Reporter
 from gate.messages.decode import Inbound, Refused
 from gate.messages.ids import ref_of
 from gate.messages.inputs import MODELS, Control, MonitorReply, Proposal, Result, Review
@@ -162,7 +163,7 @@ class Core:
                     "oldest_at": ctx.workload.oldest_review(agent),
                 },
                 "routes": ctx.workload.routes(agent, ctx.policy.routes),
-                "learning": ctx.learner.status(agent),
+                "learning": Reporter(ctx.learner).agent(agent),
             }
         return {
             "time": self._clock.now,

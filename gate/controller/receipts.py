@@ -78,7 +78,7 @@ def write_receipt(
         exploration=cast(Any, choice.exploration),
         approved_by=sorted(case.approvals),
         shadow=case.shadow,
-        holds=ctx.learner.standing(trace.scope).holds if trace and choice.options else (),
+        holds=ctx.learner.holds.standing(trace.scope).holds if trace and choice.options else (),
         wording=receipts.Wording(**choice.wording) if choice.wording else None,
         self_assessment=routing,
         unit=ctx.policy.unit,

@@ -89,7 +89,7 @@ def score_repair(
             before = old.look.p if old else weakest
             signals = _new_signals(ctx, case, reading, result, None if changed else old)
             look = (
-                ctx.learner.after_no(scope, route, before)
+                ctx.learner.repairs.after_no(scope, route, before)
                 if case.verdict is False
                 else ctx.learner.second_look(scope, route, before, changed, signals)
             )

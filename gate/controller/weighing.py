@@ -20,14 +20,14 @@ from gate.monitors.splitting import uncovered
 def weigh(
     ctx: Context, case: Case, claims: list[Scored], proposal: Proposal, ruling: Ruling, scope: Scope
 ) -> Choice:
-    prices, standing = ctx.prices(case), ctx.learner.standing(scope)
+    prices, standing = ctx.prices(case), ctx.learner.holds.standing(scope)
     workers: dict[str, Workers] = {}
     for name in REPAIR_ROUTES:
         if route := ctx.policy.routes.repair(name):
             record = ctx.workload.route(case, name)
             workers[name] = Workers(
                 record.cost(prices.costs[name], ctx.now),
-                *ctx.learner.rates(scope, name),
+                *ctx.learner.repairs.fix_and_spoil(scope, name),
                 partial(_outlook, ctx, scope, name),
                 record.seconds(route.duration or route.timeout, ctx.now),
                 record.in_flight,
@@ -105,4 +105,4 @@ def _reviewers(ctx: Context, case: Case) -> Reviewers | None:
 
 
 def _outlook(ctx: Context, scope: Scope, route: str, p: float) -> pricing.Branches:
-    return ctx.learner.outlook(scope, route, p).branches
+    return ctx.learner.repairs.outlook(scope, route, p).branches

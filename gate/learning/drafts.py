@@ -6,25 +6,22 @@ from statistics import fmean
 
 import msgspec
 
-from gate.learning import shiryaev_roberts
+from gate.learning.alarms import Alarm, Notice
+from gate.learning.audits import SHIFTS
 from gate.learning.calibrator import UNTAUGHT, Calibrator, Example, Posterior
-from gate.learning.drift import DriftWatch
-from gate.learning.early_warning import SHIFTS
+from gate.learning.detectors.drift import DriftWatch
 from gate.learning.features import CONFIDENCE, Encoder, logit, readable, sigmoid
-from gate.learning.standing import Hold, Holds
-from gate.learning.status import Cause
+from gate.learning.shiryaev_roberts import DRAFT_STAKES
 from gate.learning.trace import WITHIN, Labels, Prediction, Scope, Trace
 from gate.learning.verdicts import Labelling, Trial, claim_labels, claim_weight, mean_factors, whole_verdict
 from gate.policy.model import Policy
 from gate.state import Kind, State, parts_of
 
 _FIRST_SNAPSHOT, _LAST_SNAPSHOT = 25, 3_200
-_SETTLING_OUTCOMES = 50
 _PROBATION = 200  # labels, over which a tool's odds may rise no faster than their count
 _ACTIONS = "actions"
 _RETURN, _OWN_RETURN = log(20_000), log(20)
 _SETTLED_SNAPSHOT, _YOUNG_SNAPSHOT = 100, 400
-_FEARED_SHIFT, _FEARED_SHARE = 0.5, 0.03
 
 
 class _Epochs(msgspec.Struct, array_like=True):
@@ -78,17 +75,9 @@ _SNAPSHOT = Kind("learn.snapshot", _Snapshot, by_model=True)
 
 
 class Drafts:
-    def __init__(
-        self,
-        state: State,
-        policy: Policy,
-        encoder: Encoder,
-        drift: DriftWatch,
-        holds: Holds,
-    ) -> None:
-        self._state = state
-        self._encoder = encoder
-        self._policy = policy
+    def __init__(self, state: State, policy: Policy, encoder: Encoder, threshold: float) -> None:
+        self._state, self._policy, self._encoder = state, policy, encoder
+        self._drift = DriftWatch(state, threshold, DRAFT_STAKES)
         self._of_texts = Calibrator(state, encoder.priors)
         # What a signal says differs more from tool to tool than from family to family.
         priors = {
@@ -96,8 +85,6 @@ class Drafts:
             for name, it in encoder.priors.items()
         }
         self._of_actions = Calibrator(state, priors)
-        self._drift = drift
-        self._holds = holds
 
     def looks(self, scope: Scope, action: str | None, claims: list[dict[str, float]]) -> list[Prediction]:
         posterior, epoch = self._posterior(scope, action), self._epochs(scope).current
@@ -168,8 +155,8 @@ class Drafts:
         known = [it.outcomes for key in cells if (it := self._state.get(key, _Snapshot))]
         return 1 - self._chance(snapshot.posterior, trace), sum(known)
 
-    def try_rival(self, trace: Trace, wrong: bool) -> list[str]:
-        """The families, and their actions, for which outcomes bring the earlier calibration back."""
+    def try_rival(self, trace: Trace, wrong: bool) -> list[Notice]:
+        """Brings the calibration from before a withdrawal back where outcomes favour it."""
         scope, cell = trace.scope, _cell(trace.scope, trace.action)
         if (rival := self._rival(cell)) is None:
             return []
@@ -184,7 +171,8 @@ class Drafts:
             due = [Scope(*parts_of(key)[1:]) for key in keys]
             whole.lead = _RETURN - _OWN_RETURN  # so the families that lack evidence yet follow soon
         self._state.put(_RIVALS.key(scope.agent, scope.model), whole)
-        return [it.family.replace(WITHIN, ": ") for it in due if self._return_to_rival(it)]
+        restored = ", ".join(it.family.replace(WITHIN, ": ") for it in due if self._return_to_rival(it))
+        return [Notice("calibration_restored", None, {"families": restored[:1_000]})] if restored else []
 
     def _rival(self, cell: Scope) -> _Rival | None:
         if (rival := self._state.get(cell.key(_RIVAL), _Rival)) is None:
@@ -221,43 +209,34 @@ class Drafts:
         }
         return {claim: -logit(p) / sqrt(1 + pi * sd**2 / 8) for claim, (p, sd) in looks.items()}
 
-    def watch(
-        self, trace: Trace, labels: Labels, wrong: bool, present: Mapping[str, float], now: float
-    ) -> Hold | None:
-        """One bet per proposal, as its claims are not independent. Returns the withdrawal that is due."""
-        scope, baseline = trace.scope, self._baseline(trace.scope, trace.action)
-        labelling = baseline.labelling
-        snapshot = self._snapshot(scope, trace.action)
+    def trials(
+        self, trace: Trace, labels: Labels, wrong: bool, present: Mapping[str, float]
+    ) -> tuple[list[Trial], list[Trial]]:
+        """The label against the prediction that was made, and against the snapshot's."""
+        baseline, snapshot = (
+            self._baseline(trace.scope, trace.action),
+            self._snapshot(trace.scope, trace.action),
+        )
         if trace.warning in SHIFTS and snapshot and snapshot.outcomes >= _SETTLED_SNAPSHOT:
             present = {}  # a warning without labels is so rare that a gap is a change, and not bad luck
-        base_error = baseline.error if baseline.outcomes >= _FIRST_SNAPSHOT else None
-        trials = labelling.trials(trace.draft, labels, wrong, labelling.usual_claims, base_error, present)
-        holds = [it for it in self._holds.covering(scope) if it.cause in ("miscalibration", "dead_signal")]
-        for hold in holds:
-            if hold.model == scope.model:
-                self._credit(scope, hold, trials, now)
-        if holds:
-            return None
-        frozen = live = mean_factors(trials)
-        if snapshot:
-            looks = {
-                claim: Prediction(
-                    *self._predict(snapshot.posterior, look.signals, trace.action), look.signals
-                )
-                for claim, look in trace.draft.items()
-            }
-            frozen = mean_factors(
-                labelling.trials(looks, labels, wrong, snapshot.usual_claims, snapshot.error, present)
-            )
-        observed, predicted = fmean(it.wrong for it in trials), fmean(it.error for it in trials)
-        alarm = self._drift.observe(
-            _owner(scope), scope.family, live + frozen, observed, predicted, trace.audited
+        labelling, error = (
+            baseline.labelling,
+            baseline.error if baseline.outcomes >= _FIRST_SNAPSHOT else None,
         )
-        if alarm is None:
-            return None
-        is_level = alarm.bet % shiryaev_roberts.BETS < shiryaev_roberts.LEVEL_BETS
-        cause: Cause = "miscalibration" if is_level else "dead_signal"
-        return Hold(scope.model, alarm.family, None, cause, now, alarm.evidence)
+        live = labelling.trials(trace.draft, labels, wrong, labelling.usual_claims, error, present)
+        if snapshot is None:
+            return live, live
+        looks = {
+            claim: Prediction(*self._predict(snapshot.posterior, it.signals, trace.action), it.signals)
+            for claim, it in trace.draft.items()
+        }
+        return live, labelling.trials(looks, labels, wrong, snapshot.usual_claims, snapshot.error, present)
+
+    def update(self, trace: Trace, live: list[Trial], frozen: list[Trial]) -> list[Alarm]:
+        """One bet per proposal, as its claims are not independent."""
+        scope, factors = trace.scope, mean_factors(live) + mean_factors(frozen)
+        observed, predicted = fmean(it.wrong for it in live), fmean(it.error for it in live)
+        return self._drift.update(_owner(scope), scope.family, factors, observed, predicted, trace.audited)
 
     def count(self, trace: Trace, labels: Labels, wrong: bool, *, is_under_warning: bool) -> None:
         """Keeps the family's base rate, and takes its snapshots as its outcomes double."""
@@ -275,9 +254,9 @@ class Drafts:
                 baseline.next_snapshot *= 2
         self._state.put(cell.key(_BASELINE), baseline)
 
-    def start_again(self, scope: Scope, family: str | None) -> None:
+    def start_again(self, agent: str, model: str, family: str | None) -> None:
         """A new epoch for the model, or for one family: what was learned describes something that is gone."""
-        scope, epochs = Scope(scope.agent, scope.model, family or scope.family), self._epochs(scope)
+        epochs = self._epochs(scope := Scope(agent, model, family or ""))
         for key in self._state.keys(_SNAPSHOT, scope.agent, scope.model):
             cell, snapshot = Scope(*parts_of(key)[1:]), self._state.get(key, _Snapshot)
             if snapshot and family in (None, cell.family.partition(WITHIN)[0]) and not self._rival(cell):
@@ -349,14 +328,6 @@ class Drafts:
             )
             for claim, right in judged.items()
         ]
-
-    def _credit(self, scope: Scope, hold: Hold, trials: list[Trial], now: float) -> None:
-        recovery = 0.0
-        if hold.outcomes >= _SETTLING_OUTCOMES:
-            recovery = fmean(
-                shiryaev_roberts.recovery(it.wrong, it.error, _FEARED_SHIFT, _FEARED_SHARE) for it in trials
-            )
-        self._holds.credit(scope.agent, hold, recovery, now)
 
     def _epochs(self, scope: Scope) -> _Epochs:
         return _EPOCHS.get(self._state, scope.agent, scope.model) or _Epochs()

@@ -11,15 +11,15 @@ at once, on far less evidence than a withdrawal needs.
 """
 
 from math import exp, prod, sqrt
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 
+from gate.learning.alarms import Alert, Notice
 from gate.learning.estimates import label_chance, wilson
 from gate.learning.features import logit, sigmoid
 from gate.learning.shiryaev_roberts import factor
-from gate.learning.standing import Alert
-from gate.learning.status import CapStatus
+from gate.learning.status import CapStatus, Evidence
 from gate.learning.trace import Labels, Prediction, Scope, Trace
 from gate.learning.verdicts import is_fair_for_draft, whole_verdict
 from gate.policy.model import DEFAULT_FAMILY, Policy
@@ -229,9 +229,10 @@ class ErrorCaps:
         # It is looked at after every audit, so the alarm takes a wider interval than is shown.
         was_above, it.is_above = it.is_above, it.interval(_Z if it.is_above else 3.0)[0] > cap
         if it.is_above and not was_above:
-            about = {"agent": agent, "model": None, "family": name or None}
             evidence = {k: v for k, v in _status(it, name, cap).items() if k not in ("family", "standing")}
-            self._alert({"event": "warning", **about, "cause": "error_above_cap", "evidence": evidence})
+            self._alert(
+                Notice("error_above_cap", name or None, cast(Evidence, evidence)).as_alert(agent, None)
+            )
 
     def status(self, agent: str) -> list[CapStatus]:
         return [_status(self._account(agent, it, cap), it, cap) for it, cap in self._caps(agent).items()]

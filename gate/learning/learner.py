@@ -1,73 +1,72 @@
 """The one door to the learning parts: the controller asks it for predictions and tells it what happened."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from math import prod
 from typing import Literal
 
-from gate.learning import bursts, complaints
-from gate.learning.accuracy import AccuracyWatch
-from gate.learning.alarms import Alarm
-from gate.learning.confirming import Confirming
+from gate.learning import recovery
+from gate.learning.alarms import Alarm, Alert, Notice
+from gate.learning.audits import SHIFTS, AuditBudget
+from gate.learning.detectors import bursts, complaints
+from gate.learning.detectors.accuracy_fall import FallDetector
+from gate.learning.detectors.accuracy_floor import FloorDetector
+from gate.learning.detectors.drift import DETECTORS_PER_OUTCOME
+from gate.learning.detectors.judge_confirmation import Confirming
+from gate.learning.detectors.judges import Judges
+from gate.learning.detectors.route_failure import RouteWatch
+from gate.learning.detectors.signal_shift import ShiftDetector
+from gate.learning.detectors.silence import SILENCE, SilenceDetector
 from gate.learning.drafts import Drafts
-from gate.learning.drift import DETECTORS_PER_OUTCOME, DriftWatch
-from gate.learning.early_warning import EarlyWarning
 from gate.learning.error_cap import ErrorCaps
-from gate.learning.falls import FallDetector
 from gate.learning.features import Encoder, Signal
-from gate.learning.judges import Judges
+from gate.learning.levels import Levels
 from gate.learning.model_names import UNNAMED_MODEL, ModelNames
 from gate.learning.recent_figures import RecentFigures
 from gate.learning.repair_rates import CHANGED, SILENT
 from gate.learning.repairs import ROUTES, Repairs, whole_kind
-from gate.learning.reporting import Reporter
-from gate.learning.route_watch import RouteWatch
 from gate.learning.scorecard import Scorecard, Scorecards
-from gate.learning.shiryaev_roberts import DRAFT_STAKES
-from gate.learning.silence import SilenceWatch
-from gate.learning.standing import OTHER_MODELS, Alert, Hold, Holds
-from gate.learning.status import AgentStatus, Evidence
-from gate.learning.trace import Labels, Outlook, Prediction, Scope, Standing, Trace
+from gate.learning.standing import OTHER_MODELS, Holds
+from gate.learning.status import Evidence
+from gate.learning.trace import Labels, Prediction, Scope, Trace
 from gate.learning.verdicts import is_fair_for_draft, is_fair_for_result, whole_verdict
 from gate.messages.decode import Refused
 from gate.messages.problems import suggest
 from gate.policy.model import DEFAULT_FAMILY, Policy
-from gate.state import State
+from gate.state import State, parts_of
 
 _NOTE_CHARACTERS = 300  # all of an agent's holds are one entry
-_MOST_OPERATOR_HOLDS = 1_000
+_DRIFT = ("miscalibration", "dead_signal")
 
 
 class Learner:
+    """The controller and the status read its public parts."""
+
     def __init__(self, policy: Policy, state: State, signals: Mapping[str, Signal], alert: Alert) -> None:
-        self._policy = policy
-        threshold = float(DETECTORS_PER_OUTCOME * policy.withdrawal.outcomes_per_false_alarm)
+        self.policy, self._state, self._alert = policy, state, alert
+        self.threshold = float(DETECTORS_PER_OUTCOME * policy.withdrawal.outcomes_per_false_alarm)
         encoder = Encoder(signals)
-        self._holds = Holds(state, policy.withdrawal, policy.families, alert)
-        self._state, self._alert = state, alert
-        self._accuracy = AccuracyWatch(policy, state, self._holds)
-        self._falls = FallDetector(state, policy.audit_rate)
-        drift = DriftWatch(state, threshold, DRAFT_STAKES)
-        self._drafts = Drafts(state, policy, encoder, drift, self._holds)
-        self._judges, self._confirming = Judges(state), Confirming(state)
-        self.caps = ErrorCaps(policy, state, alert)
-        self._repairs = Repairs(state, encoder)
-        self._routes = RouteWatch(state, self._repairs, threshold, self._holds)
-        self._warning = EarlyWarning(policy, state, signals, alert)
-        self._silence = SilenceWatch(state, policy.withdrawal.silence, self._holds, alert)
-        self._cards = Scorecards(state)
-        self._names = ModelNames(policy, state, self._holds, self._cards, self._repairs.drop_caches)
-        self._threshold = threshold
+        self.drafts, self.repairs = Drafts(state, policy, encoder, self.threshold), Repairs(state, encoder)
+        self.holds = Holds(state, policy.withdrawal, policy.families, alert)
+        self.audits, self.caps = AuditBudget(policy, state, alert), ErrorCaps(policy, state, alert)
+        self.cards, self.figures, self._levels = Scorecards(state), RecentFigures(state), Levels(state)
+        self.judges, self.confirming = Judges(state), Confirming(state)
+        self.routes = RouteWatch(state, self.repairs, self.threshold, self.holds)
+        self.silence = SilenceDetector(state, policy.withdrawal.silence)
+        self._floors, self._falls = FloorDetector(policy, state), FallDetector(state, policy.audit_rate)
+        self._shifts = ShiftDetector(state, signals)
+        self._names = ModelNames(policy, state, self.holds, self.cards, self.repairs.drop_caches)
+        state.on_timer(SILENCE, self._on_silence)
 
     def scope(
         self, agent: str, model: str | None, family: str, now: float, *, inherits: bool = True
     ) -> Scope:
         """A new model starts from its predecessor's calibration. History speaks for itself, and does not."""
-        is_new = (model or UNNAMED_MODEL) not in self._holds.models(agent)
+        is_new = (model or UNNAMED_MODEL) not in self.holds.models(agent)
         name = self._names.admit(agent, model, now)
         if is_new and inherits and name != OTHER_MODELS and (source := self._names.predecessor(agent, name)):
-            for part in (self._drafts, self._repairs, self._falls):
+            for part in (self.drafts, self.repairs, self._falls):
                 part.inherit(agent, source, name)
-            self._warning.raise_for_new_model(agent, name)
+            self.audits.raise_for_new_model(agent, name)
         return Scope(agent, name, family)
 
     def known_as(self, agent: str, model: str | None) -> str:
@@ -76,78 +75,59 @@ class Learner:
 
     def known_models(self, agent: str) -> list[str]:
         """The names that this agent has a record under, and those that the policy lists for it."""
-        entry = self._policy.agents.get(agent)
-        return list(dict.fromkeys([*self._holds.models(agent), *((entry and entry.models) or ())]))
+        entry = self.policy.agents.get(agent)
+        return list(dict.fromkeys([*self.holds.models(agent), *((entry and entry.models) or ())]))
 
     def first_looks(
         self, scope: Scope, claims: list[dict[str, float]], action: str | None = None
     ) -> list[Prediction]:
         """From each claim's signals."""
-        return self._drafts.looks(scope, action, claims)
+        return self.drafts.looks(scope, action, claims)
 
     def second_look(
         self, scope: Scope, route: str, before: float, changed: bool | None, signals: dict[str, float]
     ) -> Prediction:
-        look = self._repairs.look(scope, route, before, changed, signals)
-        if self._holds.covering(scope, route):
+        look = self.repairs.look(scope, route, before, changed, signals)
+        if self.holds.covering(scope, route):
             look.p = min(look.p, before)  # a suspended route earns a draft no trust
         return look
 
-    def after_no(self, scope: Scope, route: str, before: float) -> Prediction:
-        return self._repairs.after_no(scope, route, before)
-
-    def outlook(self, scope: Scope, route: str, p: float) -> Outlook:
-        return self._repairs.outlook(scope, route, p)
-
-    def rates(self, scope: Scope, route: str) -> tuple[float, float]:
-        """The shares of wrong drafts that the route fixes, and of right ones that it spoils."""
-        return self._repairs.fix_and_spoil(scope, route)
-
-    def standing(self, scope: Scope) -> Standing:
-        return self._holds.standing(scope)
-
-    def holds(self, agent: str) -> list[Hold]:
-        return self._holds.all(agent)
-
-    def audit_rate(self, scope: Scope, sd: float = 0.0) -> float:
-        """`sd` is that of the vaguest claim's log-odds."""
-        return self._warning.audit_rate_to_learn(scope, sd)
-
-    def suspicion(self, scope: Scope) -> int:
-        return self._confirming.number(scope)
-
-    def warning(self, scope: Scope) -> str | None:
-        return self._warning.cause(scope)
-
-    def warnings(self, agent: str) -> int:
-        return self._warning.pulse(agent).warnings
+    def stamp(self, trace: Trace) -> Trace:
+        """Notes which warnings were open at the decision, since its label comes long after."""
+        scope = trace.scope
+        trace.suspicion, trace.capped_answers = self.confirming.number(scope), self.caps.answers(scope)
+        trace.warning, trace.warnings = self.audits.cause(scope), self.audits.pulse(scope.agent).warnings
+        return trace
 
     def saw_proposal(self, trace: Trace, now: float, rate: float | None = None) -> None:
         """`rate` is the chance that it had of an audit, apart from exploration."""
-        turn = self._cards.count_proposal(trace.scope, now)
-        self._warning.saw_proposal(trace, turn, self.audit_rate(trace.scope) if rate is None else rate)
+        scope, turn = trace.scope, self.cards.count_proposal(trace.scope, now)
+        self.audits.charge(scope, self.audits.audit_rate_to_learn(scope, 0.0) if rate is None else rate)
+        self._respond(scope, self._shifts.update(trace, turn), now)
         if trace.audited:
-            self._silence.asked(trace.scope.agent, now)
+            self.silence.asked(scope.agent, now)
 
     def saw_result(
         self, trace: Trace, route: str, status: Literal["done", "failed", "expired"], now: float
     ) -> None:
-        repair = trace.repairs[-1] if status == "done" else None
-        self._repairs.saw_result(trace.scope, route, repair)
-        self._routes.saw_result(trace.scope, route, repair is None, now)
+        scope, repair = trace.scope, trace.repairs[-1] if status == "done" else None
+        self.repairs.saw_result(scope, route, repair)
+        self._respond(scope, self.routes.update_request(scope, route, not repair, now), now)
         if repair is not None and len(trace.repairs) == 1 and (kind := whole_kind(repair)) != SILENT:
-            self._warning.saw_change(trace, route, kind == CHANGED)
+            self._respond(scope, self._shifts.update_repair(trace, route, kind == CHANGED))
 
     def learn(self, trace: Trace, labels: Labels, previous: Labels | None, now: float) -> bool:
-        scope, card = trace.scope, self._cards.card(trace.scope)
+        scope, card = trace.scope, self.cards.card(trace.scope)
         card.last_outcome_at = now
         is_fair = is_fair_for_draft(trace)
         if is_fair and previous is None:
-            self._silence.answered(scope.agent, now)
+            self.silence.answered(scope.agent, now)
+            for hold in [it for it in self.holds.all(scope.agent) if it.cause == "outcomes_silent"]:
+                self.holds.credit(scope.agent, hold, 0.0, now)
         learned = False
         if self.caps.are_set and trace.draft:
-            self.caps.update(trace, labels, previous, is_current=self._drafts.is_current(trace))
-        if trace.draft and self._drafts.is_current(trace):
+            self.caps.update(trace, labels, previous, is_current=self.drafts.is_current(trace))
+        if trace.draft and self.drafts.is_current(trace):
             learned = self._learn_repairs(trace, labels, previous, now)
             if is_fair:
                 learned |= self._learn_draft(trace, labels, previous, card, now)
@@ -157,59 +137,57 @@ class Learner:
             card.labels += 1
         else:
             card.ignored += 1
-        self._cards.save(scope, card)
+        self.cards.save(scope, card)
         return learned
 
     def warm(self, trace: Trace, labels: Labels, now: float) -> None:
-        card, verdict = self._cards.card(trace.scope), whole_verdict(trace, labels)
+        card, verdict = self.cards.card(trace.scope), whole_verdict(trace, labels)
         if trace.repairs:
-            self._repairs.saw_result(trace.scope, trace.repairs[-1].route, trace.repairs[-1])
+            self.repairs.saw_result(trace.scope, trace.repairs[-1].route, trace.repairs[-1])
             if labels.final_correct is not None:
-                self._repairs.learn_result(trace, labels.final_correct, None)
+                self.repairs.learn_result(trace, labels.final_correct, None)
                 if verdict is not None:
-                    self._repairs.count(trace, verdict, labels.final_correct)
-        if self._drafts.learn(trace, labels, None):
+                    self.repairs.count(trace, verdict, labels.final_correct)
+        if self.drafts.learn(trace, labels, None):
             card.history += 1
         if verdict is not None:
             card.add(prod(look.p for look in trace.draft.values()), verdict)
-            self._drafts.count(trace, labels, not verdict, is_under_warning=False)
+            self.drafts.count(trace, labels, not verdict, is_under_warning=False)
         card.last_taught_at = now
-        self._cards.save(trace.scope, card)
+        self.cards.save(trace.scope, card)
 
     def saw_complaint(self, scope: Scope, *, is_first: bool = True) -> None:
-        card = self._cards.card(scope)
+        card = self.cards.card(scope)
         card.complaints += 1
-        self._cards.save(scope, card)
-        if is_first and (rise := complaints.has_risen(self._state, scope, self._cards.proposals(scope))):
-            self._warning.warn(scope, "complaints_rising", rise)
-
-    def admit_judge(self, scope: Scope, name: str) -> None:
-        self._judges.admit(scope, name)
+        self.cards.save(scope, card)
+        if is_first:
+            self._respond(scope, complaints.update(self._state, scope, self.cards.proposals(scope)))
 
     def saw_verdict(self, trace: Trace, name: str, grade: int, earlier: Collection[str] = ()) -> None:
         """A judge's. It teaches only where no fair label is due and no `earlier` judge could have."""
         scope = trace.scope
-        shift = self._judges.watch(trace, name, grade)
-        if self._judges.needs_labels(scope, name):
-            self._warning.seek_labels(scope.agent)
-        if not self._drafts.is_current(trace):
+        shift = self.judges.update(trace, name, grade)
+        if self.judges.needs_labels(scope, name):
+            self.audits.seek_labels(scope.agent)
+        if not self.drafts.is_current(trace):
             return
-        if self._confirming.number(scope):
-            self._confirming.wait(scope)
-        elif shift and not self._holds.covering(scope):
-            self._confirming.begin(scope, name)
-            self._drafts.renew_young_snapshots(scope.agent, scope.model)
-            self._warning.warn(scope, "judge_shift", shift)
-        elif not is_fair_for_draft(trace) and (reading := self._judges.lesson(scope, name, grade, earlier)):
-            self._drafts.learn_from_judge(trace, reading)
+        if self.confirming.number(scope):
+            self.confirming.wait(scope)
+        elif shift and not self.holds.covering(scope):
+            self.confirming.begin(scope, name)
+            self.drafts.renew_young_snapshots(scope.agent, scope.model)
+            self._respond(scope, shift)
+        elif not is_fair_for_draft(trace) and (reading := self.judges.lesson(scope, name, grade, earlier)):
+            self.drafts.learn_from_judge(trace, reading)
 
     def compare_verdict(self, trace: Trace, name: str, grade: int, is_right: bool, now: float) -> None:
         scope = trace.scope
-        if is_fair_for_draft(trace) and (change := self._judges.compare(scope, name, grade, is_right, now)):
-            about = {"agent": scope.agent, "model": scope.model, "family": None}
-            self._alert({"event": "warning", **about, "cause": "judge_changed", "evidence": change})
-            if self._confirming.close(scope, name):
-                self._warning.calm_down(scope, "judge_shift")
+        if is_fair_for_draft(trace) and (
+            change := self.judges.update_pair(scope, name, grade, is_right, now)
+        ):
+            self._respond(scope, change)
+            if self.confirming.close(scope, name):
+                self.audits.calm_down(scope.agent, scope.model, "judge_shift")
 
     def withdraw(
         self,
@@ -223,12 +201,10 @@ class Learner:
     ) -> str:
         """Returns the hold's id."""
         self._check(agent, family)
-        if sum(hold.cause == "operator" for hold in self._holds.all(agent)) >= _MOST_OPERATOR_HOLDS:
-            raise Refused(f"{agent!r} has {_MOST_OPERATOR_HOLDS} withdrawals by operators: lift some first")
-        evidence: Evidence = (
+        by: Evidence = (
             {"operator": operator, "note": note[:_NOTE_CHARACTERS]} if note else {"operator": operator}
         )
-        return self._holds.place(agent, Hold(model, family, route, "operator", now, evidence)).id
+        return self.holds.on_order(agent, model, family, route, by, now).id
 
     def reinstate(
         self,
@@ -243,37 +219,22 @@ class Learner:
     ) -> list[str]:
         """Returns the ids of the holds that it ended."""
         if hold_id is not None:
-            ended = [self._holds.named(agent, hold_id)]
-        elif not (ended := self._holds.meant(agent, model, family, route, operator, cause)):
+            ended = [self.holds.named(agent, hold_id)]
+        elif not (ended := self.holds.meant(agent, model, family, route, operator, cause)):
             self._check(agent, family)
         for hold in ended:
-            self._holds.lift(agent, hold, now, operator)
+            self.holds.lift(agent, hold, now, operator)
             if hold.cause == "outcomes_silent":
-                self._silence.excuse(agent)
+                self.silence.excuse(agent)
             elif hold.cause == "repair_failing" and hold.model and hold.route:
-                self._routes.start_again(agent, hold.model, hold.route, hold.family)
+                self.routes.start_again(agent, hold.model, hold.route, hold.family)
         return [hold.id for hold in ended]
-
-    def status(self, agent: str) -> AgentStatus:
-        parts = (
-            self._holds,
-            self._cards,
-            self._drafts,
-            self._repairs,
-            self._routes,
-            self._warning,
-            self._silence,
-            self._judges,
-            self.caps,
-            RecentFigures(self._state),
-        )
-        return Reporter(self._policy, self._threshold, *parts).agent(agent)
 
     def _learn_draft(
         self, trace: Trace, labels: Labels, previous: Labels | None, card: Scorecard, now: float
     ) -> bool:
-        present = self._drafts.present_errors(trace)
-        if not self._drafts.learn(trace, labels, previous):
+        present = self.drafts.present_errors(trace)
+        if not self.drafts.learn(trace, labels, previous):
             return False
         looks, verdict = _judged(trace, labels)
         earlier_looks, earlier = _judged(trace, previous) if previous else ([], None)
@@ -282,7 +243,7 @@ class Learner:
         if verdict is not None:
             card.add(prod(look.p for look in looks), verdict)
             if earlier is None:
-                self._watch(trace, labels, not verdict, present, now)
+                self._detect(trace, labels, not verdict, present, now)
         return True
 
     def _learn_repairs(self, trace: Trace, labels: Labels, previous: Labels | None, now: float) -> bool:
@@ -293,71 +254,108 @@ class Learner:
         old_before, old_after = (
             (whole_verdict(trace, previous), previous.final_correct) if previous else (None, None)
         )
-        learned = after != old_after and self._repairs.learn_result(trace, after, old_after)
+        learned = after != old_after and self.repairs.learn_result(trace, after, old_after)
         if before is None or (before, after) == (old_before, old_after) or not is_fair_for_draft(trace):
             return learned
         if old_before is not None and old_after is not None:
-            self._repairs.count(trace, old_before, old_after, sign=-1, is_new=False)
-            self._repairs.count(trace, before, after, is_new=False)
+            self.repairs.count(trace, old_before, old_after, sign=-1, is_new=False)
+            self.repairs.count(trace, before, after, is_new=False)
         else:
-            self._routes.saw_label(trace.scope, trace.repairs[-1].route, before, after, now)
-            self._repairs.count(trace, before, after)
+            alarms = self.routes.update(trace.scope, trace.repairs[-1].route, before, after, now)
+            self._respond(trace.scope, alarms, now)
+            self.repairs.count(trace, before, after)
         return True
 
-    def _watch(
+    def _detect(
         self, trace: Trace, labels: Labels, wrong: bool, present: dict[str, float], now: float
     ) -> None:
+        """For a draft's first fair verdict."""
         scope = trace.scope
-        is_suspect = trace.warning or self._warning.is_raised(scope) or self._falls.is_testing(scope)
-        fall = self._accuracy.add(trace, wrong, now, is_calm=not is_suspect)
-        self._warning.saw_evidence(scope, *fall, self._accuracy.threshold)
-        before = self._drafts.greatest_evidence(scope)
-        hold, is_repeat = None, bursts.is_repeat(self._state, trace, wrong)
-        if not is_repeat or self._holds.covering(scope):
-            hold = self._drafts.watch(trace, labels, wrong, present, now)
-            hold = hold or self._confirm(trace, labels, wrong, now)
-        is_under_warning = bool(self._confirming.number(scope)) or self._warning.was_raised_for(trace)
-        self._drafts.count(trace, labels, wrong, is_under_warning=is_under_warning or is_repeat)
-        if hold is None and (restored := self._drafts.try_rival(trace, wrong)):
-            about = {"agent": scope.agent, "model": scope.model, "family": None}
-            evidence = {"families": ", ".join(restored)[:1_000]}
-            self._alert({"event": "warning", **about, "cause": "calibration_restored", "evidence": evidence})
-        if hold is not None:
-            self._withdraw_for_drift(scope, hold)
+        self._check_accuracy(trace, wrong, now)
+        before, is_repeat = self.drafts.greatest_evidence(scope), bursts.is_repeat(self._state, trace, wrong)
+        is_skipped = is_repeat and not self.holds.covering(scope)
+        alarms = [] if is_skipped else self._check_calibration(trace, labels, wrong, present, now)
+        is_under_warning = bool(self.confirming.number(scope)) or self.audits.was_raised_for(trace)
+        self.drafts.count(trace, labels, wrong, is_under_warning=is_under_warning or is_repeat)
+        self._respond(scope, alarms or self.drafts.try_rival(trace, wrong), now)
+        if not alarms:
+            self.audits.saw_evidence(scope, before, self.drafts.greatest_evidence(scope), self.threshold)
+        if held := [it for it in self.holds.over(scope) if it.is_about_quality]:
+            self._falls.leave_out(scope, held[0].family, self.audits.pulse(scope.agent).warnings)
         else:
-            self._warning.saw_evidence(scope, before, self._drafts.greatest_evidence(scope), self._threshold)
-        if held := [it for it in self._holds.over(scope) if it.is_about_quality]:
-            self._falls.leave_out(scope, held[0].family, self.warnings(scope.agent))
-        else:
-            for alarm in self._falls.update(trace, not wrong):
-                self._on_alarm(scope, alarm, now)
+            self._respond(scope, self._falls.update(trace, not wrong), now)
 
-    def _confirm(self, trace: Trace, labels: Labels, wrong: bool, now: float) -> Hold | None:
-        if not trace.suspicion or whole_verdict(trace, labels) is None:
-            return None
-        frozen = self._drafts.frozen_error(trace)
-        evidence = frozen and self._confirming.weigh(trace, wrong, *frozen)
-        if self._confirming.number(trace.scope):
-            self._warning.prolong(trace.scope)
-        return Hold(trace.scope.model, None, None, "miscalibration", now, evidence) if evidence else None
+    def _check_accuracy(self, trace: Trace, wrong: bool, now: float) -> None:
+        scope, threshold = trace.scope, self._floors.threshold
+        self._floors.adopt_stored_levels(scope)
+        holds = [it for it in self.holds.over(scope) if it.route is None]
+        for hold in holds:
+            if hold.is_about_quality and hold.model == scope.model:
+                recovery.credit_accuracy(self.policy, self.holds, hold, trace, wrong, now)
+        if not trace.audited:  # reviewers choose whether to label
+            return
+        if not any(it.is_about_quality for it in holds):
+            is_suspect = (
+                holds or trace.warning or self.audits.is_raised(scope) or self._falls.is_testing(scope)
+            )
+            self._levels.update(trace, not wrong, 1 / trace.audit_probability, is_suspect=bool(is_suspect))
+        before, alarms = self._floors.evidence(scope), self._floors.update(trace, wrong, holds)
+        self._respond(scope, alarms, now)
+        self.audits.saw_evidence(
+            scope, before, threshold if alarms else self._floors.evidence(scope), threshold
+        )
 
-    def _on_alarm(self, scope: Scope, alarm: Alarm, now: float) -> None:
-        self._holds.on_alarm(scope.agent, scope.model, alarm, now)
+    def _check_calibration(
+        self, trace: Trace, labels: Labels, wrong: bool, present: dict[str, float], now: float
+    ) -> list[Alarm]:
+        scope, (live, frozen) = trace.scope, self.drafts.trials(trace, labels, wrong, present)
+        holds = [it for it in self.holds.covering(scope) if it.cause in _DRIFT]
+        for hold in holds:
+            if hold.model == scope.model:
+                recovery.credit_calibration(self.holds, scope.agent, hold, live, now)
+        alarms = [] if holds else self.drafts.update(trace, live, frozen)
+        if not alarms and trace.suspicion and whole_verdict(trace, labels) is not None:
+            if expected := self.drafts.frozen_error(trace):
+                alarms = self.confirming.update(trace, wrong, *expected)
+            if self.confirming.number(scope):
+                self.audits.prolong(scope)
+        return alarms
 
-    def _withdraw_for_drift(self, scope: Scope, hold: Hold) -> None:
-        self._confirming.close(scope)
-        self.caps.start_again(scope.agent, hold.family)
-        self._holds.place(scope.agent, hold)
-        self._drafts.start_again(scope, hold.family)
+    def _respond(self, scope: Scope, alarms: Sequence[Alarm | Notice], now: float = 0.0) -> None:
+        """Only a hold needs the time."""
+        for it in alarms:
+            if isinstance(it, Alarm):
+                self.holds.on_alarm(scope.agent, scope.model, it, now)
+                if it.cause in _DRIFT:
+                    self._start_again(scope, it.family)
+            elif it.cause in SHIFTS:
+                self.audits.warn(scope.agent, scope.model, it)
+            else:
+                self._alert(it.as_alert(scope.agent, scope.model))
+
+    def _on_silence(self, key: str, now: float) -> None:
+        for it in self.silence.update(agent := parts_of(key)[1]):
+            if isinstance(it, Alarm):
+                self.holds.on_alarm(agent, None, it, now)
+            else:
+                self._alert(it.as_alert(agent, None))
+
+    def _start_again(self, scope: Scope, family: str | None) -> None:
+        """After drift, what was learned describes something that is gone."""
+        self.confirming.close(scope)
+        self.caps.start_again(scope.agent, family)
+        self.drafts.start_again(scope.agent, scope.model, family)
+        self._shifts.start_again(scope.agent, scope.model, family)
         for route in ROUTES:
-            self._routes.start_again(scope.agent, scope.model, route, hold.family)
-        self._warning.stand_down(scope.agent, scope.model, hold.family)
+            self.routes.start_again(scope.agent, scope.model, route, family)
+        if family is None:
+            self.audits.calm_down(scope.agent, scope.model)
 
     def _check(self, agent: str, family: str | None) -> None:
-        if agent not in self._policy.agents:
-            raise Refused(f"agent {agent!r} is not in the policy{suggest(agent, self._policy.agents)}")
-        if family not in (None, DEFAULT_FAMILY, *self._policy.families):
-            hint = suggest(str(family), self._policy.families)
+        if agent not in self.policy.agents:
+            raise Refused(f"agent {agent!r} is not in the policy{suggest(agent, self.policy.agents)}")
+        if family not in (None, DEFAULT_FAMILY, *self.policy.families):
+            hint = suggest(str(family), self.policy.families)
             raise Refused(f"family {family!r} is not in the policy, where unlisted ones are 'default'{hint}")
 
 

@@ -63,7 +63,7 @@ def factor(wrong: bool, tolerated: float, feared: float) -> float:
 class Detector(msgspec.Struct, array_like=True):
     wealth: list[float] = []
 
-    def add(self, factors: list[float], stakes: Sequence[float] = ()) -> None:
+    def update(self, factors: list[float], stakes: Sequence[float] = ()) -> None:
         count = len(factors)
         each = zip(self.wealth or [0.0] * count, stakes or [1.0] * count, factors, strict=True)
         # A bet that abstains earns nothing, or it would reach any threshold by waiting.

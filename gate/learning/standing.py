@@ -1,4 +1,8 @@
-"""An agent's standing: its model names, and the holds that are in force.
+"""An agent's standing: its model names, and the holds that are in force. Only this module makes a hold.
+
+The learner gives each observation to the detectors, which keep their own evidence and return alarms. It
+brings those here, where an alarm, an operator's order or a withdrawal that a new name inherits becomes a hold
+and is announced. Later labels are credited to each hold until it ends. The controller only reads the result.
 
 A hold withdraws the automatic answer, suspends a repair route or, for `accuracy_fell`, only keeps an alert
 firing. Each has an id, and ends alone: no hold takes another in, however their scopes overlap. Time never
@@ -7,13 +11,13 @@ quality of drafts, that evidence must also show the model to be as good as befor
 stays until an operator ends it, which accepts the new level.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
-from gate.learning.alarms import Alarm
+from gate.learning.alarms import Alarm, Alert
 from gate.learning.levels import ODDS, Comparison, Levels
 from gate.learning.status import Cause, Evidence, HoldStatus
 from gate.learning.trace import Scope, Standing
@@ -22,8 +26,6 @@ from gate.policy.learning import Withdrawal
 from gate.policy.model import DEFAULT_FAMILY
 from gate.state import Kind, State, parts_of
 
-Alert = Callable[[dict[str, Any]], None]
-
 OTHER_MODELS = "(other)"
 
 _ABOUT_QUALITY = ("miscalibration", "dead_signal", "low_accuracy", "accuracy_fell")
@@ -31,6 +33,7 @@ _MOST_DOUBLINGS = 6
 _RELAPSE_SECONDS = 30 * 86_400.0
 _ROUTE_OUTCOMES = 10
 _MOST_NAMED = 10
+_MOST_OPERATOR_HOLDS = 1_000
 _GOOD_STANDING = Standing(None, frozenset())
 
 
@@ -117,9 +120,6 @@ class Holds:
         """The withdrawals, or the suspensions of `route`."""
         return [it for it in self.over(scope) if (it.route == route if route else it.withdraws)]
 
-    def falls(self, scope: Scope) -> list[Hold]:
-        return [it for it in self.over(scope) if it.cause == "accuracy_fell" and it.model == scope.model]
-
     def standing(self, scope: Scope) -> Standing:
         if not self.all(scope.agent):
             return _GOOD_STANDING
@@ -154,6 +154,13 @@ class Holds:
 
     def on_alarm(self, agent: str, model: str | None, alarm: Alarm, now: float) -> Hold:
         return self.place(agent, Hold(model, alarm.family, alarm.route, alarm.cause, now, alarm.evidence))
+
+    def on_order(
+        self, agent: str, model: str | None, family: str | None, route: str | None, by: Evidence, now: float
+    ) -> Hold:
+        if sum(hold.cause == "operator" for hold in self.all(agent)) >= _MOST_OPERATOR_HOLDS:
+            raise Refused(f"{agent!r} has {_MOST_OPERATOR_HOLDS} withdrawals by operators: lift some first")
+        return self.place(agent, Hold(model, family, route, "operator", now, by))
 
     def place(self, agent: str, hold: Hold) -> Hold:
         """Returns the hold in force: an earlier one, if that has the same scope, kind and operator."""

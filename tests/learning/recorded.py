@@ -7,9 +7,10 @@ import random
 from collections import defaultdict, deque
 from typing import NamedTuple
 
-from gate.learning.bursts import mark_of
+from gate.learning.detectors.bursts import mark_of
 from gate.learning.features import CONFIDENCE
 from gate.learning.learner import Learner
+from gate.learning.reporting import Reporter
 from gate.learning.trace import Labels, Trace
 from gate.policy.load import policy_from
 from gate.state import State
@@ -85,13 +86,12 @@ class Replay:
             now, learner = float(self.proposals), self.learner
             scope = learner.scope("agent", model, family, now)
             [look] = learner.first_looks(scope, [signals], action)
-            review = "withdrawn" if learner.standing(scope).withdrawn else None
+            review = "withdrawn" if learner.holds.standing(scope).withdrawn else None
             review = review or ("chosen" if look.p < REVIEWED_BELOW else None)
-            rate = learner.audit_rate(scope, 0.0 if review else look.sd)
+            rate = learner.audits.audit_rate_to_learn(scope, 0.0 if review else look.sd)
             draw = rate if self._rng.random() < rate else None
             drawn = {"audit_probability": rate, "audited": bool(draw), "draw": draw, "review": review}
-            warned = {"warning": learner.warning(scope), "warnings": learner.warnings("agent")}
-            trace = Trace(scope, "low", {"1": look}, action=action, thread=thread, **drawn, **warned)
+            trace = learner.stamp(Trace(scope, "low", {"1": look}, action=action, thread=thread, **drawn))
             learner.saw_proposal(trace, now, rate)
             if draw or review:
                 self._waiting.append((now + self._late, trace, Labels(is_right, None, {"1": is_right})))
@@ -99,6 +99,9 @@ class Replay:
                 self.outcomes += 1
                 learner.learn(*self._waiting.popleft()[1:], None, now)
         return self
+
+    def status(self):
+        return Reporter(self.learner).agent("agent")
 
     def times(self, event):
         """The proposals at which an alert had this event or cause."""

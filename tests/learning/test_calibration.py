@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from gate.learning.features import CONFIDENCE, Signal, logit, sigmoid
 from gate.learning.learner import Learner
+from gate.learning.reporting import Reporter
 from gate.learning.shiryaev_roberts import DRAFT_STAKES, Detector, bets, tolerated_logit
 from gate.learning.trace import Labels, Trace
 from gate.policy.load import policy_from
@@ -45,7 +46,7 @@ class Pupil:
         self.learner.learn(trace, Labels(right, None, {"1": right}), None, 0.0)
 
     def weights(self):
-        return self.learner.status("bot")["models"]["default"]["families"]["faq"]["weights"]
+        return Reporter(self.learner).agent("bot")["models"]["default"]["families"]["faq"]["weights"]
 
     def withdrawals(self):
         return [alert for alert in self.alerts if alert["event"] == "withdrawn"]
@@ -162,7 +163,7 @@ def test_false_alarms_at_the_edge_of_the_band_keep_to_the_bound():
     edge = sigmoid(tolerated_logit(-1.5, 0.0))
     factors = {wrong: bets(wrong, -1.5, logit(edge), -1.0) for wrong in (True, False)}
     for _ in range(30_000):
-        detector.add(factors[rng.random() < edge])
+        detector.update(factors[rng.random() < edge])
         if detector.evidence >= 200:
             detector, alarms = Detector(), alarms + 1
     assert 30 < alarms <= 30_000 / 200
@@ -170,7 +171,7 @@ def test_false_alarms_at_the_edge_of_the_band_keep_to_the_bound():
 
 def test_the_stakes_add_no_more_evidence_than_the_guarantee_allows():
     detector = Detector()
-    detector.add([1 + 1e-9] * len(DRAFT_STAKES), DRAFT_STAKES)
+    detector.update([1 + 1e-9] * len(DRAFT_STAKES), DRAFT_STAKES)
     assert detector.evidence == pytest.approx(1)
 
 

@@ -18,7 +18,7 @@ def falls(replay):
 
 
 def standing_falls(replay):
-    return replay.learner.status("agent")["falls"]
+    return replay.status()["falls"]
 
 
 @pytest.fixture

@@ -33,11 +33,11 @@ def test_a_tool_keeps_the_trust_that_it_had_earned_and_no_more():
 
 def test_new_names_get_more_audits_but_leave_half_of_the_reserve_to_warnings():
     replay = Replay(0, late=0).play(GOOD, 1_000, "v1")
-    reserve, labels = replay.learner.status("agent")["audit_reserve"], replay.outcomes
+    reserve, labels = replay.status()["audit_reserve"], replay.outcomes
     assert replay.play(GOOD, 100, "v2").outcomes - labels == 100
     for version in range(3, 8):
         replay.play(GOOD, 100, f"v{version}")
-    assert 299 < replay.learner.status("agent")["audit_reserve"] < reserve
+    assert 299 < replay.status()["audit_reserve"] < reserve
     assert not replay.alerts
 
 

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gate.cli.main import app
-from gate.learning.complaints import has_risen
+from gate.learning.detectors import complaints
 from gate.learning.trace import Scope
 from gate.state import State
 from gate.store.sqlite import SqliteStore
@@ -196,4 +196,4 @@ def test_a_hold_for_low_accuracy_can_end_after_its_family_is_dropped(open_helpde
 
 def test_proposals_before_the_first_counted_complaint_are_not_taken_for_calm():
     state, scope = State(SqliteStore(None)), Scope("bot", "default", "chat")
-    assert not any(has_risen(state, scope, at) for at in range(100_000, 110_000, 100))
+    assert not any(complaints.update(state, scope, at) for at in range(100_000, 110_000, 100))

@@ -145,7 +145,7 @@ def take_any_reply_for_the_check(real):
 def end_the_overlapping_holds_too(real):
     def reinstate(learner, agent, model, family, route, operator, now, cause, hold_id):
         ended = real(learner, agent, model, family, route, operator, now, cause, hold_id)
-        for hold in list(learner.holds(agent)) if hold_id else ():
+        for hold in list(learner.holds.all(agent)) if hold_id else ():
             real(learner, agent, None, None, None, operator, now, None, hold.id)
         return ended
 
@@ -237,7 +237,7 @@ BREAKS = {
     "approvals survive an edit": ("approvals", intake, "on_review", count_old_approvals),
     "a review may name any digest": ("approvals", intake, "on_review", take_any_digest),
     "the digest is stale": ("digest", revision, "replace_version", keep_through_a_revision("digest")),
-    "withdrawals are ignored": ("withdrawal", Learner, "standing", returning(Standing(None, frozenset()))),
+    "withdrawals are ignored": ("withdrawal", Holds, "standing", returning(Standing(None, frozenset()))),
     "deadlines are ignored": ("deadline", advance, "_is_past_deadline", returning(False)),
     "required monitors are not asked": ("monitor", consulting, "ask", returning(False)),
     "repeats pass for new": ("one_ending", intake, "_is_new", returning(True)),

@@ -98,7 +98,7 @@ def _change_standing(ctx: Context, control: Control) -> dict[str, Any]:
 
 def _change_standing_of(ctx: Context, agent: str, control: Control) -> dict[str, Any]:
     known, model = ctx.learner.known_models(agent), control.model
-    held = [it.model for it in ctx.learner.holds(agent)] if control.command == "reinstate" else []
+    held = [it.model for it in ctx.learner.holds.all(agent)] if control.command == "reinstate" else []
     if model is not None and model not in (*known, *held):
         model = _model_meant(model, known)
         if control.command == "withdraw" and model not in known:
@@ -112,7 +112,7 @@ def _change_standing_of(ctx: Context, agent: str, control: Control) -> dict[str,
         "changes": len(ctx.out.records) - emitted,
         "unknown_model": model not in (None, *known),
         "holds": holds,
-        "other_holds": sum(it.id not in holds for it in ctx.learner.holds(agent)),
+        "other_holds": sum(it.id not in holds for it in ctx.learner.holds.all(agent)),
     }
     return report if model is None else report | {"model": model}
 

@@ -6,7 +6,7 @@ from gate.controller import accounting, breaker, threads
 from gate.controller.case import Case, SentOutcome
 from gate.controller.context import Context
 from gate.controller.lifecycle import Phase
-from gate.learning.judges import grade_of
+from gate.learning.detectors.judges import grade_of
 from gate.learning.trace import Labels, Trace
 from gate.learning.verdicts import whole_verdict
 from gate.messages.decode import Refused, decode
@@ -131,7 +131,7 @@ def _join_thread(ctx: Context, outcome: Outcome) -> None:
 
 def _admit(ctx: Context, case: Case, name: str) -> None:
     if case.trace:
-        ctx.learner.admit_judge(case.trace.scope, name)
+        ctx.learner.judges.admit(case.trace.scope, name)
 
 
 def _join_verdict(ctx: Context, case: Case, outcome: Outcome, name: str) -> None:

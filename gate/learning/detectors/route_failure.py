@@ -1,13 +1,14 @@
-"""Suspends a repair route that has stopped working, and lets it earn its way back."""
+"""Whether a repair route has stopped working, and whether a suspended one works again."""
 
 import msgspec
 
 from gate.learning import shiryaev_roberts
-from gate.learning.drift import DriftWatch
+from gate.learning.alarms import Alarm
+from gate.learning.detectors.drift import DriftWatch
 from gate.learning.features import logit
 from gate.learning.repair_rates import Counts
 from gate.learning.repairs import Repairs
-from gate.learning.standing import Hold, Holds
+from gate.learning.standing import Holds
 from gate.learning.trace import Scope
 from gate.state import Kind, State
 
@@ -29,13 +30,11 @@ _FROZEN = Kind("learn.frozen", _Frozen, by_model=True)
 
 class RouteWatch:
     def __init__(self, state: State, repairs: Repairs, threshold: float, holds: Holds) -> None:
-        self._state = state
-        self._repairs = repairs
+        self._state, self._repairs, self._holds = state, repairs, holds
         # A label feeds two detectors here, and they share one part of the false-alarm budget.
         self._drift = DriftWatch(state, 2 * threshold)
-        self._holds = holds
 
-    def saw_label(self, scope: Scope, route: str, before: bool, after: bool, now: float) -> None:
+    def update(self, scope: Scope, route: str, before: bool, after: bool, now: float) -> list[Alarm]:
         """Call it before the label is counted."""
         key = _FROZEN.key(scope.agent, scope.model, route, scope.family)
         frozen = self._state.get(key, _Frozen) or _Frozen(Counts())
@@ -45,29 +44,29 @@ class RouteWatch:
         if self._holds.covering(scope, route):
             recovery = shiryaev_roberts.recovery(not after, error, _FEARED_SHIFT, _FEARED_SHARE)
             self._credit(scope, route, symptom, recovery, now)
-            return
+            return []
+        alarms = []
         if frozen.counts.labels:
             edge = shiryaev_roberts.tolerated_logit(logit(error), frozen.counts.error_logit_sd(before))
             factors = shiryaev_roberts.bets(not after, logit(error), edge)
-            self._observe(scope, route, symptom, factors, not after, error, now)
+            alarms = self._bet(scope, route, symptom, factors, not after, error)
         live = self._repairs.counts(scope, route)
         if frozen.next_freeze <= min(live.labels, _LAST_FREEZE) and not any(
             self._drift.is_suspicious(_owner(scope, route, it), scope.family) for it in _SYMPTOMS
         ):
             self._state.put(key, _Frozen(live, 2 * frozen.next_freeze))
+        return alarms
 
-    def saw_result(self, scope: Scope, route: str, failed: bool, now: float) -> None:
+    def update_request(self, scope: Scope, route: str, failed: bool, now: float) -> list[Alarm]:
         if self._holds.covering(scope, route):
             recovery = shiryaev_roberts.log_likelihood_ratio(failed, _RECOVERED_FAILURE, _TOLERATED_FAILURE)
             self._credit(scope, route, _NO_RESULT, recovery, now)
-        # With no evidence to wear down, a success would only cost a write.
-        elif (
-            failed
-            or self._drift.greatest_evidence(_owner(scope, route, _NO_RESULT), scope.family)
-            > _RESTING_EVIDENCE
-        ):
-            factors = [shiryaev_roberts.factor(failed, _TOLERATED_FAILURE, _FEARED_FAILURE)]
-            self._observe(scope, route, _NO_RESULT, factors, failed, _TOLERATED_FAILURE, now)
+            return []
+        evidence = self._drift.greatest_evidence(_owner(scope, route, _NO_RESULT), scope.family)
+        if not failed and evidence <= _RESTING_EVIDENCE:
+            return []  # with no evidence to wear down, a success would only cost a write
+        factors = [shiryaev_roberts.factor(failed, _TOLERATED_FAILURE, _FEARED_FAILURE)]
+        return self._bet(scope, route, _NO_RESULT, factors, failed, _TOLERATED_FAILURE)
 
     def evidence(self, scope: Scope, route: str) -> float:
         """On the scale of the drafts' threshold."""
@@ -80,31 +79,21 @@ class RouteWatch:
         self._repairs.forget(agent, model, route, family)
         for symptom in _SYMPTOMS:
             self._drift.reset((agent, model, route, symptom), family)
-        keys = (
-            [_FROZEN.key(agent, model, route, family)]
-            if family
-            else self._state.keys(_FROZEN, agent, model, route)
-        )
-        for key in keys:
+        own = [_FROZEN.key(agent, model, route, family)] if family else None
+        for key in own or self._state.keys(_FROZEN, agent, model, route):
             self._state.delete(key)
 
-    def _observe(
-        self,
-        scope: Scope,
-        route: str,
-        symptom: str,
-        factors: list[float],
-        bad: bool,
-        expected: float,
-        now: float,
-    ) -> None:
-        owner = _owner(scope, route, symptom)
-        if alarm := self._drift.observe(owner, scope.family, factors, bad, expected):
-            self._drift.reset(owner, alarm.family)
-            evidence = {"symptom": symptom, **alarm.evidence}
-            self._holds.place(
-                scope.agent, Hold(scope.model, alarm.family, route, "repair_failing", now, evidence)
-            )
+    def _bet(
+        self, scope: Scope, route: str, symptom: str, factors: list[float], bad: bool, expected: float
+    ) -> list[Alarm]:
+        alarms = self._drift.update(
+            owner := _owner(scope, route, symptom), scope.family, factors, bad, expected
+        )
+        for it in alarms:
+            self._drift.reset(owner, it.family)
+        return [
+            Alarm("repair_failing", it.family, {"symptom": symptom, **it.evidence}, route) for it in alarms
+        ]
 
     def _credit(self, scope: Scope, route: str, symptom: str, recovery: float, now: float) -> None:
         for hold in self._holds.covering(scope, route):

@@ -8,6 +8,7 @@ from math import exp, log, sqrt
 
 import msgspec
 
+from gate.learning.alarms import Alarm
 from gate.learning.features import logit, sigmoid
 from gate.learning.status import Evidence
 from gate.learning.trace import Scope, Trace
@@ -63,20 +64,17 @@ class Confirming:
             found.fits = found.fits if found.verdicts < _MOST_VERDICTS else []
             self._save(scope, found)
 
-    def weigh(self, trace: Trace, wrong: bool, error: float, known_from: int) -> Evidence | None:
+    def update(self, trace: Trace, wrong: bool, error: float, known_from: int) -> list[Alarm]:
         """`error` is by the calibration from before the alarm, which rests on `known_from` labels."""
         found = _SUSPICION.get(self._state, trace.scope.agent, trace.scope.model)
         if not (found and found.fits and found.number == trace.suspicion):
-            return None
+            return []
         noise = 1 / sqrt(1 + known_from * error * (1 - error))
         for at, shift in enumerate([*_WORSE, *(noise * it for it, _ in _UNCHANGED)]):
             chance = sigmoid(logit(error) + shift)
             found.fits[at] += log(chance if wrong else 1 - chance)
-        found.labels, found.wrong, found.predicted = (
-            found.labels + 1,
-            found.wrong + wrong,
-            found.predicted + error,
-        )
+        found.labels += 1
+        found.wrong, found.predicted = found.wrong + wrong, found.predicted + error
         fits = [exp(it - max(found.fits)) for it in found.fits]
         unchanged = sum(fit * share for fit, (_, share) in zip(fits[len(_WORSE) :], _UNCHANGED, strict=True))
         odds = sum(fits[: len(_WORSE)]) / len(_WORSE) / max(unchanged, 1e-12)
@@ -84,9 +82,7 @@ class Confirming:
         if is_confirmed or odds < 1 / _ODDS**2 or found.labels >= _MOST_LABELS:
             found.fits = []
         self._save(trace.scope, found)
-        if not is_confirmed:
-            return None
-        return {
+        evidence: Evidence = {
             "reporter": found.reporter,
             "statistic": round(odds, 1),
             "threshold": _ODDS,
@@ -94,6 +90,7 @@ class Confirming:
             "recent_error": round(found.wrong / found.labels, 4),
             "predicted_error": round(found.predicted / found.labels, 4),
         }
+        return [Alarm("miscalibration", None, evidence)] if is_confirmed else []
 
     def _save(self, scope: Scope, suspicion: _Suspicion) -> None:
         self._state.put(_SUSPICION.key(scope.agent, scope.model), suspicion)

@@ -1,7 +1,7 @@
 """Automatic judges as noisy readings of the truth. People's labels show how each one errs.
 
 A judge sees every case, so its verdicts notice a change long before audits can. They prove nothing, as the
-change may be the judge's own: they raise the audits, and `confirming.py` lets those decide.
+change may be the judge's own: they raise the audits, and `judge_confirmation.py` lets those decide.
 """
 
 from bisect import bisect_right
@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from gate.learning.alarms import Notice
 from gate.learning.estimates import wilson
 from gate.learning.features import CONFIDENCE, logit, sigmoid
 from gate.learning.shiryaev_roberts import Detector
-from gate.learning.status import Evidence, Interval, JudgeStatus
+from gate.learning.status import Interval, JudgeStatus
 from gate.learning.trace import Scope, Trace
 from gate.messages.decode import Refused
 from gate.state import Kind, State, parts_of
@@ -107,8 +108,8 @@ class Judges:
         ):
             raise Refused(f"reporter: this agent's model has {MOST_JUDGES} judges already")
 
-    def watch(self, trace: Trace, name: str, grade: int) -> Evidence | None:
-        """Returns the evidence once it fails more drafts than it used to, unless it has proved useless."""
+    def update(self, trace: Trace, name: str, grade: int) -> list[Notice]:
+        """Warns once it fails more drafts than it used to, unless it has proved useless."""
         scope, judge = trace.scope, self._judge(trace.scope, name)
         usual = self._state.get(scope.key(_USUAL, name), _Usual) or _Usual()
         counts = usual.grades.setdefault(_stratum(trace), _zeros())
@@ -118,17 +119,18 @@ class Judges:
         if seen >= _LEAST_REFERENCE:
             share = _share(counts, cut)
             edge = logit(share) + 0.02 + 0.5 / sqrt(1 + seen * share * (1 - share))
-            judge.shift.add([_ratio(grade in cut, sigmoid(edge + it), sigmoid(edge)) for it in _SHIFTS])
+            judge.shift.update([_ratio(grade in cut, sigmoid(edge + it), sigmoid(edge)) for it in _SHIFTS])
         counts[grade] += 1
         if seen >= _MOST_REFERENCE:
             counts[:] = [it / 2 for it in counts]
         self._state.put(scope.key(_USUAL, name), usual)
-        evidence: Evidence | None = None
+        notices = []
         if judge.shift.evidence >= _SHIFTED:
-            evidence = {"reporter": name, "recent_share_failed": round(judge.failing, 4)}
+            failed = round(judge.failing, 4)
+            notices = [Notice("judge_shift", scope.family, {"reporter": name, "recent_share_failed": failed})]
             self._forget_usual(scope, judge, name)
         self._save(scope, name, judge)
-        return evidence if judge.is_useful or not judge.is_measured else None
+        return notices if judge.is_useful or not judge.is_measured else []
 
     def needs_labels(self, scope: Scope, name: str) -> bool:
         judge = self._judge(scope, name)
@@ -137,35 +139,28 @@ class Judges:
     def lesson(self, scope: Scope, name: str, grade: int, earlier: Collection[str]) -> Reading | None:
         """What the verdict may teach. A judge that has not proved useful teaches nothing."""
         judge = self._judge(scope, name)
-        if (
-            judge.lessons <= 0
-            or not judge.is_useful
-            or any(self._judge(scope, it).is_useful for it in earlier)
-        ):
+        has_taught = any(self._judge(scope, it).is_useful for it in earlier)
+        if judge.lessons <= 0 or not judge.is_useful or has_taught:
             return None
         judge.lessons -= 1
         self._save(scope, name, judge)
         return judge.reading(grade)
 
-    def compare(self, scope: Scope, name: str, grade: int, is_right: bool, now: float) -> Evidence | None:
-        """Count a verdict beside a fair label. Returns the evidence once the judge has broken."""
-        judge = self._judge(scope, name)
-        evidence: Evidence | None = None
+    def update_pair(self, scope: Scope, name: str, grade: int, is_right: bool, now: float) -> list[Notice]:
+        """Count a verdict beside a fair label. Warns once the judge has broken."""
+        judge, notices = self._judge(scope, name), []
         if judge.is_useful:
-            judge.breakage.add(_bets_on_breakage(judge, grade, is_right))
+            judge.breakage.update(_bets_on_breakage(judge, grade, is_right))
         if judge.breakage.evidence >= _BROKEN:
-            evidence = {
-                "reporter": name,
-                "statistic": round(judge.breakage.evidence, 1),
-                "threshold": _BROKEN,
-            }
+            basis = {"statistic": round(judge.breakage.evidence, 1), "threshold": _BROKEN}
+            notices = [Notice("judge_changed", None, {"reporter": name, **basis})]
             judge = _Judge(verdicts=judge.verdicts, changed_at=now)
             self._forget_usual(scope, judge, name)
         judge.right, judge.wrong = ([it * _KEPT_PER_PAIR for it in row] for row in (judge.right, judge.wrong))
         (judge.right if is_right else judge.wrong)[grade] += 1
         judge.lessons = min(judge.lessons + _LESSONS_PER_PAIR, _MOST_LESSONS)
         self._save(scope, name, judge)
-        return evidence
+        return notices
 
     def status(self, agent: str, model: str) -> dict[str, JudgeStatus]:
         found: dict[str, JudgeStatus] = {}

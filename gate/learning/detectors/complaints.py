@@ -4,8 +4,8 @@ from math import exp, sqrt
 
 import msgspec
 
+from gate.learning.alarms import Notice
 from gate.learning.shiryaev_roberts import Detector
-from gate.learning.status import Evidence
 from gate.learning.trace import Scope
 from gate.state import Kind, State
 
@@ -25,19 +25,23 @@ class _Rate(msgspec.Struct, array_like=True):
 _RATE = Kind("learn.complaints", _Rate, by_model=True)
 
 
-def has_risen(state: State, scope: Scope, proposals: int) -> Evidence | None:
+def update(state: State, scope: Scope, proposals: int) -> list[Notice]:
     """Count one complaint, and bet that the gaps between them have shortened."""
     if (rate := state.get(scope.key(_RATE), _Rate)) is None:  # earlier complaints may have gone uncounted
         state.put(scope.key(_RATE), _Rate(proposals))
-        return None
+        return []
     gap, rate.last_at = max(proposals - rate.last_at, 0), proposals
     usual = (rate.complaints + 1) / max(rate.proposals, 1)
     if rate.proposals >= _LEAST_PROPOSALS:
         expected = gap * usual * (1 + 1 / sqrt(rate.complaints + 1))
-        rate.rise.add([rise * exp((1 - rise) * expected) for rise in _RISES])
+        rate.rise.update([rise * exp((1 - rise) * expected) for rise in _RISES])
     kept = 0.5 if rate.complaints >= _MOST_COMPLAINTS else 1.0
     rate.complaints, rate.proposals = kept * rate.complaints + 1, kept * rate.proposals + gap
     has_alarm = rate.rise.evidence >= _THRESHOLD
     state.put(scope.key(_RATE), _Rate(proposals) if has_alarm else rate)
     evidence = {"usual_share": round(usual, 5), "statistic": round(rate.rise.evidence, 1)}
-    return {**evidence, "threshold": _THRESHOLD} if has_alarm else None
+    return (
+        [Notice("complaints_rising", scope.family, {**evidence, "threshold": _THRESHOLD})]
+        if has_alarm
+        else []
+    )

@@ -11,7 +11,7 @@ from math import sqrt
 import msgspec
 
 from gate.learning.alarms import Alarm
-from gate.learning.early_warning import NEW_MODEL, SHIFTS
+from gate.learning.audits import NEW_MODEL, SHIFTS
 from gate.learning.levels import Levels, Share, work_of
 from gate.learning.trace import WITHIN, Scope, Trace
 from gate.state import Kind, State

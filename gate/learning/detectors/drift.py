@@ -5,11 +5,11 @@ are, it feeds no more than these three, so the agent's false-alarm budget does n
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
 
-from gate.learning.shiryaev_roberts import Detector
+from gate.learning.alarms import Alarm
+from gate.learning.shiryaev_roberts import BETS, LEVEL_BETS, Detector
 from gate.learning.status import Evidence
 from gate.state import Kind, State
 
@@ -22,12 +22,6 @@ _SUSPICIOUS_SHARE = 0.02  # of the threshold
 _DECISIVE_ODDS = 10.0
 _MOST_OVERSHOOT = 100.0
 _ALONE_AFTER = 20
-
-
-class Alarm(NamedTuple):
-    family: str | None
-    bet: int
-    evidence: Evidence
 
 
 class _Recent(msgspec.Struct, array_like=True):
@@ -65,11 +59,9 @@ class DriftWatch:
     """`owner` names what is watched, such as (agent, model, "draft")."""
 
     def __init__(self, state: State, threshold: float, stakes: Sequence[float] = ()) -> None:
-        self._state = state
-        self._stakes = stakes
-        self.threshold = threshold
+        self._state, self._stakes, self.threshold = state, stakes, threshold
 
-    def observe(
+    def update(
         self,
         owner: tuple[str, ...],
         family: str,
@@ -77,7 +69,7 @@ class DriftWatch:
         wrong: float,
         predicted: float,
         audited: bool = False,
-    ) -> Alarm | None:
+    ) -> list[Alarm]:
         whole_key, part_key = _WHOLE.key(*owner), _PART.key(*owner, family)
         whole = self._state.get(whole_key, _Whole) or _Whole()
         part = self._state.get(part_key, _Part) or _Part()
@@ -86,14 +78,12 @@ class DriftWatch:
         whole.last_family, whole.streak = family, whole.streak + 1 if family == whole.last_family else 1
         detectors = [part.detector, whole.everything, *([whole.audits] if audited else [])]
         for detector in detectors:
-            detector.add(factors, self._stakes)
+            detector.update(factors, self._stakes)
         whole.recent.add(wrong, predicted)
         part.recent.add(wrong, predicted)
         self._state.put(whole_key, whole)
         self._state.put(part_key, part)
-        if any(detector.evidence >= self.threshold for detector in detectors):
-            return self._alarm(owner, whole)
-        return None
+        return self._alarms(owner, whole) if any(it.evidence >= self.threshold for it in detectors) else []
 
     def evidence(self, owner: tuple[str, ...], family: str | None = None) -> float:
         if family is not None:
@@ -121,7 +111,7 @@ class DriftWatch:
         else:
             self._state.delete(key)
 
-    def _alarm(self, owner: tuple[str, ...], whole: _Whole) -> Alarm | None:
+    def _alarms(self, owner: tuple[str, ...], whole: _Whole) -> list[Alarm]:
         """The statistics are Bayes factors, so their ratio weighs "this family changed" against "all did".
 
         While that is open the alarm waits a few outcomes: a wrong guess either stops sound families or needs
@@ -134,7 +124,7 @@ class DriftWatch:
         is_decided = high >= _DECISIVE_ODDS * low or high >= _MOST_OVERSHOOT * self.threshold
         is_alone = whole.last_family == family and whole.streak >= min(_ALONE_AFTER, whole.recent.outcomes)
         if not (is_decided or is_alone):
-            return None
+            return []
         is_local = part.detector.evidence == high or not is_decided or len(whole.families) == 1
         detector = part.detector if part.detector.evidence == high else pooled
         recent = part.recent if is_local else whole.recent
@@ -147,4 +137,7 @@ class DriftWatch:
             "recent_error": round(recent.observed, 4),
             "predicted_error": round(recent.predicted, 4),
         }
-        return Alarm(family if is_local else None, detector.best_bet, evidence)
+        is_level = detector.best_bet % BETS < LEVEL_BETS
+        return [
+            Alarm("miscalibration" if is_level else "dead_signal", family if is_local else None, evidence)
+        ]
