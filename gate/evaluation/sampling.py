@@ -1,9 +1,4 @@
-"""Which labels are a fair sample, and how many cases each stands for.
-
-As for the learner, a label counts if its case was drawn for an audit, or reviewed on its first look alone. So
-does one where nearly every case like it has a label. Any other came for a reason that may have to do with
-being wrong. Complaints and judges' verdicts never get this far.
-"""
+"""How many cases each fair label stands for. Labels are also fair where nearly every like case has one."""
 
 from typing import NamedTuple
 
@@ -11,6 +6,7 @@ import numpy as np
 
 from gate.evaluation.cases import UNKNOWN, Array, Cases, groups_of, ratio
 from gate.evaluation.receipts import HUMAN
+from gate.learning.fair_labels import is_fair_review, label_chance
 
 CENSUS_SHARE = 0.95
 _LEAST_GROUP = 20  # a smaller one may be all labelled, or all unanswered, by luck
@@ -46,6 +42,8 @@ def draft_sample(cases: Cases) -> Sample:
     group = groups_of(
         cases.families()[1], cases["intended"], cases["forced"], cases["shadow"], cases["withdrawn"]
     )
-    is_reviewed = (cases["intended"] == HUMAN) & (cases["withdrawn"] | ~cases["forced"]) & ~cases["shadow"]
-    chance = np.where(is_reviewed, 1.0, cases["audit_probability"])
-    return sample_of(cases["correct"] != UNKNOWN, cases["audited"] | is_reviewed, chance, group)
+    is_sent = (cases["intended"] == HUMAN) & ~cases["shadow"]
+    is_reviewed = is_fair_review(is_sent, cases["forced"], cases["withdrawn"])
+    is_drawn = label_chance(is_reviewed, cases["audited"], 1.0) > 0
+    chance = label_chance(is_reviewed, True, cases["audit_probability"])
+    return sample_of(cases["correct"] != UNKNOWN, is_drawn, chance, group)

@@ -16,12 +16,13 @@ from typing import NamedTuple, cast
 import msgspec
 
 from gate.learning.alarms import Alert, Notice
-from gate.learning.estimates import label_chance, wilson
+from gate.learning.estimates import wilson
+from gate.learning.fair_labels import is_fair_for_draft, label_chance
 from gate.learning.features import logit, sigmoid
 from gate.learning.shiryaev_roberts import factor
 from gate.learning.status import CapStatus, Evidence
 from gate.learning.trace import Labels, Prediction, Scope, Trace
-from gate.learning.verdicts import is_fair_for_draft, whole_verdict
+from gate.learning.verdicts import whole_verdict
 from gate.policy.model import DEFAULT_FAMILY, Policy
 from gate.state import Kind, State
 
@@ -207,7 +208,7 @@ class ErrorCaps:
         agent, draft = trace.scope.agent, whole_verdict(trace, labels)
         right, was_right = _final_verdict(trace, labels), previous and _final_verdict(trace, previous)
         is_reviewed, predicted = trace.review is not None, error_of(list(trace.draft.values()))
-        chance = label_chance(is_reviewed=is_reviewed, is_audited=trace.audited, audit_chance=trace.draw or 1)
+        chance = label_chance(is_reviewed, trace.audited, trace.draw or 1.0)
         for name, cap in self.of(agent, trace.scope.family):
             it = self._account(agent, name, cap)
             if chance and previous is None:

@@ -51,14 +51,6 @@ class Item(Struct):
     passed_judge: bool | None = None
 
 
-def label_chance(*, is_reviewed: bool, is_audited: bool, audit_chance: float) -> float:
-    """The chance that the gate asked for this label. A label is fair if that is above 0.
-
-    Any other label came for a reason that may have to do with being wrong.
-    """
-    return 1.0 if is_reviewed else audit_chance if is_audited else 0.0
-
-
 def wilson(share: float, count: float, z: float = Z) -> tuple[float, float]:
     pull = z**2 / count
     centre = (share + pull / 2) / (1 + pull)

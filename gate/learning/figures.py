@@ -9,7 +9,8 @@ from typing import Literal, Self
 
 from msgspec import Struct, field
 
-from gate.learning.estimates import Estimate, Item, Tally, label_chance
+from gate.learning.estimates import Estimate, Item, Tally
+from gate.learning.fair_labels import label_chance
 from gate.learning.trace import Labels
 
 Claims = list[tuple[str, float, float]]
@@ -186,9 +187,7 @@ class Figures(Struct, array_like=True):
     def _tally(self, case: CaseSummary, times: float) -> None:
         is_reviewed, draft, last = case.ending in _REVIEWED, case.draft, case.released or case.draft
         group = case.ending + (" revised" if case.released else "")
-        chance = label_chance(
-            is_reviewed=is_reviewed, is_audited=case.is_audited, audit_chance=case.audit_chance
-        )
+        chance = label_chance(is_reviewed, case.is_audited, case.audit_chance)
 
         def add(tally: Tally, predicted: float, size: float, value: float | None) -> None:
             if size > 0:

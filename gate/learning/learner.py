@@ -18,6 +18,7 @@ from gate.learning.detectors.signal_shift import ShiftDetector
 from gate.learning.detectors.silence import SILENCE, SilenceDetector
 from gate.learning.drafts import Drafts
 from gate.learning.error_cap import ErrorCaps
+from gate.learning.fair_labels import is_fair_for_draft, is_fair_for_result
 from gate.learning.features import Encoder, Signal
 from gate.learning.levels import Levels
 from gate.learning.model_names import UNNAMED_MODEL, ModelNames
@@ -28,7 +29,7 @@ from gate.learning.scorecard import Scorecard, Scorecards
 from gate.learning.standing import OTHER_MODELS, Holds
 from gate.learning.status import Evidence
 from gate.learning.trace import Labels, Prediction, Scope, Trace
-from gate.learning.verdicts import is_fair_for_draft, is_fair_for_result, whole_verdict
+from gate.learning.verdicts import whole_verdict
 from gate.messages.decode import Refused
 from gate.messages.problems import suggest
 from gate.policy.model import DEFAULT_FAMILY, Policy

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from gate.learning.detectors.accuracy_floor import floor_of
-from gate.learning.estimates import label_chance
+from gate.learning.fair_labels import label_chance
 from gate.learning.features import logit, sigmoid
 from gate.learning.shiryaev_roberts import log_likelihood_ratio, recovery
 from gate.learning.standing import Hold, Holds
@@ -19,11 +19,7 @@ _ABOVE_FLOOR = 0.3  # in log-odds
 def credit_accuracy(policy: Policy, holds: Holds, hold: Hold, trace: Trace, wrong: bool, now: float) -> None:
     """A withdrawal sends every draft to a person, so then reviews are as fair a sample as audits."""
     agent, is_reviewed = trace.scope.agent, trace.review == "withdrawn"
-    if not (
-        chance := label_chance(
-            is_reviewed=is_reviewed, is_audited=trace.audited, audit_chance=trace.audit_probability
-        )
-    ):
+    if not (chance := label_chance(is_reviewed, trace.audited, trace.audit_probability)):
         return
     floor, share = floor_of(policy, agent, hold.family), 1.0
     if compared := holds.comparison(agent, hold):

@@ -1,4 +1,4 @@
-"""Which outcomes are a fair sample, what a verdict says about each claim, and what a bet on it is about.
+"""What a verdict says about each claim, and what a bet on it is about.
 
 The claims of a proposal may fail together, apart, or one at a time. The mean of their factors is a fair bet
 however they do, but it needs labels that name claims. A bare verdict is one trial, which is what it taught
@@ -21,16 +21,6 @@ _MOST_CLAIMS_PER_CASE = 3.0  # claims of one proposal fail together, so many cou
 
 _RECENT_LABELS = 20
 _MOSTLY, _SOMETIMES = 0.5, 0.01
-
-
-def is_fair_for_draft(trace: Trace) -> bool:
-    """Whether the label was asked for on no more than what the first look saw."""
-    return trace.audited or trace.review == "withdrawn" or (trace.review == "chosen" and not trace.repairs)
-
-
-def is_fair_for_result(trace: Trace) -> bool:
-    """Whether the label was asked for on no more than what the second look saw."""
-    return trace.audited or trace.review in ("withdrawn", "after_result", "chosen")
 
 
 def whole_verdict(trace: Trace, labels: Labels) -> bool | None:

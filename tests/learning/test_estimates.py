@@ -2,7 +2,8 @@ from random import Random
 
 import pytest
 
-from gate.learning.estimates import Item, Tally, label_chance
+from gate.learning.estimates import Item, Tally
+from gate.learning.fair_labels import label_chance
 
 
 def tallied(seed, *, cases=4_000, judged=lambda is_audited: False, answered=1.0, overconfidence=1.0):
