@@ -111,7 +111,7 @@ class Bench:
         for family, confidence, right in cases:
             self.seen += 1
             scope = learner.scope("agent", None, family, 0.0)
-            look = learner.first_looks(scope, [{CONFIDENCE: confidence}])[0]
+            look = learner.predict_draft(scope, [{CONFIDENCE: confidence}])[0]
             trace = Trace(scope, "low", {"1": look}, 1.0, audited=True)
             learner.learn(trace, Labels(right, None, {"1": right}), None, 0.0)
             for name, rival, value in zip(

@@ -52,8 +52,8 @@ class Run:
             self.at += 1
             family, right = rng.choice(pool)
             scope = learner.scope("agent", None, family, 0.0)
-            [look] = learner.first_looks(scope, [{}])
-            rate = learner.audits.audit_rate_to_learn(scope, look.sd)
+            [look] = learner.predict_draft(scope, [{}])
+            rate = learner.audits.rate_for(scope, look.sd)
             trace = learner.stamp(Trace(scope, "low", {"1": look}, rate, rng.random() < rate))
             learner.saw_proposal(trace, 0.0, rate)
             grade = judge and grade_of(rng.random() < judge[not right])

@@ -166,7 +166,7 @@ def online_brier(cases: list[tuple[dict[str, float], bool]], only: str | None, s
     total = 0.0
     for signals, correct in random.Random(seed).sample(cases, len(cases)):
         scope = learner.scope("bot", None, "default", NOW)
-        look = learner.first_looks(scope, [signals if only is None else {only: signals[only]}])[0]
+        look = learner.predict_draft(scope, [signals if only is None else {only: signals[only]}])[0]
         total += (look.p - correct) ** 2
         trace = Trace(scope, "low", {"text": look}, audit_probability=1.0, audited=True)
         learner.learn(trace, Labels(correct, None, {"text": correct}), None, NOW)

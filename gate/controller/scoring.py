@@ -40,7 +40,7 @@ def score_draft(
 ) -> list[Reading]:
     readings = _read(ctx, case, proposal, is_draft=is_live)
     case.action = _listed_action(ctx, proposal)
-    looks = ctx.learner.first_looks(scope, [it.signals for it in readings], case.action)
+    looks = ctx.learner.predict_draft(scope, [it.signals for it in readings], case.action)
     case.claims = [
         _scored(it, ctx.higher(case.level, it.consequence) if it.consequence else case.level, look)
         for it, look in zip(readings, looks, strict=True)
@@ -91,7 +91,7 @@ def score_repair(
             look = (
                 ctx.learner.repairs.after_no(scope, route, before)
                 if case.verdict is False
-                else ctx.learner.second_look(scope, route, before, changed, signals)
+                else ctx.learner.predict_result(scope, route, before, changed, signals)
             )
             claim = _scored(reading, level, look, meaning)
             claim.before, claim.changed = before, changed
@@ -108,9 +108,9 @@ def with_signals(
     if case.verdict is False:
         look = claim.look
     elif claim.before is not None and case.repaired_by:
-        look = ctx.learner.second_look(scope, case.repaired_by, claim.before, claim.changed, signals)
+        look = ctx.learner.predict_result(scope, case.repaired_by, claim.before, claim.changed, signals)
     else:
-        [look] = ctx.learner.first_looks(scope, [signals], case.action)
+        [look] = ctx.learner.predict_draft(scope, [signals], case.action)
     return msgspec.structs.replace(
         claim, look=look, signals=claim.signals | extra, findings=claim.findings + findings
     )

@@ -23,7 +23,7 @@ class Raised(msgspec.Struct, array_like=True):
     proposals_left: int
 
 
-class Pulse(msgspec.Struct, array_like=True):
+class AuditSpending(msgspec.Struct, array_like=True):
     spent: float = 0.0
     """Extra audits that the budget has not yet earned back."""
     warnings: int = 0
@@ -36,7 +36,7 @@ class Pulse(msgspec.Struct, array_like=True):
     """The latest model that took over a calibration, and for how many more proposals it is audited more."""
 
 
-_PULSE = Kind("learn.pulse", Pulse)
+_SPENDING = Kind("learn.pulse", AuditSpending)
 
 
 class AuditBudget:
@@ -47,49 +47,49 @@ class AuditBudget:
         # A policy without audits has nobody to answer them.
         self._extra_rate = max(0.0, self._settings.rate - policy.audit_rate) if policy.audit_rate else 0.0
 
-    def pulse(self, agent: str) -> Pulse:
-        return _PULSE.get(self._state, agent) or Pulse()
+    def spending(self, agent: str) -> AuditSpending:
+        return _SPENDING.get(self._state, agent) or AuditSpending()
 
     def reserve(self, agent: str) -> float:
-        return max(0.0, self._settings.reserve - self.pulse(agent).spent)
+        return max(0.0, self._settings.reserve - self.spending(agent).spent)
 
     def audit_rate(self, agent: str, model: str) -> float:
-        if not self._cause(self.pulse(agent), model):
+        if not self._cause(self.spending(agent), model):
             return self._usual_rate
         return self._usual_rate + min(self._extra_rate, self.reserve(agent))
 
-    def audit_rate_to_learn(self, scope: Scope, sd: float) -> float:
+    def rate_for(self, scope: Scope, sd: float) -> float:
         """Higher where the calibration is vague, as a label then teaches most."""
-        pulse, rate = self.pulse(scope.agent), self._usual_rate
-        if self._cause(pulse, scope.model):
+        spending, rate = self.spending(scope.agent), self._usual_rate
+        if self._cause(spending, scope.model):
             return self.audit_rate(scope.agent, scope.model)
-        sd = _VAGUE_SD if pulse.measuring else sd
-        if sd <= _KNOWN_SD or pulse.spent + 1 > self._settings.to_learn * self._settings.reserve:
+        sd = _VAGUE_SD if spending.measuring else sd
+        if sd <= _KNOWN_SD or spending.spent + 1 > self._settings.to_learn * self._settings.reserve:
             return rate
         return rate + self._extra_rate * min((sd - _KNOWN_SD) / (_VAGUE_SD - _KNOWN_SD), 1.0)
 
     def seek_labels(self, agent: str) -> None:
-        pulse = self.pulse(agent)
-        pulse.measuring = _MEASURING
-        self._state.put(_PULSE.key(agent), pulse)
+        spending = self.spending(agent)
+        spending.measuring = _MEASURING
+        self._state.put(_SPENDING.key(agent), spending)
 
     def is_raised(self, scope: Scope) -> bool:
-        return scope.model in self.pulse(scope.agent).raised
+        return scope.model in self.spending(scope.agent).raised
 
     def cause(self, scope: Scope) -> str | None:
-        return self._cause(self.pulse(scope.agent), scope.model)
+        return self._cause(self.spending(scope.agent), scope.model)
 
-    def _cause(self, pulse: Pulse, model: str) -> str | None:
-        if raised := pulse.raised.get(model):
+    def _cause(self, spending: AuditSpending, model: str) -> str | None:
+        if raised := spending.raised.get(model):
             return raised.cause
-        is_new = model == pulse.newest and pulse.spent + 1 <= _NEW_MODELS_SHARE * self._settings.reserve
+        is_new = model == spending.newest and spending.spent + 1 <= _NEW_MODELS_SHARE * self._settings.reserve
         return NEW_MODEL if is_new else None
 
     def raise_for_new_model(self, agent: str, model: str) -> None:
         if self._settings.proposals:
-            pulse = self.pulse(agent)
-            pulse.newest, pulse.newest_left = model, self._settings.proposals
-            self._state.put(_PULSE.key(agent), pulse)
+            spending = self.spending(agent)
+            spending.newest, spending.newest_left = model, self._settings.proposals
+            self._state.put(_SPENDING.key(agent), spending)
 
     def was_raised_for(self, trace: Trace) -> bool:
         return self._extra_rate > 0 and trace.audit_probability >= self._usual_rate + self._extra_rate
@@ -104,41 +104,41 @@ class AuditBudget:
             self.warn(scope.agent, scope.model, Notice("drift_suspected", scope.family, evidence))
 
     def prolong(self, scope: Scope) -> None:
-        pulse, least = self.pulse(scope.agent), self._settings.proposals // 4
-        if (raised := pulse.raised.get(scope.model)) and raised.proposals_left < least:
+        spending, least = self.spending(scope.agent), self._settings.proposals // 4
+        if (raised := spending.raised.get(scope.model)) and raised.proposals_left < least:
             raised.proposals_left = least
-            self._state.put(_PULSE.key(scope.agent), pulse)
+            self._state.put(_SPENDING.key(scope.agent), spending)
 
     def charge(self, scope: Scope, rate: float) -> None:
         """For a proposal that had this chance of an audit."""
-        pulse = self.pulse(scope.agent)
-        pulse.spent += rate - self._usual_rate
-        was_measuring, pulse.measuring = pulse.measuring, max(pulse.measuring - 1, 0)
-        if is_newest := scope.model == pulse.newest:
-            pulse.newest_left -= 1
-            pulse.newest = scope.model if pulse.newest_left else None
-        if raised := pulse.raised.get(scope.model):
+        spending = self.spending(scope.agent)
+        spending.spent += rate - self._usual_rate
+        was_measuring, spending.measuring = spending.measuring, max(spending.measuring - 1, 0)
+        if is_newest := scope.model == spending.newest:
+            spending.newest_left -= 1
+            spending.newest = scope.model if spending.newest_left else None
+        if raised := spending.raised.get(scope.model):
             raised.proposals_left -= 1
             if raised.proposals_left <= 0:
-                del pulse.raised[scope.model]
-        elif not (pulse.spent or was_measuring or is_newest):
+                del spending.raised[scope.model]
+        elif not (spending.spent or was_measuring or is_newest):
             return
-        pulse.spent = max(0.0, pulse.spent - self._settings.budget)
-        self._state.put(_PULSE.key(scope.agent), pulse)
+        spending.spent = max(0.0, spending.spent - self._settings.budget)
+        self._state.put(_SPENDING.key(scope.agent), spending)
 
     def calm_down(self, agent: str, model: str, cause: str | None = None) -> None:
-        pulse = self.pulse(agent)
-        if (raised := pulse.raised.get(model)) and cause in (None, raised.cause):
-            del pulse.raised[model]
-            self._state.put(_PULSE.key(agent), pulse)
+        spending = self.spending(agent)
+        if (raised := spending.raised.get(model)) and cause in (None, raised.cause):
+            del spending.raised[model]
+            self._state.put(_SPENDING.key(agent), spending)
 
     def warn(self, agent: str, model: str, notice: Notice) -> None:
-        pulse, proposals = self.pulse(agent), self._settings.proposals
-        if self._cause(pulse, model) in SHIFTS and notice.cause != "judge_shift":
+        spending, proposals = self.spending(agent), self._settings.proposals
+        if self._cause(spending, model) in SHIFTS and notice.cause != "judge_shift":
             return  # one change shows in many streams
-        pulse.warnings += 1
+        spending.warnings += 1
         if proposals:
-            pulse.raised[model] = Raised(notice.cause, proposals)
-        self._state.put(_PULSE.key(agent), pulse)
+            spending.raised[model] = Raised(notice.cause, proposals)
+        self._state.put(_SPENDING.key(agent), spending)
         evidence = {**notice.evidence, "audit_rate": self.audit_rate(agent, model), "proposals": proposals}
         self._alert(notice._replace(evidence=evidence).as_alert(agent, model))

@@ -10,7 +10,7 @@ from gate.learning.trace import Trace
 
 
 def label_chance(is_reviewed: Any, is_audited: Any, audit_chance: Any) -> Any:
-    """Above 0 for a fair label. A review counts if the estimate knows its cause, such as the case's ending."""
+    """Above 0 for a fair label. A review counts if the estimate knows its cause, as by the ending."""
     return is_reviewed + (1 - is_reviewed) * is_audited * audit_chance
 
 

@@ -11,12 +11,12 @@ from gate.learning.detectors import bursts, complaints
 from gate.learning.detectors.accuracy_fall import FallDetector
 from gate.learning.detectors.accuracy_floor import FloorDetector
 from gate.learning.detectors.drift import DETECTORS_PER_OUTCOME
-from gate.learning.detectors.judge_confirmation import Confirming
+from gate.learning.detectors.judge_confirmation import JudgeConfirmation
 from gate.learning.detectors.judges import Judges
-from gate.learning.detectors.route_failure import RouteWatch
+from gate.learning.detectors.route_failure import RouteFailureDetector
 from gate.learning.detectors.signal_shift import ShiftDetector
 from gate.learning.detectors.silence import SILENCE, SilenceDetector
-from gate.learning.drafts import Drafts
+from gate.learning.draft_calibration import DraftCalibration
 from gate.learning.error_cap import ErrorCaps
 from gate.learning.fair_labels import is_fair_for_draft, is_fair_for_result
 from gate.learning.features import Encoder, Signal
@@ -46,12 +46,15 @@ class Learner:
         self.policy, self._state, self._alert = policy, state, alert
         self.threshold = float(DETECTORS_PER_OUTCOME * policy.withdrawal.outcomes_per_false_alarm)
         encoder = Encoder(signals)
-        self.drafts, self.repairs = Drafts(state, policy, encoder, self.threshold), Repairs(state, encoder)
+        self.drafts, self.repairs = (
+            DraftCalibration(state, policy, encoder, self.threshold),
+            Repairs(state, encoder),
+        )
         self.holds = Holds(state, policy.withdrawal, policy.families, alert)
         self.audits, self.caps = AuditBudget(policy, state, alert), ErrorCaps(policy, state, alert)
         self.cards, self.figures, self._levels = Scorecards(state), RecentFigures(state), Levels(state)
-        self.judges, self.confirming = Judges(state), Confirming(state)
-        self.routes = RouteWatch(state, self.repairs, self.threshold, self.holds)
+        self.judges, self.confirmation = Judges(state), JudgeConfirmation(state)
+        self.routes = RouteFailureDetector(state, self.repairs, self.threshold, self.holds)
         self.silence = SilenceDetector(state, policy.withdrawal.silence)
         self._floors, self._falls = FloorDetector(policy, state), FallDetector(state, policy.audit_rate)
         self._shifts = ShiftDetector(state, signals)
@@ -79,16 +82,16 @@ class Learner:
         entry = self.policy.agents.get(agent)
         return list(dict.fromkeys([*self.holds.models(agent), *((entry and entry.models) or ())]))
 
-    def first_looks(
+    def predict_draft(
         self, scope: Scope, claims: list[dict[str, float]], action: str | None = None
     ) -> list[Prediction]:
         """From each claim's signals."""
-        return self.drafts.looks(scope, action, claims)
+        return self.drafts.predict(scope, action, claims)
 
-    def second_look(
+    def predict_result(
         self, scope: Scope, route: str, before: float, changed: bool | None, signals: dict[str, float]
     ) -> Prediction:
-        look = self.repairs.look(scope, route, before, changed, signals)
+        look = self.repairs.predict(scope, route, before, changed, signals)
         if self.holds.covering(scope, route):
             look.p = min(look.p, before)  # a suspended route earns a draft no trust
         return look
@@ -96,14 +99,14 @@ class Learner:
     def stamp(self, trace: Trace) -> Trace:
         """Notes which warnings were open at the decision, since its label comes long after."""
         scope = trace.scope
-        trace.suspicion, trace.capped_answers = self.confirming.number(scope), self.caps.answers(scope)
-        trace.warning, trace.warnings = self.audits.cause(scope), self.audits.pulse(scope.agent).warnings
+        trace.suspicion, trace.capped_answers = self.confirmation.number(scope), self.caps.answers(scope)
+        trace.warning, trace.warnings = self.audits.cause(scope), self.audits.spending(scope.agent).warnings
         return trace
 
     def saw_proposal(self, trace: Trace, now: float, rate: float | None = None) -> None:
         """`rate` is the chance that it had of an audit, apart from exploration."""
         scope, turn = trace.scope, self.cards.count_proposal(trace.scope, now)
-        self.audits.charge(scope, self.audits.audit_rate_to_learn(scope, 0.0) if rate is None else rate)
+        self.audits.charge(scope, self.audits.rate_for(scope, 0.0) if rate is None else rate)
         self._respond(scope, self._shifts.update(trace, turn), now)
         if trace.audited:
             self.silence.asked(scope.agent, now)
@@ -172,10 +175,10 @@ class Learner:
             self.audits.seek_labels(scope.agent)
         if not self.drafts.is_current(trace):
             return
-        if self.confirming.number(scope):
-            self.confirming.wait(scope)
+        if self.confirmation.number(scope):
+            self.confirmation.wait(scope)
         elif shift and not self.holds.covering(scope):
-            self.confirming.begin(scope, name)
+            self.confirmation.begin(scope, name)
             self.drafts.renew_young_snapshots(scope.agent, scope.model)
             self._respond(scope, shift)
         elif not is_fair_for_draft(trace) and (reading := self.judges.lesson(scope, name, grade, earlier)):
@@ -187,7 +190,7 @@ class Learner:
             change := self.judges.update_pair(scope, name, grade, is_right, now)
         ):
             self._respond(scope, change)
-            if self.confirming.close(scope, name):
+            if self.confirmation.close(scope, name):
                 self.audits.calm_down(scope.agent, scope.model, "judge_shift")
 
     def withdraw(
@@ -276,13 +279,13 @@ class Learner:
         before, is_repeat = self.drafts.greatest_evidence(scope), bursts.is_repeat(self._state, trace, wrong)
         is_skipped = is_repeat and not self.holds.covering(scope)
         alarms = [] if is_skipped else self._check_calibration(trace, labels, wrong, present, now)
-        is_under_warning = bool(self.confirming.number(scope)) or self.audits.was_raised_for(trace)
+        is_under_warning = bool(self.confirmation.number(scope)) or self.audits.was_raised_for(trace)
         self.drafts.count(trace, labels, wrong, is_under_warning=is_under_warning or is_repeat)
-        self._respond(scope, alarms or self.drafts.try_rival(trace, wrong), now)
+        self._respond(scope, alarms or self.drafts.try_rollback(trace, wrong), now)
         if not alarms:
             self.audits.saw_evidence(scope, before, self.drafts.greatest_evidence(scope), self.threshold)
         if held := [it for it in self.holds.over(scope) if it.is_about_quality]:
-            self._falls.leave_out(scope, held[0].family, self.audits.pulse(scope.agent).warnings)
+            self._falls.leave_out(scope, held[0].family, self.audits.spending(scope.agent).warnings)
         else:
             self._respond(scope, self._falls.update(trace, not wrong), now)
 
@@ -317,8 +320,8 @@ class Learner:
         alarms = [] if holds else self.drafts.update(trace, live, frozen)
         if not alarms and trace.suspicion and whole_verdict(trace, labels) is not None:
             if expected := self.drafts.frozen_error(trace):
-                alarms = self.confirming.update(trace, wrong, *expected)
-            if self.confirming.number(scope):
+                alarms = self.confirmation.update(trace, wrong, *expected)
+            if self.confirmation.number(scope):
                 self.audits.prolong(scope)
         return alarms
 
@@ -343,7 +346,7 @@ class Learner:
 
     def _start_again(self, scope: Scope, family: str | None) -> None:
         """After drift, what was learned describes something that is gone."""
-        self.confirming.close(scope)
+        self.confirmation.close(scope)
         self.caps.start_again(scope.agent, family)
         self.drafts.start_again(scope.agent, scope.model, family)
         self._shifts.start_again(scope.agent, scope.model, family)

@@ -69,7 +69,7 @@ class Repairs:
         self._rates: dict[tuple[Scope, str], Rates] = {}
         self._overall: dict[tuple[Scope, str], tuple[float, float]] = {}
 
-    def look(
+    def predict(
         self, scope: Scope, route: str, before: float, changed: bool | None, signals: dict[str, float]
     ) -> Prediction:
         kind = kind_of(changed)

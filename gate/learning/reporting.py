@@ -19,7 +19,7 @@ class Reporter:
 
     def agent(self, agent: str) -> AgentStatus:
         models = {model: self._model(agent, model) for model in self.holds.models(agent)}
-        quiet, holds = (
+        waiting, holds = (
             self.parts.silence.read(agent),
             [self.holds.status(agent, it) for it in self.holds.all(agent)],
         )
@@ -32,10 +32,10 @@ class Reporter:
             "drift_threshold": self.parts.threshold,
             "audit_rate": max((it["audit_rate"] for it in models.values()), default=self.policy.audit_rate),
             "audit_reserve": self.parts.audits.reserve(agent),
-            "warnings": self.parts.audits.pulse(agent).warnings,
-            "unanswered_audits": quiet.unanswered,
-            "silent": quiet.warned_after is not None,
-            "last_outcome_at": quiet.last_outcome_at,
+            "warnings": self.parts.audits.spending(agent).warnings,
+            "unanswered_audits": waiting.unanswered,
+            "silent": waiting.warned_after is not None,
+            "last_outcome_at": waiting.last_outcome_at,
             "models": models,
             "error_caps": self.parts.caps.status(agent),
         }
@@ -47,7 +47,7 @@ class Reporter:
         shadow = window.shadow
         families = {scope.family: self._family(scope, window) for scope in scopes}
         evidence = [it["drift_evidence"] for it in families.values()]
-        raised = self.parts.audits.pulse(agent).raised.get(model)
+        raised = self.parts.audits.spending(agent).raised.get(model)
         return {
             **quality(map(self.parts.cards.card, scopes)),
             **_accuracy(window),

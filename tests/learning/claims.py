@@ -26,7 +26,7 @@ class ColdStart:
         self.outcomes, self.withdrawals, self._rng = 0, [], np.random.default_rng(seed)
 
     def look(self, stated):
-        return self.learner.first_looks(self.scope, [{CONFIDENCE: stated}])[0]
+        return self.learner.predict_draft(self.scope, [{CONFIDENCE: stated}])[0]
 
     def play(self, agent, outcomes):
         """Stops at the first withdrawal."""

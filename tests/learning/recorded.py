@@ -85,10 +85,10 @@ class Replay:
             self.proposals += 1
             now, learner = float(self.proposals), self.learner
             scope = learner.scope("agent", model, family, now)
-            [look] = learner.first_looks(scope, [signals], action)
+            [look] = learner.predict_draft(scope, [signals], action)
             review = "withdrawn" if learner.holds.standing(scope).withdrawn else None
             review = review or ("chosen" if look.p < REVIEWED_BELOW else None)
-            rate = learner.audits.audit_rate_to_learn(scope, 0.0 if review else look.sd)
+            rate = learner.audits.rate_for(scope, 0.0 if review else look.sd)
             draw = rate if self._rng.random() < rate else None
             drawn = {"audit_probability": rate, "audited": bool(draw), "draw": draw, "review": review}
             trace = learner.stamp(Trace(scope, "low", {"1": look}, action=action, thread=thread, **drawn))

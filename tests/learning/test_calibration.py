@@ -37,7 +37,7 @@ class Pupil:
         self.learner = Learner(policy_from(POLICY).policy, self._state, signals, self.alerts.append)
 
     def look(self, family="faq", **signals):
-        return self.learner.first_looks(self.learner.scope("bot", None, family, 0.0), [signals])[0]
+        return self.learner.predict_draft(self.learner.scope("bot", None, family, 0.0), [signals])[0]
 
     def teach(self, chance, family="faq", **signals):
         scope, right = self.learner.scope("bot", None, family, 0.0), self.rng.random() < chance
@@ -182,7 +182,7 @@ def test_the_audits_of_a_warning_do_not_become_the_new_normal():
 
     def snapshots_after(labels, audit_probability):
         for _ in range(labels):
-            look = learner.first_looks(scope, [{CONFIDENCE: 0.9}])[0]
+            look = learner.predict_draft(scope, [{CONFIDENCE: 0.9}])[0]
             trace = Trace(scope, "low", {"1": look}, audit_probability, True)
             learner.learn(trace, Labels(True, None, {"1": True}), None, 0.0)
         return sum(change.key.startswith("learn.snapshot") for change in state.drain())

@@ -12,7 +12,7 @@ OVERCONFIDENT = work("boolq", 0.99, 80) + work("sciq", 0.7, 95)
 
 def look(replay, model, family="boolq", confidence=0.99, action=None):
     scope = replay.learner.scope("agent", model, family, float(replay.proposals))
-    return replay.learner.first_looks(scope, [{CONFIDENCE: confidence}], action)[0]
+    return replay.learner.predict_draft(scope, [{CONFIDENCE: confidence}], action)[0]
 
 
 def test_it_predicts_the_same_and_is_less_sure():

@@ -128,8 +128,8 @@ def check_whole_loop(kafka, answers):
 
 
 def errors(cases, receipts):
-    first_looks = {it["proposal_id"]: it["p_correct"] for it in receipts if it["round"] == 0}
-    return [first_looks[proposal["id"]] - is_correct for proposal, is_correct in cases]
+    predict_draft = {it["proposal_id"]: it["p_correct"] for it in receipts if it["round"] == 0}
+    return [predict_draft[proposal["id"]] - is_correct for proposal, is_correct in cases]
 
 
 def test_real_proposals_end_once_with_receipts_and_move_the_calibration(shared_data, kafka):

@@ -55,7 +55,7 @@ _WHOLE = Kind("learn.drift", _Whole, by_model=True)
 _PART = Kind("learn.drift.family", _Part, by_model=True)
 
 
-class DriftWatch:
+class DriftDetector:
     """`owner` names what is watched, such as (agent, model, "draft")."""
 
     def __init__(self, state: State, threshold: float, stakes: Sequence[float] = ()) -> None:

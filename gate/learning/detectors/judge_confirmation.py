@@ -35,7 +35,7 @@ class _Suspicion(msgspec.Struct, array_like=True):
 _SUSPICION = Kind("learn.suspicion", _Suspicion, by_model=True)
 
 
-class Confirming:
+class JudgeConfirmation:
     def __init__(self, state: State) -> None:
         self._state = state
 

@@ -4,7 +4,7 @@ import msgspec
 
 from gate.learning import shiryaev_roberts
 from gate.learning.alarms import Alarm
-from gate.learning.detectors.drift import DriftWatch
+from gate.learning.detectors.drift import DriftDetector
 from gate.learning.features import logit
 from gate.learning.repair_rates import Counts
 from gate.learning.repairs import Repairs
@@ -28,11 +28,11 @@ class _Frozen(msgspec.Struct, array_like=True):
 _FROZEN = Kind("learn.frozen", _Frozen, by_model=True)
 
 
-class RouteWatch:
+class RouteFailureDetector:
     def __init__(self, state: State, repairs: Repairs, threshold: float, holds: Holds) -> None:
         self._state, self._repairs, self._holds = state, repairs, holds
         # A label feeds two detectors here, and they share one part of the false-alarm budget.
-        self._drift = DriftWatch(state, 2 * threshold)
+        self._drift = DriftDetector(state, 2 * threshold)
 
     def update(self, scope: Scope, route: str, before: bool, after: bool, now: float) -> list[Alarm]:
         """Call it before the label is counted."""

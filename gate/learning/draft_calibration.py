@@ -1,4 +1,4 @@
-"""The first look at a claim, and the watch on whether such predictions still hold."""
+"""Predicts whether a draft's claims are right, and bets on whether such predictions still hold."""
 
 from collections.abc import Mapping
 from math import log, log1p, pi, prod, sqrt
@@ -9,7 +9,7 @@ import msgspec
 from gate.learning.alarms import Alarm, Notice
 from gate.learning.audits import SHIFTS
 from gate.learning.calibrator import UNTAUGHT, Calibrator, Example, Posterior
-from gate.learning.detectors.drift import DriftWatch
+from gate.learning.detectors.drift import DriftDetector
 from gate.learning.features import CONFIDENCE, Encoder, logit, readable, sigmoid
 from gate.learning.shiryaev_roberts import DRAFT_STAKES
 from gate.learning.trace import WITHIN, Labels, Prediction, Scope, Trace
@@ -55,7 +55,7 @@ class _Snapshot(msgspec.Struct, array_like=True):
     outcomes: int = _FIRST_SNAPSHOT
 
 
-class _Rival(msgspec.Struct, array_like=True):
+class _Rollback(msgspec.Struct, array_like=True):
     """The last good calibration before a withdrawal, in case the change is rolled back."""
 
     snapshot: _Snapshot
@@ -63,21 +63,21 @@ class _Rival(msgspec.Struct, array_like=True):
     """Its log-likelihood over the live one's, since that was last ahead."""
 
 
-class _Rivals(msgspec.Struct, array_like=True):
+class _RollbackLead(msgspec.Struct, array_like=True):
     lead: float = 0.0
 
 
-_RIVALS = Kind("learn.rivals", _Rivals, by_model=True)
-_RIVAL = Kind("learn.rival", _Rival, by_model=True)
+_ROLLBACK_LEAD = Kind("learn.rivals", _RollbackLead, by_model=True)
+_ROLLBACK = Kind("learn.rival", _Rollback, by_model=True)
 _EPOCHS = Kind("learn.epochs", _Epochs, by_model=True)
 _BASELINE = Kind("learn.baseline", _Baseline, by_model=True)
 _SNAPSHOT = Kind("learn.snapshot", _Snapshot, by_model=True)
 
 
-class Drafts:
+class DraftCalibration:
     def __init__(self, state: State, policy: Policy, encoder: Encoder, threshold: float) -> None:
         self._state, self._policy, self._encoder = state, policy, encoder
-        self._drift = DriftWatch(state, threshold, DRAFT_STAKES)
+        self._drift = DriftDetector(state, threshold, DRAFT_STAKES)
         self._of_texts = Calibrator(state, encoder.priors)
         # What a signal says differs more from tool to tool than from family to family.
         priors = {
@@ -86,7 +86,7 @@ class Drafts:
         }
         self._of_actions = Calibrator(state, priors)
 
-    def looks(self, scope: Scope, action: str | None, claims: list[dict[str, float]]) -> list[Prediction]:
+    def predict(self, scope: Scope, action: str | None, claims: list[dict[str, float]]) -> list[Prediction]:
         posterior, epoch = self._posterior(scope, action), self._epochs(scope).current
         looks = [Prediction(*self._predict(posterior, it, action), it, epoch) for it in claims]
         if action is not None and (labels := self._baseline(scope, action).experience) < _PROBATION:
@@ -155,37 +155,39 @@ class Drafts:
         known = [it.outcomes for key in cells if (it := self._state.get(key, _Snapshot))]
         return 1 - self._chance(snapshot.posterior, trace), sum(known)
 
-    def try_rival(self, trace: Trace, wrong: bool) -> list[Notice]:
+    def try_rollback(self, trace: Trace, wrong: bool) -> list[Notice]:
         """Brings the calibration from before a withdrawal back where outcomes favour it."""
         scope, cell = trace.scope, _cell(trace.scope, trace.action)
-        if (rival := self._rival(cell)) is None:
+        if (rollback := self._rollback(cell)) is None:
             return []
-        posteriors = rival.snapshot.posterior, self._posterior(scope, trace.action)
+        posteriors = rollback.snapshot.posterior, self._posterior(scope, trace.action)
         then, live = (max(abs(wrong - self._chance(it, trace)), 1e-6) for it in posteriors)
-        whole = _RIVALS.get(self._state, scope.agent, scope.model) or _Rivals()
-        rival.lead, whole.lead = (max(0.0, it.lead + log(then / live)) for it in (rival, whole))
-        self._state.put(cell.key(_RIVAL), rival)
-        due = [cell] if rival.lead >= _RETURN else []
+        whole = _ROLLBACK_LEAD.get(self._state, scope.agent, scope.model) or _RollbackLead()
+        rollback.lead, whole.lead = (max(0.0, it.lead + log(then / live)) for it in (rollback, whole))
+        self._state.put(cell.key(_ROLLBACK), rollback)
+        due = [cell] if rollback.lead >= _RETURN else []
         if whole.lead >= _RETURN:  # a rollback is of the whole model, so its families' evidence adds up
-            keys = self._state.keys(_RIVAL, scope.agent, scope.model)
+            keys = self._state.keys(_ROLLBACK, scope.agent, scope.model)
             due = [Scope(*parts_of(key)[1:]) for key in keys]
             whole.lead = _RETURN - _OWN_RETURN  # so the families that lack evidence yet follow soon
-        self._state.put(_RIVALS.key(scope.agent, scope.model), whole)
-        restored = ", ".join(it.family.replace(WITHIN, ": ") for it in due if self._return_to_rival(it))
+        self._state.put(_ROLLBACK_LEAD.key(scope.agent, scope.model), whole)
+        restored = ", ".join(it.family.replace(WITHIN, ": ") for it in due if self._roll_back(it))
         return [Notice("calibration_restored", None, {"families": restored[:1_000]})] if restored else []
 
-    def _rival(self, cell: Scope) -> _Rival | None:
-        if (rival := self._state.get(cell.key(_RIVAL), _Rival)) is None:
+    def _rollback(self, cell: Scope) -> _Rollback | None:
+        if (rollback := self._state.get(cell.key(_ROLLBACK), _Rollback)) is None:
             return None
-        if self._of_texts.knows_only_declared(list(rival.snapshot.posterior.index), rival.snapshot.units):
-            return rival
-        self._state.delete(cell.key(_RIVAL))
+        if self._of_texts.knows_only_declared(
+            list(rollback.snapshot.posterior.index), rollback.snapshot.units
+        ):
+            return rollback
+        self._state.delete(cell.key(_ROLLBACK))
         return None
 
-    def _return_to_rival(self, cell: Scope) -> bool:
-        if (rival := self._rival(cell)) is None or rival.lead < _OWN_RETURN:
+    def _roll_back(self, cell: Scope) -> bool:
+        if (rollback := self._rollback(cell)) is None or rollback.lead < _OWN_RETURN:
             return False
-        old, (family, _, action) = rival.snapshot, cell.family.partition(WITHIN)
+        old, (family, _, action) = rollback.snapshot, cell.family.partition(WITHIN)
         scope = Scope(cell.agent, cell.model, family)
         calibrator, pool = self._pool(scope, action or None)
         calibrator.restore(pool, cell.family, old.posterior)
@@ -193,7 +195,7 @@ class Drafts:
         baseline.outcomes, baseline.error, baseline.next_snapshot = old.outcomes, old.error, 2 * old.outcomes
         self._state.put(cell.key(_BASELINE), baseline)
         self._state.put(cell.key(_SNAPSHOT), msgspec.structs.replace(old, epoch=baseline.epoch))
-        self._state.delete(cell.key(_RIVAL))
+        self._state.delete(cell.key(_ROLLBACK))
         return True
 
     def _chance(self, posterior: Posterior, trace: Trace) -> float:
@@ -259,8 +261,8 @@ class Drafts:
         epochs = self._epochs(scope := Scope(agent, model, family or ""))
         for key in self._state.keys(_SNAPSHOT, scope.agent, scope.model):
             cell, snapshot = Scope(*parts_of(key)[1:]), self._state.get(key, _Snapshot)
-            if snapshot and family in (None, cell.family.partition(WITHIN)[0]) and not self._rival(cell):
-                self._state.put(cell.key(_RIVAL), _Rival(snapshot))
+            if snapshot and family in (None, cell.family.partition(WITHIN)[0]) and not self._rollback(cell):
+                self._state.put(cell.key(_ROLLBACK), _Rollback(snapshot))
         epochs.current += 1
         if family is None:
             epochs.model_began, epochs.family_began = epochs.current, {}
