@@ -46,6 +46,7 @@ _BECAUSE = {
     "unlisted_agent": "the policy does not list this agent",
     "budget_exceeded": "its grant's budget is used up",
     "approval_required": "its grant asks for approval",
+    "conflicting_fields": "its arguments contradict each other",
     "not_canonical": "a name in it is not plainly spelt",
     "irreversible": "the action cannot be undone",
     **WANTS,

@@ -89,7 +89,9 @@ def _evidence(cases: Cases, drafts: Sample, thresholds: Thresholds) -> Basis:
 
 def _notes(cases: Cases, drafts: Sample) -> Iterator[str]:
     counted = {
-        "Proposals declined before they were scored, and so left out": cases.tally["unscored"],
+        "Proposals that had no stake or were declined before they were scored, and so left out": cases.tally[
+            "unscored"
+        ],
         "Receipts of proposals whose first decision is missing": cases.tally["without_start"],
         "Proposals that no fair label stands for, left out of the first three questions": (
             drafts.chance <= 0

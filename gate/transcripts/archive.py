@@ -28,6 +28,7 @@ CREATE TABLE problems (record, place, problem, response);
 CREATE TABLE threads (number INTEGER PRIMARY KEY, name, is_of_requests, calls, answers);
 CREATE TABLE passages (number INTEGER PRIMARY KEY, thread, line, body);
 CREATE TABLE ends (digest, name, is_taken, passage, thread, line, PRIMARY KEY (digest, is_taken, passage));
+CREATE TABLE call_ids (id, thread, uses, PRIMARY KEY (id, thread)) WITHOUT ROWID;
 CREATE INDEX responses ON records (response);
 CREATE INDEX names ON threads (name, is_of_requests);
 CREATE INDEX named_ends ON ends (digest, name, is_taken, passage);
@@ -123,6 +124,12 @@ class Archive:
     def is_named_once(self, name: str) -> bool:
         return self.value("SELECT 1 FROM threads WHERE name = ? LIMIT 1 OFFSET 1", name) is None
 
+    def is_one_call(self, id: str, thread: int | None) -> bool:
+        """In this thread, or in any. Some providers give many calls the same id."""
+        if thread is not None:
+            return bool(self.value("SELECT uses = 1 FROM call_ids WHERE id = ? AND thread = ?", id, thread))
+        return self.db.execute("SELECT uses FROM call_ids WHERE id = ? LIMIT 2", (id,)).fetchall() == [(1,)]
+
     def problems(self) -> Iterator[Problem]:
         query = "SELECT place, problem FROM problems ORDER BY record, rowid"
         return (Problem(*it) for it in self.db.execute(query))
@@ -193,6 +200,8 @@ class Archive:
         body = encode([*fields, turns, calls, start, *before, _name(logged.correct)])
         self.db.execute("INSERT INTO passages VALUES (?, ?, ?, ?)", (self.passages, thread, line, body))
         new_calls = calls[sum(len(it.get("tool_calls", ())) for it in turns[:start]) :]
+        use = "INSERT INTO call_ids VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET uses = uses + 1"
+        self.db.executemany(use, ((it.id, thread) for it in new_calls if it.id))
         counts = sum(not it.is_hosted for it in new_calls), sum(map(is_answer, turns[start:]))
         update = "UPDATE threads SET calls = calls + ?, answers = answers + ? WHERE number = ?"
         self.db.execute(update, (*counts, thread))

@@ -67,23 +67,23 @@ class Labels:
         """Once all steps have been asked about."""
         if unused := [row for key, (row, _) in self._labels.items() if key not in self._used]:
             yield (
-                "Rows of the labels match no call or answer, or name a thread that several conversations "
+                "Rows of the labels match no call or answer, or give an id that several "
                 f"share: {some_of(unused)}."
             )
         if self._unclear:
             yield f"{self._unclear:,} values of `correct` in the logs are not used: give true or false."
 
     def _from_table(self, archive: Archive, passage: Passage, step: Step) -> bool | None:
-        """A name that several conversations share labels none of them."""
+        """A name that several conversations or calls share labels none of them."""
         keys: list[Key] = []
         if archive.is_named_once(name := passage.name):
             kind = "answer" if step.logged is None else "call"
             keys.append((name, kind, str(step.number)))
             if step.logged is None and step.number == archive.answers_in(passage.thread):
                 keys.append((name, kind, None))
-            elif step.logged and step.logged.id:
+            elif step.logged and step.logged.id and archive.is_one_call(step.logged.id, passage.thread):
                 keys.append((name, kind, step.logged.id))
-        if step.logged and step.logged.id:
+        if step.logged and step.logged.id and archive.is_one_call(step.logged.id, None):
             keys.append((None, "call", step.logged.id))
         found = [it for it in keys if it in self._labels]
         self._used.update(found)

@@ -72,6 +72,13 @@ def test_labels_by_a_calls_id_by_thread_and_in_the_log(tmp_path):
     assert [it["correct"] for it in found["calls"] + found["answers"]] == [None, False, True, True, False]
 
 
+def test_an_id_that_several_calls_share_labels_none_of_them(tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("thread,call,correct\n,a-0,true\nb,a-0,false\n")
+    found = tried(tmp_path, chat("a", LOOK), chat("a", PAY) | {"id": "b"}, flags=["--labels", labels])
+    assert [it["correct"] for it in found["calls"]] == [None, False]
+    assert "several share: 2." in found["notes"][0]
+
+
 def test_no_service_is_called_unless_asked(tmp_path):
     asked = []
 
