@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, NamedTuple, Protocol
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from gate.messages import limits
 from gate.messages.fields import Id, Input, Instant, Name
@@ -27,6 +27,13 @@ class _Output(Input):
     """Written by the gate, whose outputs may gain fields."""
 
     model_config = ConfigDict(extra="ignore")
+
+
+def _as_in_a_policy(settings: Any) -> Any:
+    """A request spells out that there are no keys, which a policy may not."""
+    if isinstance(settings, dict) and settings.get("keys") == []:
+        return {name: it for name, it in settings.items() if name != "keys"}
+    return settings
 
 
 class Passage(_Output):
@@ -59,14 +66,14 @@ class ScorerRequest(_Output):
     agent: Name
     proposal_id: Id
     monitor: Name
-    settings: SlowMonitor
+    settings: Annotated[SlowMonitor, BeforeValidator(_as_in_a_policy)]
     claims: Annotated[list[AskedClaim], Field(min_length=1, max_length=limits.CLAIMS + 1)]
     conversation: list[dict[str, Any]] | None = None
 
 
 class Lookup(_Output):
     monitor: Name
-    settings: Fact
+    settings: Annotated[Fact, BeforeValidator(_as_in_a_policy)]
     lookup: dict[str, Any]
 
 
