@@ -6,7 +6,7 @@ cannot be told goes to a person instead.
 """
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import tzinfo
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, DecimalException, Inexact
 from enum import Enum, auto
@@ -70,6 +70,23 @@ def values_at(arguments: dict[str, Any], steps: Sequence[Step]) -> list[Any]:
         else:
             values = [_child(value, step) for value in values]
     return values
+
+
+def leaves_of(value: Any, path: tuple[Step, ...] = ()) -> Iterator[tuple[tuple[Step, ...], Any]]:
+    """Each value that holds no other, with its path."""
+    if type(value) in (dict, list) and (value or not path):
+        for step, item in value.items() if type(value) is dict else enumerate(value):
+            yield from leaves_of(item, (*path, step))
+    else:
+        yield path, value
+
+
+def lies_under(path: Sequence[Step], others: Iterable[Sequence[Step]]) -> bool:
+    return any(
+        len(other) <= len(path)
+        and all(a == b or (b is EVERY and type(a) is int) for a, b in zip(path, other, strict=False))
+        for other in others
+    )
 
 
 def _child(value: Any, step: str | int) -> Any:

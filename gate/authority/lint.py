@@ -191,6 +191,8 @@ def _outranks(outer: _Reach, inner: _Reach) -> bool:
 def _is_as_generous(wide: Grant, narrow: Grant) -> bool:
     if wide.budget or wide.require_idempotency_key > narrow.require_idempotency_key:
         return False
+    if wide.only_arguments not in (None, narrow.only_arguments):
+        return False
     if wide.max_amount is not None and (narrow.max_amount is None or narrow.max_amount > wide.max_amount):
         return False
     return (wide.approvals or 0) <= (narrow.approvals or 0)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from gate.authority.conditions import Check, Truth
+from gate.authority.conditions import Check, Truth, leaves_of, lies_under
 from gate.authority.patterns import ResourcePattern
 from gate.authority.releases import Releases
 from gate.authority.request import Request
 from gate.authority.spelling import is_plain_name, skeleton
+from gate.policy.conditions import Step, steps_of
 from gate.policy.fields import Glob
 from gate.policy.rules import Denial, Grant, Rule
 
@@ -29,6 +30,7 @@ class GrantMatcher:
         self._patterns = [*map(ResourcePattern, grant.resource or ())]
         self._labels = [(label, [*map(Glob, names)]) for label, names in _labels_of(grant)]
         self._checks = [Check(condition, denies=False) for condition in grant.when]
+        self._only = None if grant.only_arguments is None else [*map(steps_of, grant.only_arguments)]
         self._needs_amount = grant.max_amount is not None or any(it.amount is not None for it in grant.budget)
         self._needs_resource = bool(grant.resource) or any(it.each == "resource" for it in grant.budget)
 
@@ -54,6 +56,8 @@ class GrantMatcher:
             return f"allows an amount of at most {grant.max_amount}"
         if grant.require_idempotency_key and not request.has_idempotency_key:
             return "needs an idempotency_key"
+        if self._only is not None and not self._has_only(self._only, request):
+            return "does not allow one of the arguments"
         for check in self._checks:
             if not (truth := check.truth(request.arguments, request.facts, request.alphabet, now)):
                 verb = (
@@ -71,6 +75,15 @@ class GrantMatcher:
                 earlier = f"needs {' or '.join(after.action)}{same} earlier in the thread"
                 return "needs a thread" if request.thread is None else earlier
         return None
+
+    def _has_only(self, allowed: list[tuple[Step, ...]], request: Request) -> bool:
+        """The action's own amount and resource count as arguments, unless the grant bounds them."""
+        paths = [path for path, _ in leaves_of(request.arguments)]
+        if request.action.amount is not None and self.grant.max_amount is None:
+            paths.append(("amount",))
+        if request.action.resource is not None and not self.grant.resource:
+            paths.append(("resource",))
+        return all(lies_under(it, allowed) for it in paths)
 
 
 class WideNames:

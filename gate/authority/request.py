@@ -36,6 +36,7 @@ class Request(NamedTuple):
     thread: str | None
     subject: str | None
     facts: Facts
+    action: Action
 
 
 class Reader:
@@ -82,6 +83,7 @@ class Reader:
             thread,
             subject,
             facts,
+            action,
         )
 
 

@@ -18,7 +18,7 @@ from gate.authority.tool_results import Recalled, recall
 from gate.messages.content import Action
 from gate.messages.inputs import Proposal
 from gate.policy.model import DEFAULT_FAMILY, Policy
-from gate.policy.rules import ActionRule, Grant
+from gate.policy.rules import ActionRule, Grant, Rule
 from gate.state import Kind, State
 
 _NO_ACTION = Ruling("allow", "no_action")
@@ -106,6 +106,10 @@ class Authority:
     def recall(self, proposal: Proposal, *, is_revised: bool = False) -> Recalled:
         """The facts that this version's conversation gives."""
         return recall(self._policy, proposal, self._releases, is_revised=is_revised)
+
+    def rules_for(self, agent: str, action: str) -> list[Rule]:
+        row = self._row(agent, action)
+        return [*(it.denial for it in row.denials), *(it.grant for it in row.grants)]
 
     def reserve(self, proposal: Proposal) -> None:
         """Reserve this version's idempotency key until `free` or `spend`."""

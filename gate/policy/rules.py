@@ -138,6 +138,10 @@ class Grant(Rule):
     approvals: Approvals | None = None
     """The grant holds only with this many approvals."""
     require_idempotency_key: bool = False
+    only_arguments: (
+        Annotated[list[Path], BeforeValidator(listed, json_schema_input_type=list[str] | str)] | None
+    ) = None
+    """The action has no argument but these, and what lies below them."""
 
 
 class Denial(Rule):
