@@ -1,19 +1,19 @@
 """`gate replay`: check receipts, and try another policy on them."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gate.cli.common import command, fail
-from gate.cli.receipt_input import (
-    JsonOption,
-    ReceiptOptions,
-    print_json,
-)
-from gate.cli.terminal import print_table, printable
-from gate.evaluation.replay import Replay, Replayed, WhatIf
-from gate.evaluation.wording import figure
+from gate.cli.receipt_input import JsonOption, ReceiptOptions, print_json
+from gate.cli.terminal import print_table
+from gate.cli.what_if import NOT_ALL_JUDGED, gaps_of, print_changes, print_list
+from gate.evaluation.past import Past
+from gate.evaluation.receipts import Entry
+from gate.evaluation.replay import Replayed
+from gate.evaluation.what_if import what_if
 from gate.files import read_policy
 from gate.messages.receipts import ROUTES
 
@@ -26,22 +26,40 @@ def replay(
     policy: Annotated[
         Path | None, typer.Option(metavar="NEW", help="Show what this policy would change.")
     ] = None,
+    old: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The receipts' own policy, so that more can be judged."),
+    ] = None,
     show: Annotated[int, typer.Option(min=0, help="The most decisions to list.")] = 20,
     as_json: JsonOption = False,
 ) -> None:
-    """Recompute every decision from its receipt. Exits with 1 if any differs."""
-    with receipts.opened():
-        replayer = Replay(None if policy is None else read_policy(policy).policy, show)
-        topics = (*ROUTES, "receipts") if policy else ("receipts",)
-        receipts.read(replayer.add, topics, replayer.add_content)
-    result = replayer.result()
+    """Recompute every decision from its receipt.
+
+    Exits with 1 if any differs, and with 4 if some could not be judged under the new policy.
+    """
+    new, earlier = (read_policy(it) if it else None for it in (policy, old))
+    result = Replayed()
+    with receipts.opened(), closing(Past()) as past:
+
+        def take(entry: Entry) -> None:
+            result.add(entry, show)
+            if new:
+                past.add(entry)
+
+        if new:
+            receipts.read(take, (*ROUTES, "proposals", "receipts"), past.add_content)
+            result.what_if = what_if(past, new, earlier, show)
+        else:
+            receipts.read(take)
     if not result.decisions:
         fail("found no receipt of a decision")
+    gaps = list(gaps_of(result.what_if)) if result.what_if else []
     if as_json:
         print_json(result)
     else:
+        print_list("Not judged", gaps)
         _print(result)
-    raise typer.Exit(1 if result.differing else 0)
+    raise typer.Exit(1 if result.differing else NOT_ALL_JUDGED if gaps else 0)
 
 
 def _print(result: Replayed) -> None:
@@ -50,32 +68,4 @@ def _print(result: Replayed) -> None:
     typer.echo(f"Recomputed {result.decisions:,} decisions; {result.differing:,} differ from their receipts.")
     if result.what_if:
         typer.echo("")
-        _print_changes(result.what_if)
-
-
-def _print_changes(change: WhatIf) -> None:
-    rows = [[it.family, it.old, it.new, f"{it.decisions:,}"] for it in change.moves]
-    print_table("Routes that would change", ["family", "from", "to"], ["decisions"], rows)
-    rows = [
-        [it.agent, str(it.proposal_id), it.family, it.old, it.new, f"{it.p_correct:.3f}"]
-        for it in change.examples
-    ]
-    print_table(
-        f"The first {len(rows):,}", ["agent", "proposal", "family", "from", "to"], ["p_correct"], rows
-    )
-    lines = [
-        f"Under the new policy, {change.changed:,} of {change.decisions:,} first decisions change.",
-        f"Expected loss per proposal at its prices: {change.old_routes_loss:,.3f} -> "
-        f"{change.new_loss:,.3f} ({figure(change.new_loss - change.old_routes_loss, '+,.3f')}).",
-        f"Expected loss per proposal as logged: {change.logged_loss:,.3f}.",
-        f"Sent straight to a person: {change.old_reviews:,} -> {change.new_reviews:,} "
-        f"({change.new_reviews - change.old_reviews:+,}).",
-        *(f"No receipt prices {route}, so it is never chosen here." for route in change.unpriced_routes),
-    ]
-    if change.no_longer_denied:
-        lines.append(f"No longer denied, and never scored: {change.no_longer_denied:,}.")
-    if change.actions_as_logged:
-        lines.append(
-            f"Actions not at hand, whose grants and denials stay as logged: {change.actions_as_logged:,}."
-        )
-    typer.echo(printable("\n".join(lines)))
+        print_changes(result.what_if)

@@ -1,27 +1,23 @@
-"""Decides a receipt's first decision again under another policy, with the core's own authority and choice.
+"""Decides a receipt's first decision again under another policy, with the core's own choice.
 
-Probabilities, findings and queues stay as logged. So does the ruling on an action that is not at hand.
+Probabilities, findings and queues stay as logged.
 """
 
 from collections.abc import Callable
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import structs
 
 from gate.authority.ruling import Ruling
-from gate.authority.table import Authority
 from gate.controller import pricing
 from gate.controller.pricing import Branches, ClaimAtStake, Prices, Reviewers, Situation, Version, Workers
 from gate.evaluation.losses import risk_of
 from gate.messages import receipts
-from gate.messages.inputs import Proposal
 from gate.messages.receipts import REPAIR_ROUTES, DecisionReceipt, Terms
 from gate.monitors.base import Finding
 from gate.policy.model import Policy
 from gate.policy.routes import DEFAULT_REPAIRS, Doubt
-
-_OF_THE_AGENT = ("unlisted_agent", "family_not_allowed", "model_not_allowed")
 
 
 class Repriced(NamedTuple):
@@ -29,30 +25,6 @@ class Repriced(NamedTuple):
     loss: float
     loss_of_old_route: float
     """Under the new prices too. Where the new policy lacks that route, as it was logged."""
-
-
-def ruling_of(decision: DecisionReceipt, proposal: Proposal | None, authority: Authority) -> Ruling:
-    if proposal is not None:
-        return authority.rule(proposal, decision.time, decision.facts)
-    family = decision.named_family or decision.family
-    names: dict[str, Any] = {
-        "id": decision.proposal_id,
-        "agent": decision.agent,
-        "model": decision.model,
-        "family": family,
-    }
-    ruling, logged = (
-        authority.rule(Proposal.model_construct(None, **names), decision.time),
-        decision.authority,
-    )
-    if (
-        ruling.verdict == "deny"
-        or decision.action is None
-        or logged is None
-        or logged.reason in _OF_THE_AGENT
-    ):
-        return ruling
-    return Ruling(logged.verdict, logged.reason, logged.rules, logged.approvals)
 
 
 def reprice(decision: DecisionReceipt, policy: Policy, ruling: Ruling) -> Repriced:
@@ -149,18 +121,26 @@ def _findings(findings: list[receipts.Finding]) -> list[Finding]:
     return [Finding(it.monitor, it.code, _doubt(it.doubt), it.blocks, "") for it in findings]
 
 
+def has_stake(decision: DecisionReceipt, policy: Policy) -> bool:
+    """For a decision that has no claims."""
+    family = policy.family_of(decision.named_family or decision.family)[0]
+    return policy.consequences[_highest(policy, *_floors(decision, policy, family))] > 0
+
+
 def _levels(decision: DecisionReceipt, policy: Policy, family: str) -> list[str]:
-    stakes = policy.consequences
+    floors = _floors(decision, policy, family)
+    # A claim above the old floor asked for its level itself, and keeps it.
+    return [_highest(policy, *floors, *[it.level] * (it.level != decision.floor)) for it in decision.claims]
 
-    def highest(*levels: str | None) -> str:
-        known = [it if it is not None and it in stakes else policy.highest_level for it in levels]
-        return max(known, key=stakes.__getitem__)
 
+def _floors(decision: DecisionReceipt, policy: Policy, family: str) -> list[str | None]:
     floors = [policy.family_of(family)[1].consequence]
     if decision.action is not None:
         rule = policy.actions.get(decision.action)
         floors.append(rule.consequence if rule else None)
-    if decision.consequence is not None:
-        floors.append(decision.consequence)
-    # A claim above the old floor asked for its level itself, and keeps it.
-    return [highest(*floors, *([] if it.level == decision.floor else [it.level])) for it in decision.claims]
+    return floors if decision.consequence is None else [*floors, decision.consequence]
+
+
+def _highest(policy: Policy, *levels: str | None) -> str:
+    known = [it if it is not None and it in policy.consequences else policy.highest_level for it in levels]
+    return max(known, key=policy.consequences.__getitem__)
