@@ -362,6 +362,11 @@ class Internals:
             return self._gate._live_core().policy
 
     @property
+    def policy_source(self) -> bytes:
+        with self._gate._locked():
+            return self._gate._live_core().edition.source
+
+    @property
     def folder(self) -> Path | None:
         return self._gate._store.path and self._gate._store.path.parent
 

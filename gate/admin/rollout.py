@@ -30,12 +30,12 @@ class Rollout:
     def __init__(
         self, to: Destination, operator: str, history: Path | None, warn: Callable[[str], None]
     ) -> None:
-        self._operator, self._warn, self._history = operator, warn, history or _history_of(to)
+        self._operator, self._warn, self._history = operator, warn, history or history_of(to)
         self.destination = to
         """Of the session for its calls."""
         if isinstance(to, InFolder):
             # Opened under the policy in force, whose operators decide whether this one may replace it.
-            self.destination = to._replace(policy=self._keep(_stored_policy(to.state)))
+            self.destination = to._replace(policy=self._keep(stored_policy(to.state)))
 
     def file_of(self, revision: int) -> Path:
         return self._history / f"{revision}.json"
@@ -86,14 +86,14 @@ class Rollout:
         return draft.replace(file)
 
 
-def _history_of(to: Destination) -> Path:
+def history_of(to: Destination) -> Path:
     if isinstance(to, InFolder):
         return to.state / "policies"
     name = f"{to.url}_gate" if isinstance(to, OverHttp) else f"{to.settings.bootstrap}_{to.settings.prefix}"
     return Path(".gate", "policies", re.sub(r"[^\w.-]", "_", name).rstrip(".")[-200:])
 
 
-def _stored_policy(state: Path) -> Edition:
+def stored_policy(state: Path) -> Edition:
     any_edition = policy_from(_LEAST_POLICY)
     stored = outranked = replace(any_edition, policy=any_edition.policy.model_copy(update={"revision": -1}))
     if (state / STATE_FILE).is_file():

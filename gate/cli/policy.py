@@ -3,15 +3,19 @@
 import json
 import re
 import time
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gate.admin import suggestions
+from gate.admin.policy_changes import changes_between
+from gate.admin.policy_file import amending
 from gate.admin.policy_tests import run_tests
 from gate.admin.policy_words import in_words
-from gate.admin.rollout import Rollout
+from gate.admin.rollout import Rollout, history_of
 from gate.authority.lint import rule_warnings
 from gate.cli.channel import (
     BrokersOption,
@@ -21,7 +25,9 @@ from gate.cli.channel import (
     destination_of,
     session_with,
 )
-from gate.cli.common import PolicyOption, PrefixOption, StateOption, command, note
+from gate.cli.common import PolicyOption, PrefixOption, StateOption, command, fail, is_typed, note
+from gate.cli.policy_preview import RecentOptions, print_dry_run, print_suggestions
+from gate.evaluation.past import Past
 from gate.messages.problems import Problem, escaped
 from gate.monitors.panel import Panel
 from gate.plugins import load_plugins
@@ -31,6 +37,7 @@ from gate.policy.load import Edition, edition_of, error_for, parse_document
 from gate.policy.schema import policy_schema
 from gate.state import State
 from gate.store.sqlite import SqliteStore
+from gate.transport.destination import Destination
 
 app = command("Check, test, apply and roll back policies.")
 
@@ -52,10 +59,27 @@ class RolloutOptions(OperatorOptions):
         ),
     ] = None
 
-    def rollout(self) -> Rollout:
+    def destination(self) -> Destination:
         policy = self.state  # the state holds it
-        to = destination_of(self.context, policy, self.state, self.bootstrap, self.prefix, self.server)
-        return Rollout(to, self.name, self.history, _warning)
+        return destination_of(self.context, policy, self.state, self.bootstrap, self.prefix, self.server)
+
+    def rollout(self) -> Rollout:
+        return Rollout(self.destination(), self.name, self.history, _warning)
+
+    def apply(self, edition: Edition) -> None:
+        rollout = self.rollout()
+        with session_with(rollout.destination, self.key, self.timeout) as session:
+            rollout.apply(session, edition)
+        typer.echo(f"revision {edition.policy.revision} is in force\n{edition.digest}")
+
+    def read(self, recent: RecentOptions, file: Path) -> AbstractContextManager[tuple[Past, Edition | None]]:
+        """With files of receipts, no gate is needed."""
+        to = (
+            None
+            if recent.receipts and not (self.state or self.bootstrap or self.server)
+            else self.destination()
+        )
+        return recent.read(to, self.history or (to and history_of(to)), file)
 
 
 @app.command()
@@ -103,15 +127,66 @@ def test(
 
 
 @app.command()
-def apply(file: PolicyArgument, options: RolloutOptions) -> None:
+def apply(
+    file: PolicyArgument,
+    options: RolloutOptions,
+    recent: RecentOptions,
+    dry_run: Annotated[
+        bool,
+        typer.Option(
+            "--dry-run", help="Only show what would change. Exits with 4 if some of that could not be judged."
+        ),
+    ] = False,
+) -> None:
     """Put a policy in force without a restart, and wait for the gate's answer."""
     document = _read(file)
     edition = edition_of(document)
     _warn(document, edition)
-    rollout = options.rollout()
-    with session_with(rollout.destination, options.key, options.timeout) as session:
-        rollout.apply(session, edition)
-    typer.echo(f"revision {edition.policy.revision} is in force\n{edition.digest}")
+    if dry_run:
+        _build_monitors(document, edition)
+        with options.read(recent, file) as (past, in_force):
+            raise typer.Exit(print_dry_run(past, in_force, edition))
+    if stray := [it for it in ("since", "receipts", "old") if is_typed(options.context, it)]:
+        fail(f"--{stray[0]} is only for --dry-run, so nothing was applied")
+    options.apply(edition)
+
+
+@app.command()
+def suggest(
+    options: RolloutOptions,
+    recent: RecentOptions,
+    file: PolicyArgument = Path("policy.yaml"),
+    least: Annotated[int, typer.Option("--min", min=2, help="The fewest approvals of one call.")] = 5,
+    free: Annotated[
+        list[str] | None,
+        typer.Option("--any", metavar="ARGUMENT", help="Let this argument, or `resource`, have any value."),
+    ] = None,
+    accept: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID", help="Add this grant to the file, and put that in force as a new revision."
+        ),
+    ] = None,
+) -> None:
+    """Suggest grants for calls that people keep approving. Nothing changes without --accept."""
+    edition = edition_of(_read(file))
+    with options.read(recent, file) as (past, in_force):
+        if past.latest_policy is None:
+            fail("found no receipt of a decision; for an embedded gate, give --receipts FILE")
+        found = suggestions.suggest(past, edition, least, free or ())
+    if not accept:
+        print_suggestions(found)
+        return
+    offered = {it.grant["id"]: it.grant for it in found.offered}
+    if unknown := [it for it in accept if it not in offered]:
+        fail(f"{unknown[0]} is not suggested now; run this without --accept, and with the same other options")
+    if in_force is None or any(changes_between(in_force.policy, edition.policy)):
+        fail(f"{file} is not known to be the policy in force, so accepting might change more; apply it first")
+    revision = max(in_force.policy.revision, edition.policy.revision) + 1
+    grants = [offered[it] for it in dict.fromkeys(accept)]
+    with amending(file, grants, revision) as amended:
+        options.apply(amended)
+    note(f"{file} now has the grant{'s' * (len(grants) > 1)}, and revision {revision}")
 
 
 @app.command()

@@ -60,6 +60,10 @@ class Core:
         self._state.on_timer(erasure.ERASURE, lambda key, _: erasure.on_timer(self._ctx, key))
 
     @property
+    def edition(self) -> Edition:
+        return self._ctx.edition
+
+    @property
     def policy(self) -> Policy:
         return self._ctx.policy
 

@@ -11,6 +11,7 @@ from gate.transport.errors import ClientError
 
 if TYPE_CHECKING:  # these, like aiohttp, are slow to import
     from gate.kafka.settings import Settings
+    from gate.transport.http import HttpTransport
     from gate.transport.kafka import KafkaTransport
 
 
@@ -46,7 +47,7 @@ class OverHttp(NamedTuple):
     url: str | None
     token: str | None = None
 
-    def open(self) -> Transport:
+    def open(self) -> "HttpTransport":
         from gate.transport.http import HttpTransport
 
         return HttpTransport(*self)

@@ -32,9 +32,10 @@ class _Unavailable(ClientError):
     """The server has not taken the request, and may take it later."""
 
 
-class _Receipts(msgspec.Struct):
-    receipts: list[msgspec.Raw]
+class _Page(msgspec.Struct):
     next: int | None
+    receipts: list[msgspec.Raw] = []
+    decisions: list[msgspec.Raw] = []
 
 
 class HttpTransport(Transport):
@@ -57,18 +58,28 @@ class HttpTransport(Transport):
     async def status(self) -> Status:
         return await self._get("status"), []
 
-    async def receipts(self, since: float, agent: str | None) -> AsyncIterator[bytes]:
+    def receipts(self, since: float, agent: str | None) -> AsyncIterator[bytes]:
         """Those of the proposals that the server keeps, oldest first."""
         query: dict[str, object] = {"since": max(since, 0)} | ({"agent": agent} if agent else {})
+        return self._pages("receipts", query)
+
+    def actions(self, since: float) -> AsyncIterator[bytes]:
+        """The decisions on actions, with their content."""
+        return self._pages("actions", {"since": since})
+
+    async def policy(self) -> dict[str, Any] | None:
+        return (await self._get("policy")).get("policy")
+
+    async def _pages(self, path: str, query: dict[str, object]) -> AsyncIterator[bytes]:
         after: int | None = 0
         while after is not None:
-            _, body = await self._request("GET", f"receipts?{urlencode(query | {'after': after})}")
+            _, body = await self._request("GET", f"{path}?{urlencode(query | {'after': after})}")
             try:
-                page = msgspec.json.decode(body, type=_Receipts)
+                page = msgspec.json.decode(body, type=_Page)
             except msgspec.DecodeError:
                 raise ClientError(f"what answers at {self._url} is not the gate") from None
-            for receipt in page.receipts:
-                yield bytes(receipt)
+            for item in page.receipts or page.decisions:
+                yield bytes(item)
             after = page.next
 
     async def _get(self, path: str) -> dict[str, Any]:

@@ -124,3 +124,13 @@ def has_draft(index: Index, agent: str, proposal: str | int, digest: str) -> boo
     """Whether a decision on this draft has come, which it may before its receipt."""
     query = f"SELECT lower(hex(ref)) || '-' || versions.version FROM versions {_OF_CASE}"
     return any(DecisionId.parse(id).is_of(digest) for (id,) in index.rows(query, [ref(agent, proposal)]))
+
+
+def actions(index: Index, after: int, since: float) -> tuple[list[bytes], int | None]:
+    """Some decisions on actions that were proposed since then, and where the next ones begin."""
+    query = (
+        "SELECT v.rowid, iif(coalesce(began >= ? AND action IS NOT NULL, 0), value, NULL) FROM versions v "
+        f"JOIN cases USING (case_seq) WHERE v.rowid > ? ORDER BY v.rowid LIMIT {PAGE_ROWS}"
+    )
+    rows = index.rows(query, (since, after))
+    return [unpack(it) for _, it in rows if it], rows[-1][0] if len(rows) == PAGE_ROWS else None

@@ -43,13 +43,23 @@ class _StoredPolicy(msgspec.Struct, array_like=True):
 
 
 _POLICY = Kind("policy", _StoredPolicy)
+POLICY_KEY = _POLICY.key()
+
+
+def edition_in(entry: bytes) -> Edition:
+    """The policy in force, from the state's entry under `POLICY_KEY`."""
+    return _edition_of(msgspec.msgpack.decode(entry, type=_StoredPolicy))
+
+
+def _edition_of(stored: _StoredPolicy) -> Edition:
+    return policy_from(stored_fields(stored.source), f"stored policy, revision {stored.revision}")
 
 
 def policy_in_force(state: State, offered: Edition) -> Edition:
     """An older file never rolls the policy back, and on a tie a file replaces only a file."""
     stored = _POLICY.get(state)
     if stored and (stored.revision, stored.is_applied) > (offered.policy.revision, False):
-        return policy_from(stored_fields(stored.source), f"stored policy, revision {stored.revision}")
+        return _edition_of(stored)
     if stored is None or stored.source != offered.source:
         _store(state, offered, is_applied=False)
     return offered

@@ -57,6 +57,18 @@ class Receipts(BaseModel):
     next: int | None
 
 
+class Actions(BaseModel):
+    """A page may be empty; the last has no `next`."""
+
+    decisions: list[outputs.Decision]
+    next: int | None
+
+
+class PolicyInForce(BaseModel):
+    policy: dict[str, Any] | None
+    """Null on Kafka, where the workers hold it."""
+
+
 class Endpoint(NamedTuple):
     method: str
     path: str
@@ -167,5 +179,15 @@ ENDPOINTS = (
         {200: Receipts},
         ("after", "since", "agent"),
     ),
+    Endpoint(
+        "GET",
+        "/v1/actions",
+        Api.actions,
+        "The decisions on actions whose content the server keeps, a page at a time",
+        (_OPERATOR,),
+        {200: Actions},
+        ("after", "since"),
+    ),
+    Endpoint("GET", "/v1/policy", Api.policy, "The policy in force", (_OPERATOR,), {200: PolicyInForce}),
     Endpoint("GET", "/v1/caller", Api.caller, "Whose token this is", tuple(Role), {200: Caller}),
 )

@@ -159,6 +159,18 @@ class Api:
         found, next = await asyncio.to_thread(reports.receipts, self._index, after, agent, since)
         return 200, b'{"receipts":[%s],"next":%s}' % (b",".join(found), encode(next))
 
+    async def actions(self, call: Call) -> Reply:
+        after, since = int(call.number("after")), call.number("since")
+        self._require_current()
+        found, next = await asyncio.to_thread(cases.actions, self._index, after, since)
+        return 200, b'{"decisions":[%s],"next":%s}' % (b",".join(found), encode(next))
+
+    async def policy(self, call: Call) -> Reply:
+        gate = self._backend.own_gate
+        return 200, b'{"policy":%s}' % (
+            await asyncio.to_thread(lambda: gate.policy_source) if gate else b"null"
+        )
+
     async def caller(self, call: Call) -> Reply:
         return 200, encode({"name": call.caller.name, "roles": sorted(call.caller.roles)})
 

@@ -123,6 +123,8 @@ def test_no_token_acts_under_another_name_or_role_or_reads_another_agents_cases(
         ("POST", "/v1/reviews"): ({"first"}, review | {"reviewer": "first", "verdict": "reject"}),
         ("POST", "/v1/outcomes"): ({"grader"}, outcome),
         ("POST", "/v1/control"): ({"on-call"}, {"command": "reinstate", "agent": "bot"}),
+        ("GET", "/v1/actions"): ({"on-call"}, None),
+        ("GET", "/v1/policy"): ({"on-call"}, None),
         ("GET", "/v1/status"): ({"first", "second", "on-call"}, None),
     }
     for (method, path), (names, body) in allowed.items():
