@@ -10,7 +10,7 @@ from gate.authority.ruling import Ruling
 from gate.authority.signatures import Signatures
 from gate.authority.table import Authority
 from gate.controller.case import Case
-from gate.controller.outbox import Outbox
+from gate.controller.outbox import Emitter
 from gate.controller.packing import CASE
 from gate.controller.pricing import Prices
 from gate.controller.workload import Workload
@@ -49,7 +49,7 @@ class Context:
     def __init__(self, edition: Edition, state: State, plugins: Any, owns: Callable[[str], bool]) -> None:
         self.state = state
         self.owns = owns
-        self.out = Outbox()
+        self.out = Emitter()
         self.workload = Workload(state)
         self.has_early_cancellations = bool(state.keys(CANCELLED))
         """They are rare, and without any a proposal is spared a read of the store."""

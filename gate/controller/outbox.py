@@ -16,7 +16,7 @@ from gate.messages.record import Record
 _ERROR_CHARACTERS = 2_000
 
 
-class Outbox:
+class Emitter:
     def __init__(self) -> None:
         self.records: list[Record] = []
         self.counts: Counter[tuple[str, ...]] = Counter()

@@ -60,7 +60,7 @@ def write_receipt(
         audit_probability=trace.audit_probability if trace else 0.0,
         audited=trace.audited if trace else False,
         spent=case.spent,
-        authority=ruling and receipts.Authority(*ruling[:4]),
+        authority=ruling and receipts.RulingEntry(*ruling[:4]),
         named_family=None if proposal.family == case.family else proposal.family,
         action=proposal.action.name if proposal.action else None,
         consequence=proposal.consequence,
@@ -79,15 +79,15 @@ def write_receipt(
         approved_by=sorted(case.approvals),
         shadow=case.shadow,
         holds=ctx.learner.holds.standing(trace.scope).holds if trace and choice.options else (),
-        wording=receipts.Wording(**choice.wording) if choice.wording else None,
+        wording=receipts.WordingEntry(**choice.wording) if choice.wording else None,
         self_assessment=routing,
         unit=ctx.policy.unit,
     )
     ctx.out.receipt(case.id, receipt, case.traceparent)
 
 
-def _claim(ctx: Context, it: Scored) -> receipts.Claim:
-    claim = receipts.Claim(
+def _claim(ctx: Context, it: Scored) -> receipts.ClaimEntry:
+    claim = receipts.ClaimEntry(
         it.id, it.kind, it.level, ctx.stake(it.level), it.doubt, it.signals, it.look.p, it.look.sd
     )
     if it.findings:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from gate.evaluation.receipts import Entry, Outcome
+from gate.evaluation.receipts import Entry, LoggedOutcome
 from gate.evaluation.story import Chapter
 from gate.messages.ids import DecisionId, ref_of
 from gate.messages.jsontext import fields_of, subject_digest
@@ -39,7 +39,7 @@ class StoryFinder:
         )
         if case in self.stories or self._is_wanted(case, thread, subject):
             chapters = self.stories.setdefault(case, {})
-            key = str(entry.id) if isinstance(entry, Outcome) else msgspec.json.encode(entry)
+            key = str(entry.id) if isinstance(entry, LoggedOutcome) else msgspec.json.encode(entry)
             if (
                 entry.time is not None or key not in chapters
             ):  # an outcome's receipt says more than the outcome

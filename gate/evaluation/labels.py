@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from math import inf
 from typing import NamedTuple
 
-from gate.evaluation.receipts import Outcome
+from gate.evaluation.receipts import LoggedOutcome
 from gate.messages.inputs import superseded
 
 
@@ -27,7 +27,7 @@ class Settled(NamedTuple):
     complaints: int
 
 
-def label_of(outcome: Outcome) -> Label:
+def label_of(outcome: LoggedOutcome) -> Label:
     return Label(
         str(outcome.id),
         None if outcome.supersedes is None else str(outcome.supersedes),
@@ -39,7 +39,7 @@ def label_of(outcome: Outcome) -> Label:
     )
 
 
-def judges_score(outcome: Outcome) -> float | None:
+def judges_score(outcome: LoggedOutcome) -> float | None:
     score = outcome.correct if outcome.score is None else outcome.score
     return None if score is None else min(max(float(score), 0.0), 1.0)
 

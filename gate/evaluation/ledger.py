@@ -11,7 +11,7 @@ import numpy as np
 from gate.evaluation import losses
 from gate.evaluation.cases import ROW, UNKNOWN, Cases, Setting, Verdicts
 from gate.evaluation.labels import Label, judges_score, label_of, settle
-from gate.evaluation.receipts import Entry, EvidenceError, LoggedAlert, Outcome
+from gate.evaluation.receipts import Entry, EvidenceError, LoggedAlert, LoggedOutcome
 from gate.evaluation.selection import Selection
 from gate.learning.features import CONFIDENCE
 from gate.learning.figures import harm_of
@@ -27,7 +27,9 @@ _NOTHING_LATER = (0, UNKNOWN, 0, UNKNOWN, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, UN
 
 _pack = msgspec.msgpack.Encoder().encode
 _unpack_claims = msgspec.msgpack.Decoder(list[tuple[str, float, float]]).decode
-_unpack_sequel = msgspec.msgpack.Decoder(DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome).decode
+_unpack_sequel = msgspec.msgpack.Decoder(
+    DecisionReceipt | ReviewReceipt | EffectReceipt | LoggedOutcome
+).decode
 
 
 _unpack_label = msgspec.msgpack.Decoder(Label).decode
@@ -62,7 +64,9 @@ class Ledger:
 
     def add(self, entry: Entry) -> None:
         self._last_time = max(self._last_time, entry.time or 0.0)
-        if not isinstance(entry, DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome | LoggedAlert):
+        if not isinstance(
+            entry, DecisionReceipt | ReviewReceipt | EffectReceipt | LoggedOutcome | LoggedAlert
+        ):
             return
         if self._selection.agent not in (None, entry.agent):
             return
@@ -181,13 +185,13 @@ class Ledger:
         for monitor in dict.fromkeys(it.monitor for it in findings if it.blocks):
             self._blocks[monitor].append(row)
 
-    def _follow(self, entry: DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome) -> bool:
+    def _follow(self, entry: DecisionReceipt | ReviewReceipt | EffectReceipt | LoggedOutcome) -> bool:
         row = self._row_of.get(hash((entry.agent, str(entry.proposal_id))))
         if row is None or row == _UNSCORED:
             return row is not None
         if isinstance(entry, DecisionReceipt):
             self._advance(row, entry)
-        elif isinstance(entry, Outcome):
+        elif isinstance(entry, LoggedOutcome):
             self._label(row, entry)
         elif isinstance(entry, EffectReceipt):
             if entry.time >= self._effects.get(row, (0.0, ""))[0]:
@@ -231,7 +235,7 @@ class Ledger:
             case["exit_stake"] = sum(it.stake for it in claims)
         case["exit_cost"] = decision.spent + price.loss - case["exit_risk"]
 
-    def _label(self, row: int, outcome: Outcome) -> None:
+    def _label(self, row: int, outcome: LoggedOutcome) -> None:
         if outcome.source != "judge":
             self._labels[row] = (*self._labels.get(row, ()), _pack(label_of(outcome)))
         elif (score := judges_score(outcome)) is not None and not self._rows[row]["judged"]:

@@ -5,7 +5,7 @@ from math import isclose, prod
 from typing import NamedTuple
 
 from gate.controller import pricing
-from gate.messages.receipts import REPAIR_ROUTES, Claim, DecisionReceipt, Route, Terms
+from gate.messages.receipts import REPAIR_ROUTES, ClaimEntry, DecisionReceipt, Route, Terms
 
 
 class Price(NamedTuple):
@@ -14,14 +14,14 @@ class Price(NamedTuple):
     variance: float
 
 
-def released_claims(decision: DecisionReceipt) -> list[Claim]:
+def released_claims(decision: DecisionReceipt) -> list[ClaimEntry]:
     terms = decision.terms["answer"]
     if terms.operation != "partial":
         return decision.claims
     return [it for it in decision.claims if it.id not in terms.claims]
 
 
-def risk_of(claims: list[Claim]) -> float:
+def risk_of(claims: list[ClaimEntry]) -> float:
     return pricing.risk((it.stake, it.p) for it in claims)
 
 

@@ -20,7 +20,7 @@ class EvidenceError(ValueError, ExplainedError):
     """The input cannot be evaluated. The message names the place and the cause."""
 
 
-class Outcome(Struct, tag_field="kind", tag="outcome", kw_only=True, gc=False):
+class LoggedOutcome(Struct, tag_field="kind", tag="outcome", kw_only=True, gc=False):
     """Also reads an outcome as it was sent to the gate, which has no time and no status."""
 
     agent: str
@@ -50,14 +50,14 @@ class LoggedAlert(Struct, gc=False):
     format: int = FORMAT
 
 
-Entry = DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome | ControlReceipt | LoggedAlert
+Entry = DecisionReceipt | ReviewReceipt | EffectReceipt | LoggedOutcome | ControlReceipt | LoggedAlert
 
 _TOPICS = {**inputs.MODELS, **outputs.MODELS}
 _DECODERS: dict[str, msgspec.json.Decoder[Entry]] = {
     "receipts": msgspec.json.Decoder(
-        DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome | ControlReceipt
+        DecisionReceipt | ReviewReceipt | EffectReceipt | LoggedOutcome | ControlReceipt
     ),
-    "outcomes": msgspec.json.Decoder(Outcome),
+    "outcomes": msgspec.json.Decoder(LoggedOutcome),
     "alerts": msgspec.json.Decoder(LoggedAlert),
 }
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from gate.controller.pricing import WANTS
 from gate.evaluation.losses import differences
-from gate.evaluation.receipts import Outcome
+from gate.evaluation.receipts import LoggedOutcome
 from gate.evaluation.wording import duration, moment
 from gate.messages.ids import DecisionId
 from gate.messages.inputs import superseded
 from gate.messages.jsontext import encode
-from gate.messages.receipts import Claim, DecisionReceipt, EffectReceipt, Finding, ReviewReceipt
+from gate.messages.receipts import ClaimEntry, DecisionReceipt, EffectReceipt, Finding, ReviewReceipt
 
-Chapter = DecisionReceipt | ReviewReceipt | EffectReceipt | Outcome
+Chapter = DecisionReceipt | ReviewReceipt | EffectReceipt | LoggedOutcome
 
 _DONE = {
     "release": "Released",
@@ -109,7 +109,7 @@ def conclusion(chapters: list[Chapter]) -> list[str]:
         said.append(f"Its effect is {effects[-1].status if effects else 'not reported'}.")
     return [
         *said,
-        _verdict_on_release([it for it in chapters if isinstance(it, Outcome)], is_revised(chapters)),
+        _verdict_on_release([it for it in chapters if isinstance(it, LoggedOutcome)], is_revised(chapters)),
     ]
 
 
@@ -124,7 +124,7 @@ def is_revised(chapters: list[Chapter]) -> bool:
     return not DecisionId.split(last.decision_id).is_of(digest)
 
 
-def _verdict_on_release(outcomes: list[Outcome], is_revision: bool) -> str:
+def _verdict_on_release(outcomes: list[LoggedOutcome], is_revision: bool) -> str:
     replaced = superseded((str(it.id), it.supersedes) for it in outcomes)
     said = []
     for sources in (("audit", "review"), ("complaint",)):
@@ -136,7 +136,7 @@ def _verdict_on_release(outcomes: list[Outcome], is_revision: bool) -> str:
     return f"What was released was {'; '.join(said)}." if said else "No person has judged what was released."
 
 
-def _reporter(outcome: Outcome) -> str:
+def _reporter(outcome: LoggedOutcome) -> str:
     article = "an" if outcome.source == "audit" else "a"
     return f"{article} {outcome.source}" + (f" by {outcome.reporter}" if outcome.reporter else "")
 
@@ -215,7 +215,7 @@ def _decision(decision: DecisionReceipt) -> Iterator[str]:
     yield from (f"THIS RECEIPT DOES NOT ADD UP: {problem}" for problem in differences(decision))
 
 
-def _claim(claim: Claim) -> Iterator[str]:
+def _claim(claim: ClaimEntry) -> Iterator[str]:
     before = ""
     if claim.p_before is not None:
         effect = (

@@ -10,7 +10,7 @@ import numpy as np
 
 from gate.evaluation.cases import UNKNOWN
 from gate.evaluation.ledger import Ledger
-from gate.evaluation.receipts import Entry, Outcome
+from gate.evaluation.receipts import Entry, LoggedOutcome
 from gate.evaluation.sampling import draft_sample
 from gate.evaluation.selection import Selection
 from gate.learning.features import CONFIDENCE
@@ -67,13 +67,13 @@ class Join:
         self._database, self._prompt_key, self._agent = database, prompt_key, agent
         self._include_biased = include_biased
         self._ledger = Ledger(Selection(agent=agent), needs_final_label=True)
-        self._complaints: list[Outcome] = []
+        self._complaints: list[LoggedOutcome] = []
         self.left_out: Counter[str] = Counter()
         """Proposals, by cause."""
         database.executescript(_SCHEMA)
 
     def add(self, entry: Entry) -> None:
-        if isinstance(entry, Outcome) and entry.source == "complaint" and self._include_biased:
+        if isinstance(entry, LoggedOutcome) and entry.source == "complaint" and self._include_biased:
             self._complaints.append(entry)
             return
         self._ledger.add(entry)

@@ -37,7 +37,7 @@ class Finding(_Part):
     blocks: bool
 
 
-class Claim(_Part):
+class ClaimEntry(_Part):
     """`sd` is the uncertainty of `p`, in log-odds. `p_before` and `changed` tell of the last repair."""
 
     id: str
@@ -78,14 +78,14 @@ class Terms(_Part):
     failing: bool = False
 
 
-class Authority(_Part):
+class RulingEntry(_Part):
     verdict: Literal["allow", "approval", "deny"]
     reason: str
     rules: tuple[str, ...]
     approvals: int
 
 
-class Wording(_Part):
+class WordingEntry(_Part):
     """As in the decision."""
 
     phrase: str
@@ -125,7 +125,7 @@ class DecisionReceipt(ProposalReceipt, tag="decision", kw_only=True):
     digest: str
     level: str | None
     floor: str
-    claims: list[Claim]
+    claims: list[ClaimEntry]
     permitted: list[Route]
     barred: dict[Route, str]
     losses: dict[Route, Amount]
@@ -138,7 +138,7 @@ class DecisionReceipt(ProposalReceipt, tag="decision", kw_only=True):
     audit_probability: Annotated[float, Meta(ge=0, le=1 + 1e-9)]
     audited: bool
     spent: Amount
-    authority: Authority | None = None
+    authority: RulingEntry | None = None
     named_family: str | None = None
     action: str | None = None
     consequence: str | None = None
@@ -155,7 +155,7 @@ class DecisionReceipt(ProposalReceipt, tag="decision", kw_only=True):
     approved_by: list[str] = []
     holds: tuple[str, ...] = ()
     shadow: bool = False
-    wording: Wording | None = None
+    wording: WordingEntry | None = None
     self_assessment: SelfRouting | None = None
     unit: str | None = None
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from gate.evaluation import losses
 from gate.evaluation.labels import Label, judges_score, label_of, settle
-from gate.evaluation.receipts import Entry, Outcome
+from gate.evaluation.receipts import Entry, LoggedOutcome
 from gate.evaluation.selection import NO_ACTION, UNNAMED
 from gate.learning.figures import CaseSummary, Claims, Ending, exposure_of, released_exposure
 from gate.learning.trace import Labels
@@ -94,7 +94,7 @@ def posting_of(entry: Entry) -> Posting | None:
         return _opened(entry) if entry.step == 1 else _decided(entry)
     if isinstance(entry, ReviewReceipt):
         return Reviewed(entry.time, str(entry.id), DecisionId.split(entry.decision_id).step, entry.verdict)
-    if not isinstance(entry, Outcome) or entry.proposal_id is None:
+    if not isinstance(entry, LoggedOutcome) or entry.proposal_id is None:
         return None
     time = inf if entry.time is None else entry.time
     if entry.source != "judge":

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 import msgspec
 
-from gate.evaluation.receipts import Entry, EvidenceError, Outcome
+from gate.evaluation.receipts import Entry, EvidenceError, LoggedOutcome
 from gate.evaluation.selection import Selection
 from gate.messages.receipts import DecisionReceipt, ProposalReceipt
 from gate.report.accounts import Opened, Posting, ProposalAccount, account_of, posting_of
@@ -37,7 +37,7 @@ class Journal:
         )
 
     def add(self, entry: Entry) -> None:
-        if not isinstance(entry, ProposalReceipt | Outcome) or self.selection.agent not in (
+        if not isinstance(entry, ProposalReceipt | LoggedOutcome) or self.selection.agent not in (
             None,
             entry.agent,
         ):

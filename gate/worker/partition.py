@@ -16,7 +16,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from gate.alert_log import log_unserved_routes
 from gate.controller.core import Core
-from gate.controller.outbox import Outbox
+from gate.controller.outbox import Emitter
 from gate.kafka.changelog import Attempt, Checkpoint
 from gate.kafka.errors import FORBIDDEN, StreamError
 from gate.kafka.manifest import CHANGELOG, CONSUMED, output_partition, partition_of
@@ -305,7 +305,7 @@ class Partition:
 
     def _postpone(self, timer: BrokenTimer, now: float, layout: Layout) -> tuple[Pending, list[Change]]:
         """The entry is kept, so that a release that mends the fault can still fire it."""
-        entry, out = "/".join(parts_of(timer.key)), Outbox()
+        entry, out = "/".join(parts_of(timer.key)), Emitter()
         error = f"the timer of {entry} fails, and is tried again in an hour: {self._suspects.error}"
         out.dead_letter(
             Inbound(CHANGELOG, None, (), fields={"id": entry}), Refused(error, RefusalCode.UNPROCESSABLE), now
@@ -313,7 +313,7 @@ class Partition:
         change = Change(timer.key, self._local.store.read(timer.key), now + _POSTPONE_SECONDS)
         return Pending([timer.step], self._placed(out, layout)), [change]
 
-    def _placed(self, out: Outbox, layout: Layout) -> list[Outgoing]:
+    def _placed(self, out: Emitter, layout: Layout) -> list[Outgoing]:
         return [(output_partition(it, self.number, layout.counts[it.topic]), it) for it in out.take_records()]
 
     def _report_rewind(self, topic: str) -> None:
@@ -342,8 +342,8 @@ def _open_core(host: Host, store: Store, owns: Callable[[str], bool]) -> Core:
         raise StreamError(f"cannot use the policy: {error}") from error
 
 
-def _rewind_alerts(topics: list[str], partition: int, checkpoint: Checkpoint) -> Outbox:
-    out = Outbox()
+def _rewind_alerts(topics: list[str], partition: int, checkpoint: Checkpoint) -> Emitter:
+    out = Emitter()
     for topic in topics:
         evidence = {"topic": topic, "partition": partition, "offset": checkpoint.rewinds[topic].offset}
         out.alert(
