@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.speed import (
+    console,
     growth,
     handle,
     index,
@@ -32,6 +33,7 @@ EMBEDDED = {
     "limits": limits.run,
     "serving": serving.run,
     "index": index.run,
+    "console": console.run,
 }
 ON_KAFKA = {
     "bytes": written.run,
