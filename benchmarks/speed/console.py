@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import random
 import time
 from contextlib import closing
@@ -41,6 +42,7 @@ _PAGES = {
 
 
 def run(plan: Plan) -> None:
+    logging.getLogger("gate").setLevel(logging.CRITICAL)  # it would say that nobody serves the repairs
     (folder := plan.folder / "console").mkdir()
     with Gate.open(workload.write_policy(folder, _POLICY)) as gate, closing(Index(folder / "index")) as index:
         _trade(gate, index, plan.sized(_PROPOSALS))

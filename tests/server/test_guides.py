@@ -67,7 +67,8 @@ def test_a_coding_agent(page, tmp_path):
     with followed(page, tmp_path, PROJECT=str(tmp_path / "project")) as variables:
         call = {"tool_name": "Read", "tool_input": {"file_path": f"{tmp_path}/project/a.py"}}
         event = json.dumps({"hook_event_name": "PreToolUse", "session_id": "s", **call})
-        assert '"allow"' in subprocess.check_output(["gate", "hook"], input=event, env=variables, text=True)
+        # Where the gate allows a call, the hook leaves it to the client. Without a gate it would deny.
+        assert subprocess.check_output(["gate", "hook"], input=event, env=variables, text=True) == ""
 
 
 async def test_an_mcp_server(tmp_path, filesystem):  # noqa: F811

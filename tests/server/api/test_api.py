@@ -1,8 +1,10 @@
 """The API, embedded and with two servers in front of real Kafka, where either must be able to answer."""
 
+import json
 import os
 import shutil
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -323,3 +325,13 @@ def test_a_client_on_kafka_resumes_a_wait_by_its_id(pair):
             client.resume("still-open", timeout=0.5)
         client.cancel("still-open")
         assert client.resume("still-open").reason == "cancelled"
+
+
+def test_any_server_reports_on_what_another_took(pair):
+    one, two = pair
+    since = time.time()
+    assert one.propose(credit(5, id="reported", model="reported"), wait=30).body["route"] == "answer"
+    assert two.fetch("reported", wait=30).status == 200
+    done = two.gate("first", "report", "--json", "--model", "reported", "--since", f"{since - 60:.0f}")
+    assert json.loads(done.stdout)["automatic"] == 1, done.stderr
+    assert len(two.visitor().get("/receipts/cases?model=reported&which=automatic").rows) == 1
