@@ -130,6 +130,8 @@ def test_no_stored_struct_has_changed_incompatibly():
 
 def test_every_struct_that_is_stored_as_an_array_has_a_layout():
     ours = [it for it in msgspec.Struct.__subclasses__() if it.__module__.startswith("gate.")]
+    in_temporary_files = ("gate.report.accounts", "gate.transcripts.archive")
+    ours = [it for it in ours if it.__module__ not in in_temporary_files]
     known = repr(msgspec.inspect.multi_type_info(list(STRUCTS.values())))
     assert [it for it in ours if it.__struct_config__.array_like and repr(it) not in known] == []
 
