@@ -13,8 +13,8 @@ from gate.client.messages import Decision
 from gate.messages.jsontext import fields_of
 from gate.messages.receipts import ENDINGS
 from gate.messages.record import Record
-from gate.transport.errors import ClientError, Refused, Unconfirmed, Undecided
-from gate.transport.outgoing import Outgoing
+from gate.transport.errors import ClientError, NoEnding, Refused, Unconfirmed, Undecided
+from gate.transport.outgoing import Outgoing, is_last_word
 
 DECIDE_SECONDS = 600.0
 GRACE_SECONDS = 3.0
@@ -32,7 +32,7 @@ class Wait:
     def __init__(self, exchange: Exchange, message: Outgoing, unclaimed: Unclaimed | None) -> None:
         self._exchange, self._message, self._unclaimed = exchange, message, unclaimed
         self._may_have_arrived = self._was_unconfirmed = self._is_cancel_sent = False
-        self._ending: asyncio.Future[Record] = asyncio.get_running_loop().create_future()
+        self._ending: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
         self._refusal: asyncio.Future[Refused] = asyncio.get_running_loop().create_future()
         self._agent, self._deadline = (
             str(message.message.agent),
@@ -84,19 +84,21 @@ class Wait:
             raise Undecided.about(
                 self._message.id,
                 f"{self._what_is_known()} ({cause}). Check that the broker answers, that a gate is running "
-                "and not in shadow mode, that the id is new, and the topic dead-letter",
+                "and, in shadow mode, that this role may read receipts, that the id is new, "
+                "and the topic dead-letter",
             ) from failure
-        if is_closing and Decision.of(self._ending.result()).reason == "cancelled":
+        if is_closing and self._ending.result().reason == "cancelled":
             raise ClientError(f"{cause}, so {self._what_is_known()}")
         return self._claim()
 
     def _claim(self) -> Decision:
         self._is_claimed = True
-        return Decision.of(self._ending.result())
+        return self._ending.result()
 
     async def _propose(self) -> None:
         """Ends only by raising."""
         await self._exchange.transport.follow(*ENDINGS)
+        await self._exchange.transport.may_follow("receipts")
         await self._exchange.transport.may_follow("dead-letter")
         try:
             while not (self._is_over or await self._send()):  # noqa: ASYNC110 - a pause between tries
@@ -142,8 +144,11 @@ class Wait:
     def _hear(self, record: Record) -> bool:
         if not self._refusal.done() and (refusal := self._message.refusal_in(record)):
             self._refusal.set_result(refusal)
-        elif not self._ending.done() and record.topic in ENDINGS and self._message.is_answered_by(record):
-            self._ending.set_result(record)
+        elif not self._ending.done() and is_last_word(record) and self._message.is_answered_by(record):
+            is_live = record.topic in ENDINGS
+            self._ending.set_result(
+                Decision.of(record) if is_live else Decision.in_shadow(record, self._message)
+            )
         else:
             return False
         return True
@@ -165,14 +170,14 @@ class Wait:
                 await asyncio.wait(awaited, timeout=_CANCELLING_SECONDS)
         finally:
             sending.cancel()
-        if not self._ending.done() or self._ending.result().topic != "answer":
+        if not self._ending.done() or not self._ending.result().is_released:
             return
         with self._exchange.delaying_close(), suppress(ClientError):
             await self._caller_left.wait()
             if not self._is_claimed:
                 _log.warning("%s", self._what_is_known())
                 if self._unclaimed:
-                    await self._unclaimed(Decision.of(self._ending.result()))
+                    await self._unclaimed(self._ending.result())
 
     async def _send_cancel(self) -> None:
         while not self._ending.done():
@@ -193,9 +198,9 @@ class Wait:
         if not self._ending.done():
             sent = "has been sent" if self._is_cancel_sent else "has not reached the gate yet"
             return f"it is unknown whether {name} was released; its cancellation {sent}"
-        if self._ending.result().topic == "answer":
+        if self._ending.result().is_released:
             return f"{name} was released before it could be cancelled"
-        return f"{name} was declined ({Decision.of(self._ending.result()).reason})"
+        return f"{name} was declined ({self._ending.result().reason})"
 
 
 async def resumed(exchange: Exchange, agent: str, proposal_id: str | int, seconds: float | None) -> Decision:
@@ -203,7 +208,7 @@ async def resumed(exchange: Exchange, agent: str, proposal_id: str | int, second
     heard: asyncio.Future[Record] = asyncio.get_running_loop().create_future()
 
     def hear(record: Record) -> bool:
-        if record.topic in ENDINGS and fields_of(record.value).get("agent") == agent and not heard.done():
+        if is_last_word(record) and fields_of(record.value).get("agent") == agent and not heard.done():
             heard.set_result(record)
         return False
 
@@ -222,4 +227,7 @@ async def resumed(exchange: Exchange, agent: str, proposal_id: str | int, second
         raise Undecided.about(
             proposal_id, f"no ending of proposal {proposal_id!r} came in time; it may be open"
         )
-    return Decision.of((heard if heard.done() else looking).result())
+    record = (heard if heard.done() else looking).result()
+    if record.topic not in ENDINGS:
+        raise NoEnding(f"proposal {proposal_id!r} was decided in shadow mode, which gives no ending")
+    return Decision.of(record)

@@ -6,12 +6,15 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Required, Self, TypedDict
 
+from pydantic import PrivateAttr
+
 from gate.messages import outputs
 from gate.messages.content import Kind
 from gate.messages.ids import DecisionId
 from gate.messages.jsontext import read_trusted
 from gate.messages.record import Record
 from gate.transport.errors import ClientError
+from gate.transport.outgoing import Outgoing
 
 
 class ActionDict(TypedDict, total=False):
@@ -90,6 +93,7 @@ class Decision(outputs.Decision):
     """A record of `answer`, `retrieve`, `verify`, `human` or `declined`."""
 
     traceparent: str | None = None
+    _is_shadow: bool = PrivateAttr(False)
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -100,6 +104,35 @@ class Decision(outputs.Decision):
         if header := dict(record.headers).get("traceparent"):
             decision.traceparent = header.decode()
         return decision
+
+    @classmethod
+    def in_shadow(cls, receipt: Record, sent: Outgoing) -> Self:
+        """The gate holds nothing back, so the work goes ahead as proposed, unless it was called off."""
+        said, proposal = read_trusted(receipt.value), read_trusted(sent.record.value)
+        proposal.pop("conversation", None)
+        is_called_off = said.get("reason") in ("cancelled", "erased")
+        decision = cls(
+            format=outputs.FORMAT,
+            proposal_id=sent.id,
+            agent=said["agent"],
+            decision_id=said["decision_id"],
+            round=0,
+            route="declined" if is_called_off else "answer",
+            operation="abstain" if is_called_off else "proceed",
+            reason=said["reason"] if is_called_off else "shadow",
+            p_correct=0.0,
+            digest=sent.digest,
+            expires_at=None,
+            proposal=proposal,
+            traceparent=dict(sent.record.headers).get("traceparent", b"").decode() or None,
+        )
+        decision._is_shadow = True
+        return decision
+
+    @property
+    def is_shadow(self) -> bool:
+        """The gate only watched. What it would have done is in its receipt."""
+        return self._is_shadow
 
     @property
     def is_released(self) -> bool:

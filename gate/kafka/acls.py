@@ -47,6 +47,8 @@ _SHOWN = ("human", "audit", "receipts", "alerts", "dead-letter", "answer", "decl
 ROLES = {
     "gate": KafkaRole((*CONSUMED, CHANGELOG), tuple(it.name for it in TOPICS if it.role != "input")),
     "agent": KafkaRole(("answer", "declined"), ("proposals",), "clients.agent"),
+    # Beside `agent`, for a client that must hear of shadow decisions and of refusals.
+    "follower": KafkaRole(("receipts", "dead-letter"), ()),
     "worker": KafkaRole(("retrieve", "verify"), ("results",), "clients.worker"),
     "executor": KafkaRole(("answer",), ("results",), "clients.executor"),
     "reviewer": KafkaRole(("human", "answer", "declined"), ("reviews",), "clients.reviewer"),

@@ -23,6 +23,8 @@ Status = tuple[dict[str, Any], list[str]]
 GROUP = "gate.group"
 """In an executor's result: its group, which tells a group that Kafka has forgotten from a new one."""
 
+_TOLD_ONLY_BY = {"dead-letter": "a message that the gate refuses", "receipts": "a decision in shadow mode"}
+
 _log = logging.getLogger(__name__)
 
 
@@ -112,7 +114,7 @@ class Transport(ABC):
                 await self.follow(topic)
             except Forbidden:
                 self._forbidden.add(topic)
-                _log.warning("may not read %s, so a message that the gate refuses can go unnoticed", topic)
+                _log.warning("may not read %s, so %s can go unnoticed", topic, _TOLD_ONLY_BY[topic])
         return topic not in self._forbidden
 
     @contextmanager
@@ -133,7 +135,7 @@ class Transport(ABC):
 
     @abstractmethod
     async def ending(self, agent: str, proposal_id: str | int) -> Record | None:
-        """The proposal's ending, however old. None if watchers are yet to hear it. Raises `ClientError`."""
+        """Its ending or shadow receipt, however old. None if watchers are yet to hear it, or it raises."""
 
     @abstractmethod
     async def status(self) -> Status: ...

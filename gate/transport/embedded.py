@@ -19,7 +19,7 @@ from gate.store.outbox import number_of
 from gate.store.sqlite import StoreError
 from gate.transport.base import Consumer, ConsumerPool, Handler, Start, Status, Subscription, Transport
 from gate.transport.batching import Batcher
-from gate.transport.errors import ClientError, Undecided
+from gate.transport.errors import ClientError, NoEnding, Undecided
 from gate.transport.outgoing import Outgoing
 
 BACKLOG = 1_000
@@ -140,7 +140,10 @@ class EmbeddedTransport(Transport):
         for record in reversed(self._endings):
             if record.key == str(proposal_id).encode() and fields_of(record.value)["agent"] == agent:
                 return record
-        raise ClientError(f"proposal {proposal_id!r} has ended, and only a gate with an outbox keeps endings")
+        raise NoEnding(
+            f"proposal {proposal_id!r} has ended. Only a gate with an outbox keeps endings, "
+            "and shadow mode gives none"
+        )
 
     async def consumer(self, worker: Subscription, handler: Handler) -> Consumer:
         topic, group = worker.route, worker.group
@@ -230,6 +233,8 @@ class EmbeddedTransport(Transport):
             if record.topic in ENDINGS:
                 self._hear(record)
                 self._endings.append(record)
+            elif record.topic == "receipts":
+                self._hear(record)
             if record.topic in _ROUTES:
                 queues = [queue for (topic, _), queue in self._queues.items() if topic == record.topic]
                 for queue in queues:

@@ -28,6 +28,10 @@ class Refused(ClientError):
         return f"the gate refuses this message on {self.topic}: {self.error}"
 
 
+class NoEnding(ClientError):
+    """The proposal is over, and has no ending to give: it was decided in shadow mode, or is not kept."""
+
+
 class Undecided(ClientError, TimeoutError):
     """What came of the message is unknown: it may have taken effect."""
 

@@ -16,7 +16,7 @@ from gate.messages.jsontext import encode, fields_of, read_trusted
 from gate.messages.receipts import ENDINGS
 from gate.messages.record import Headers, Record
 from gate.transport.base import Consumer, ConsumerPool, Handler, Status, Subscription, Transport
-from gate.transport.errors import ClientError, Forbidden, Refused, Unconfirmed
+from gate.transport.errors import ClientError, Forbidden, NoEnding, Refused, Unconfirmed
 from gate.transport.outgoing import Outgoing
 
 LEASE_SECONDS = 600
@@ -91,7 +91,7 @@ class HttpTransport(Transport):
     async def send(self, record: Record) -> list[Record]:
         _, body = await self._request("POST", record.topic, record.value, record.headers)
         reply = fields_of(body)
-        topic = "receipts" if "kind" in reply else reply.get("route")
+        topic = "receipts" if "kind" in reply or reply.get("shadow") is True else reply.get("route")
         if topic not in ("receipts", *ENDINGS):
             return []
         self._hear(answer := Record(topic, str(reply.get("proposal_id")).encode(), body))
@@ -109,8 +109,8 @@ class HttpTransport(Transport):
             status, body = await self.poll(path)
             if status == 200:
                 return _record(fields_of(body))
-            if fields_of(body).get("shadow"):  # the server does not wait for what will not come
-                await asyncio.sleep(_RETRY_SECONDS)
+            if fields_of(body).get("shadow") is True:
+                return Record("receipts", str(proposal_id).encode(), body)
 
     async def consumer(self, worker: Subscription, handler: Handler) -> Consumer:
         if worker.group:
@@ -149,6 +149,8 @@ class HttpTransport(Transport):
             raise Forbidden(error)
         if status in (429, 503):
             raise _Unavailable(error)
+        if status == 410 and method == "GET" and path.startswith("proposals/"):
+            raise NoEnding(error)
         if status >= 500:
             raise Unconfirmed(error)
         raise (

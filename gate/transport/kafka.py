@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaProducer, errors
 
 from gate.kafka.errors import StreamError, explained
 from gate.kafka.internals import drop_producer, follow_moved_brokers
-from gate.kafka.manifest import output_partition
+from gate.kafka.manifest import output_partition, partition_of
 from gate.kafka.reader import LogReader
 from gate.kafka.settings import Settings
 from gate.kafka.topics import admin_client, logs_of, partition_counts
@@ -21,7 +21,7 @@ from gate.transport.base import Consumer, Handler, Status, Subscription, Transpo
 from gate.transport.errors import ClientError, Forbidden, Refused, Unconfirmed
 from gate.transport.following import Follower, LiveFollower, ModelFollower, ReadModel
 from gate.transport.member import Member
-from gate.transport.outgoing import PRESENCE_SECONDS, Outgoing
+from gate.transport.outgoing import PRESENCE_SECONDS, Outgoing, is_last_word
 from gate.transport.workers import ask_workers
 
 DEADLINE_SECONDS = 60
@@ -110,16 +110,21 @@ class KafkaTransport(Transport):
     async def ending(self, agent: str, proposal_id: str | int) -> Record | None:
         """Reads the one partition of each topic that the id belongs on, from its start."""
         key, last = str(proposal_id).encode(), None
+        may_read_receipts = await self.may_follow("receipts")
         with as_client_error(self._settings):
             async with LogReader(self._settings) as reader:
-                for topic in ENDINGS:
+                for topic in (*ENDINGS, "receipts"):
+                    if topic == "receipts" and (last or not may_read_receipts):
+                        break
                     logs = await logs_of(self._settings, topic)
-                    log = logs[output_partition(Record(topic, key, b""), 0, len(logs))]
+                    deciding = partition_of(agent, len(logs))
+                    log = logs[output_partition(Record(topic, key, b""), deciding, len(logs))]
                     async for page in reader.scan(log):
-                        for it in page.records:
-                            is_ours = it.key == key and fields_of(it.value or b"").get("agent") == agent
+                        for it in (it for it in page.records if it.key == key):
+                            record = Record(topic, key, it.value or b"", it.headers)
+                            is_ours = is_last_word(record) and fields_of(record.value).get("agent") == agent
                             if is_ours and (last is None or it.timestamp >= last[0]):  # an id may come again
-                                last = it.timestamp, Record(topic, key, it.value or b"", it.headers)
+                                last = it.timestamp, record
         return last and last[1]
 
     async def consumer(self, worker: Subscription, handler: Handler) -> Consumer:

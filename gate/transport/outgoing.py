@@ -11,7 +11,7 @@ from gate.messages.decode import Inbound, decode
 from gate.messages.ids import DecisionId
 from gate.messages.inputs import AWAITED_UNTIL, Message, Proposal
 from gate.messages.jsontext import canonical, digest_of, fields_of
-from gate.messages.receipts import ROUTES
+from gate.messages.receipts import ENDINGS, ROUTES
 from gate.messages.record import Record
 from gate.messages.refusals import RefusalCode
 from gate.transport.errors import Refused
@@ -60,7 +60,7 @@ class Outgoing(NamedTuple):
             is_ours = record.topic == "receipts" and fields.get("kind") == _RECEIPT_KINDS.get(topic)
             return is_ours and str(fields.get("id")) == str(self.id)
         # In shadow mode a decision has only its receipt. An earlier proposal of this id has another draft.
-        is_decision = record.topic in ROUTES or fields.get("shadow") is True
+        is_decision = record.topic in ROUTES or is_shadow_receipt(record)
         is_ours = is_decision and str(fields.get("proposal_id")) == str(self.id)
         return is_ours and DecisionId.split(str(fields.get("decision_id"))).is_of(self.digest)
 
@@ -68,6 +68,16 @@ class Outgoing(NamedTuple):
         if record and record.topic == "dead-letter" and self.is_answered_by(record):
             return Refused.of(self.record.topic, fields_of(record.value))
         return None
+
+
+def is_shadow_receipt(record: Record) -> bool:
+    """Only the gate writes receipts, and only the receipt's own field counts."""
+    return record.topic == "receipts" and fields_of(record.value).get("shadow") is True
+
+
+def is_last_word(record: Record) -> bool:
+    """An ending, or the one receipt that a proposal gets in shadow mode."""
+    return record.topic in ENDINGS or is_shadow_receipt(record)
 
 
 def record_of(

@@ -14,6 +14,7 @@ _OF_CASE = "JOIN cases USING (case_seq) WHERE ref = ?"
 _WITH_CONTENT = (
     "cases c LEFT JOIN versions v ON (v.case_seq, v.version) = (c.case_seq, coalesce(ending, c.version))"
 )
+_IS_SHADOW = "(ending IS NULL AND NOT is_open)"
 _PLOTTED_LABELS = 600
 
 
@@ -36,12 +37,12 @@ class Asked(NamedTuple):
     agent: str
     route: str
     is_guarded: bool
+    """The agent itself acts, as it also does in shadow mode."""
 
 
 def progress(index: Index, agent: str, proposal: str | int) -> Progress | None:
     query = (
-        "SELECT decision, value, ending IS NOT NULL, is_released, ending IS NULL AND "
-        "NOT is_open, is_guarded, "
+        f"SELECT decision, value, ending IS NOT NULL, is_released, {_IS_SHADOW}, is_guarded, "
         f"is_forgotten, time FROM {_WITH_CONTENT} WHERE ref = ? AND c.version IS NOT NULL"
     )
     for id, value, *rest in index.rows(query, [ref(agent, proposal)]):
@@ -58,8 +59,8 @@ def is_known(index: Index, agent: str, proposal: str | int) -> bool:
 def asked_by(index: Index, decision: DecisionId) -> Asked | None:
     query = (
         "SELECT agent, coalesce(v.route, iif(ending = ?2 AND is_released, 'answer', NULL), "
-        "iif(c.version = ?2, w.route, NULL)) AS asked, is_guarded FROM cases c LEFT "
-        "JOIN work w USING (case_seq) "
+        f"iif(c.version = ?2, iif({_IS_SHADOW}, 'answer', w.route), NULL)) AS asked, "
+        f"is_guarded OR {_IS_SHADOW} FROM cases c LEFT JOIN work w USING (case_seq) "
         "LEFT JOIN versions v ON (v.case_seq, v.version) = (c.case_seq, ?2) WHERE "
         "ref = ?1 AND asked IS NOT NULL"
     )

@@ -70,8 +70,10 @@ def test_after_a_time_out_no_approval_releases_the_work(open_gate, open_client):
 
 def test_silence_is_an_error(open_gate, open_client, monkeypatch):
     monkeypatch.setattr(endings, "GRACE_SECONDS", 0.5)
+    client = open_client(open_gate())
+    monkeypatch.setattr(client._inner._exchange.transport, "_hear", lambda record: None)
     with pytest.raises(Undecided, match="will not release it"):
-        open_client(open_gate(shadow=True)).decide(**SURE, timeout=0.2)
+        client.decide(**SURE, timeout=0.2)
 
 
 def test_the_ending_of_other_content_under_the_same_id_is_not_taken_for_ours(client):

@@ -208,3 +208,11 @@ def test_a_tools_time_out_limits_the_tool_and_not_its_review(gate, client, revie
     assert run(client, credit, CALLS[2]) == "credited"
     assert "timed out" in run(client, credit, CALLS[0]).lower()
     assert gate.effects() == ["confirmed", "unknown"]
+
+
+@pytest.mark.parametrize("run", [langchain, langgraph, openai_agents, pydantic])
+def test_in_shadow_mode_every_call_runs_as_the_model_made_it(open_gate, open_client, run):
+    gate = open_gate(shadow=True)
+    assert run(open_client(gate)) == ["credited 5", "credited 5", "credited 500"]
+    would = [it["route"] for it in gate.on("receipts") if it["kind"] == "decision"]
+    assert would == ["answer", "declined", "human"] and gate.effects() == ["confirmed"] * 3

@@ -258,3 +258,11 @@ def test_a_call_that_asks_for_input_is_gated_once_and_its_state_lets_no_other_th
         assert call(2, "cart/held-1", requestState="s-1")["isError"]
         assert "cart/1" in call(3, "cart/1", requestState="s-1")["content"][0]["text"]
     assert len(server.receipts(kind="decision", route="answer")) == 1
+
+
+async def test_in_shadow_mode_a_denied_call_goes_through(tmp_path):
+    with Served(tmp_path, RULES | {"shadow": True}) as server:
+        async with proxy(server, "--", *SHOP) as client:
+            result = await client.call_tool("credit", {"resource": "cart/held-1", "amount": 5})
+        assert result.content[0].text.startswith("credited [5")
+        assert [it["reason"] for it in server.receipts(kind="decision")] == ["denied"]

@@ -25,6 +25,10 @@ class Undecided(BaseModel):
     agent: str
     route: None
     shadow: bool
+    decision_id: str | None = None
+    """In shadow mode: what a result refers to."""
+    reason: str | None = None
+    """In shadow mode: the reason for what the gate would have done."""
 
 
 class Taken(BaseModel):

@@ -280,7 +280,11 @@ class Api:
                     410, "this proposal has ended, and its content was erased or has passed its retention"
                 )
             return 200, progress.decision
-        undecided = {"proposal_id": id, "agent": agent, "route": None, "shadow": is_over}
+        undecided: dict[str, object] = {"proposal_id": id, "agent": agent, "route": None, "shadow": False}
+        if is_over:
+            # Callers go ahead on this word, so it comes from the gate's own receipt.
+            for receipt in cases.receipts_of(self._index, agent, id, "decision")[-1:]:
+                undecided |= {it: receipt[it] for it in ("shadow", "decision_id", "reason") if it in receipt}
         return 202, (progress and progress.decision) or first or encode(undecided)
 
 
