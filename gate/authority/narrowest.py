@@ -117,6 +117,13 @@ class Seen:
         if action.resource is not None:
             self._resources.add(action.resource, thread)
 
+    @property
+    def argument_names(self) -> list[str] | None:
+        """For `only_arguments`. None where some cannot be named."""
+        return (
+            None if self._unnamed else sorted({name for it in self._shapes for name in read_trusted(it)[0]})
+        )
+
     def narrowest(self, *, is_exact: bool) -> Narrowest:
         """Exact: only the very words that were seen, and numbers between those seen.
 

@@ -150,6 +150,8 @@ def _write_grants(rule: Fields, seen: Seen) -> Iterator[str]:
         yield _comment(f"Any value is granted for {ascii(', '.join(free))[1:-1]}.")
     for at, grant in enumerate(grants, 1):
         fields = rule | {"id": rule["id"] + f" ({at})" * (at > 1)} | grant
+        if (names := seen.argument_names) is not None:
+            fields["only_arguments"] = names
         for position, (key, value) in enumerate(fields.items()):
             text = "".join(f"\n      - {_flow(it)}" for it in value) if key == "when" else f" {_flow(value)}"
             yield f"  {' ' if position else '-'} {key}:{text}"
@@ -169,6 +171,8 @@ def _write_tests(rule: Fields, seen: Seen) -> Iterator[str]:
     within = {it["argument"]: it["max"] if "max" in it else it["one_of"][0] for it in bounds}
     expected = {"authority": "allow", "route": "human"}
     yield _test(f"{id} is granted, and waits for a person", rule, within, expected)
+    if seen.argument_names is not None:
+        yield _test(f"{id} with a new argument is not", rule, within | {"never-seen": 1}, ungranted)
     for it in bounds:
         beyond = {it["argument"]: 2 * abs(it["max"]) + 1 if "max" in it else "never-seen"}
         yield _test(f"{id} with another {it['argument']} is not", rule, within | beyond, ungranted)

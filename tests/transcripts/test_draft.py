@@ -79,13 +79,21 @@ def test_a_draft_passes_reads_holds_writes_and_grants_only_what_was_seen(tmp_pat
     refused = chat("refused", pay(9_000, "XAU", "Error: too much"), ("wipe", {}, "Error: no such tool"))
     policy = tmp_path / "policy.yaml"
     trial(saved(tmp_path, "seen", *seen, refused), "--draft", policy)
+    forced = "pay", pay(5)[1] | {"force": True}
     new = chat(
-        "new", ("get_order", {"id": 99}), pay(12.5), pay(21), pay(5, "XAU"), ("wipe", {}), ("get_x", {})
+        "new",
+        ("get_order", {"id": 99}),
+        pay(12.5),
+        pay(21),
+        pay(5, "XAU"),
+        forced,
+        ("wipe", {}),
+        ("get_x", {}),
     )
     assert [it[1:] for it in routes(trial(saved(tmp_path, "new", new), "--policy", policy))] == [
         ("answer", "no_stake"),
         ("human", "least_loss"),
-        *[("human", "no_grant")] * 3,
+        *[("human", "no_grant")] * 4,
         ("human", "unlisted_action"),
     ]
     assert "finds no errors" in policy.read_text() and "account-" not in policy.read_text()
