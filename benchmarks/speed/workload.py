@@ -129,7 +129,7 @@ def _episodes(folder: Path) -> list[list[dict[str, Any]]]:
     prompt = {"role": "system", "content": (folder / "policy-airline.md").read_text(encoding="utf-8")}
     episodes = []
     for episode in _rows(folder / "episodes.jsonl.gz"):
-        turns, calls = turns_of([prompt, *episode["messages"]]), {}
+        turns, calls = [*map(_without_ids, turns_of([prompt, *episode["messages"]]))], {}
         for at, turn in enumerate(turns):
             for call in turn.get("tool_calls", ()):
                 fields = {
@@ -141,6 +141,13 @@ def _episodes(folder: Path) -> list[list[dict[str, Any]]]:
                 calls.setdefault(encode(call), fields)
         episodes.append(list(calls.values()))
     return episodes
+
+
+def _without_ids(turn: dict[str, Any]) -> dict[str, Any]:
+    """The release refuses the ids that tie a result to its call."""
+    kept = {name: turn[name] for name in turn if name in ("role", "content", "name", "error")}
+    calls = [{name: it[name] for name in it if name != "id"} for it in turn.get("tool_calls", ())]
+    return kept | {"tool_calls": calls} if calls else kept
 
 
 def long_thread(data: Path, turns: int, seed: int = 0) -> Messages:
