@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from gate.messages.decode import Inbound, Refused
+from gate.messages.decode import Inbound, Refusal
 from gate.messages.inputs import Cancellation, Control, MonitorReply, Outcome, Proposal, Result, Review
 from gate.messages.refusals import RefusalCode
 from gate.policy.identities import KEY_PREFIX, Identity
@@ -120,5 +120,5 @@ def _verify(inbound: Inbound, role: str, name: str, identity: Identity | None, n
     raise _unauthorized(f"the signature is not one by {sender} over this topic and these bytes")
 
 
-def _unauthorized(error: str) -> Refused:
-    return Refused(error, RefusalCode.UNAUTHORIZED)
+def _unauthorized(error: str) -> Refusal:
+    return Refusal(error, RefusalCode.UNAUTHORIZED)

@@ -20,7 +20,7 @@ from gate.controller.lifecycle import OPEN, Phase
 from gate.controller.packing import CASE
 from gate.controller.pricing import Choice, ClaimAtStake
 from gate.learning.reporting import Reporter
-from gate.messages.decode import Inbound, Refused
+from gate.messages.decode import Inbound, Refusal
 from gate.messages.ids import ref_of
 from gate.messages.inputs import MODELS, Control, MonitorReply, Proposal, Result, Review
 from gate.messages.record import Record
@@ -82,7 +82,7 @@ class Core:
         ctx.out.counts["input", inbound.topic if inbound.topic in MODELS else "unknown"] += 1
         try:
             take_in(ctx, inbound, is_trusted=is_trusted)
-        except Refused as refusal:
+        except Refusal as refusal:
             if not inbound.is_broadcast or ctx.owns(""):
                 ctx.out.dead_letter(inbound, refusal, ctx.now)
         return ctx.out.take_records()
@@ -119,7 +119,7 @@ class Core:
         ctx = self._ctx
         self._fire_timers(max(now, self._clock.now), None)
         self._begin(now, inbound.topic)
-        ctx.out.dead_letter(inbound, Refused(error, RefusalCode.UNPROCESSABLE), ctx.now, with_value=False)
+        ctx.out.dead_letter(inbound, Refusal(error, RefusalCode.UNPROCESSABLE), ctx.now, with_value=False)
         case = self._case_answered_by(inbound)
         if case is not None and case.phase in OPEN:
             self._abandon(case)
@@ -223,7 +223,7 @@ class Core:
             return None
         try:
             self._ctx.signatures.check(inbound, self._ctx.now)
-        except Refused:
+        except Refusal:
             return None
         answered = message.request_id if isinstance(message, MonitorReply) else message.decision_id
         case = self._ctx.case_of_decision(message.agent, answered)

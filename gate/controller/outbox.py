@@ -6,7 +6,7 @@ from typing import Any
 
 from gate.controller.case import Case
 from gate.messages import limits
-from gate.messages.decode import Inbound, Refused
+from gate.messages.decode import Inbound, Refusal
 from gate.messages.inputs import MODELS
 from gate.messages.jsontext import encode
 from gate.messages.outputs import FORMAT
@@ -42,7 +42,7 @@ class Emitter:
         self.emit("alerts", alert["agent"], {"model": None, "family": None, **alert, "time": now})
         self.counts["alert", alert["agent"], alert["event"], alert["cause"]] += 1
 
-    def dead_letter(self, inbound: Inbound, refusal: Refused, now: float, *, with_value: bool = True) -> None:
+    def dead_letter(self, inbound: Inbound, refusal: Refusal, now: float, *, with_value: bool = True) -> None:
         letter: dict[str, Any] = {
             "error": _printable(str(refusal)[:_ERROR_CHARACTERS]),
             "code": refusal.code.value,

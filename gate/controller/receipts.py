@@ -97,5 +97,5 @@ def _claim(ctx: Context, it: Scored) -> receipts.ClaimEntry:
     return claim
 
 
-def _findings(findings: list[Finding]) -> list[receipts.Finding]:
-    return [receipts.Finding(*it[:4]) for it in findings]
+def _findings(findings: list[Finding]) -> list[receipts.FindingEntry]:
+    return [receipts.FindingEntry(*it[:4]) for it in findings]

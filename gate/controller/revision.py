@@ -8,7 +8,7 @@ from gate.controller.case import Case
 from gate.controller.context import Context, current_version
 from gate.messages import limits
 from gate.messages.confidence import read_confidence
-from gate.messages.decode import Refused
+from gate.messages.decode import Refusal
 from gate.messages.inputs import REVISABLE, Content, Proposal
 from gate.messages.jsontext import canonical, digest_of, read_trusted
 from gate.messages.problems import problems_of, suggest
@@ -36,7 +36,7 @@ def check_against_policy(ctx: Context, agent: str, content: Content) -> None:
             if (level := claim.consequence) is not None and level not in levels:
                 raise ValueError(f"{level!r} is not one of {', '.join(levels)}{suggest(level, levels)}")
         except ValueError as error:
-            raise Refused(f"claims[{at}].{field}: {error}" if at >= 0 else f"{field}: {error}") from None
+            raise Refusal(f"claims[{at}].{field}: {error}" if at >= 0 else f"{field}: {error}") from None
 
 
 def revised(ctx: Context, case: Case, sent: Fields) -> tuple[Proposal, bytes]:
@@ -72,12 +72,12 @@ def revised(ctx: Context, case: Case, sent: Fields) -> tuple[Proposal, bytes]:
     fields.update(changes)
     form = canonical(fields)
     if len(form) > limits.MESSAGE_BYTES:
-        raise Refused(f"the revised proposal has {len(form):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
+        raise Refusal(f"the revised proposal has {len(form):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
     try:
         conversation = {"conversation": read_trusted(case.conversation)} if case.conversation else {}
         return Proposal.model_validate(fields | conversation), form
     except ValidationError as error:
-        raise Refused(f"the revised proposal is not valid: {problems_of(error, Proposal)[0]}") from None
+        raise Refusal(f"the revised proposal is not valid: {problems_of(error, Proposal)[0]}") from None
 
 
 def check_edit(before: Proposal, after: Proposal) -> None:
@@ -90,7 +90,7 @@ def check_edit(before: Proposal, after: Proposal) -> None:
     for name, text in old.items():
         if text in new.values():
             if _quotes(before.text, text) and not _quotes(after.text, text):
-                raise Refused(
+                raise Refusal(
                     f"the text no longer says what claim {name!r} does; change or remove the claim too"
                 )
         elif _quotes(rest, text) or (
@@ -98,7 +98,7 @@ def check_edit(before: Proposal, after: Proposal) -> None:
             and rest
             and not (added and all(_quotes(after.text, it) for it in added))
         ):
-            raise Refused(
+            raise Refusal(
                 f"claim {name!r} has changed, but the text still says the same; change the text too"
             )
 
@@ -157,7 +157,7 @@ def _with_old_key(action: Fields, old_action: Fields) -> Fields:
     if key is None:
         return action
     if str(action.get("idempotency_key", key)) != str(key):
-        raise Refused("action.idempotency_key: a revision cannot change it; leave it out to keep it")
+        raise Refusal("action.idempotency_key: a revision cannot change it; leave it out to keep it")
     return action | {"idempotency_key": key}
 
 

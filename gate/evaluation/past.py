@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from gate.evaluation.receipts import Entry, Outcome
+from gate.evaluation.receipts import Entry, LoggedOutcome
 from gate.messages.decode import decode
 from gate.messages.ids import ref_of
 from gate.messages.inputs import Proposal
@@ -111,7 +111,7 @@ class Past:
 def _objected_to(entry: Entry) -> str | None:
     if isinstance(entry, ReviewReceipt) and entry.verdict != "approve":
         return ref_of(entry.agent, entry.proposal_id)
-    if isinstance(entry, Outcome) and entry.proposal_id is not None:
+    if isinstance(entry, LoggedOutcome) and entry.proposal_id is not None:
         labels = entry.correct, entry.final_correct, *(entry.claims or {}).values()
         return ref_of(entry.agent, entry.proposal_id) if False in labels else None
     return None

@@ -14,7 +14,7 @@ from gate.evaluation.ledger import Ledger
 from gate.evaluation.receipts import entries_of
 from gate.evaluation.table import NO_TEXT, PastCases, Repair
 from gate.learning.figures import harm_of
-from gate.messages.decode import Inbound, Refused, decode
+from gate.messages.decode import Inbound, Refusal, decode
 from gate.messages.inputs import Proposal
 from gate.messages.jsontext import encode, read_trusted
 from gate.messages.receipts import ROUTES, DecisionReceipt
@@ -37,7 +37,7 @@ def rehearse(past: PastCases, edition: Edition, *, in_order: bool, advance: Call
         for done, at in enumerate(order, 1):
             try:
                 stage.play(past.cases[at], now=float(done))
-            except Refused as error:
+            except Refusal as error:
                 raise TableError(f"row {past.cases[at].row}: {error}") from None
             if done % _ROWS_PER_WRITE == 0:
                 store.write(stage.core.drain().changes)
@@ -114,7 +114,7 @@ class _Stage:
         records, decision = self.core.handle(inbound, self._now, is_trusted=True), None
         for record in records:
             if record.topic == "dead-letter":
-                raise Refused(read_trusted(record.value)["error"])
+                raise Refusal(read_trusted(record.value)["error"])
         for entry in entries_of(records):
             if isinstance(entry, DecisionReceipt):
                 decision = entry

@@ -117,7 +117,7 @@ def _doubt(name: str) -> Doubt:
     return name if name in DEFAULT_REPAIRS else "uncertain"
 
 
-def _findings(findings: list[receipts.Finding]) -> list[Finding]:
+def _findings(findings: list[receipts.FindingEntry]) -> list[Finding]:
     return [Finding(it.monitor, it.code, _doubt(it.doubt), it.blocks, "") for it in findings]
 
 

@@ -10,7 +10,7 @@ from gate.evaluation.wording import duration, moment
 from gate.messages.ids import DecisionId
 from gate.messages.inputs import superseded
 from gate.messages.jsontext import encode
-from gate.messages.receipts import ClaimEntry, DecisionReceipt, EffectReceipt, Finding, ReviewReceipt
+from gate.messages.receipts import ClaimEntry, DecisionReceipt, EffectReceipt, FindingEntry, ReviewReceipt
 
 Chapter = DecisionReceipt | ReviewReceipt | EffectReceipt | LoggedOutcome
 
@@ -233,5 +233,5 @@ def _claim(claim: ClaimEntry) -> Iterator[str]:
     yield from (f"  {_finding(it)}" for it in claim.findings)
 
 
-def _finding(finding: Finding) -> str:
+def _finding(finding: FindingEntry) -> str:
     return f"{finding.monitor} found {finding.code}{', which blocks the answer' if finding.blocks else ''}"

@@ -10,7 +10,7 @@ from gate.evaluation.losses import differences
 from gate.evaluation.past import Past
 from gate.evaluation.reprice import has_stake, reprice
 from gate.evaluation.rulings import Rulings, Unjudged
-from gate.messages.receipts import ENDINGS, REPAIR_ROUTES, Authority, DecisionReceipt
+from gate.messages.receipts import ENDINGS, REPAIR_ROUTES, DecisionReceipt, RulingEntry
 from gate.policy.load import Edition
 from gate.policy.model import Policy
 
@@ -174,7 +174,7 @@ class _Tally:
         return None if has_stake(decision, self._policy) else "answer"
 
 
-def _in_words(ruling: Ruling | Authority) -> str:
+def _in_words(ruling: Ruling | RulingEntry) -> str:
     verdict = (
         f"{ruling.approvals} approvals" if ruling.verdict == "approval" and ruling.approvals > 1 else None
     )

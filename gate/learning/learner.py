@@ -30,7 +30,7 @@ from gate.learning.standing import OTHER_MODELS, Holds
 from gate.learning.status import Evidence
 from gate.learning.trace import Labels, Prediction, Scope, Trace
 from gate.learning.verdicts import whole_verdict
-from gate.messages.decode import Refused
+from gate.messages.decode import Refusal
 from gate.messages.problems import suggest
 from gate.policy.model import DEFAULT_FAMILY, Policy
 from gate.state import State, parts_of
@@ -357,10 +357,10 @@ class Learner:
 
     def _check(self, agent: str, family: str | None) -> None:
         if agent not in self.policy.agents:
-            raise Refused(f"agent {agent!r} is not in the policy{suggest(agent, self.policy.agents)}")
+            raise Refusal(f"agent {agent!r} is not in the policy{suggest(agent, self.policy.agents)}")
         if family not in (None, DEFAULT_FAMILY, *self.policy.families):
             hint = suggest(str(family), self.policy.families)
-            raise Refused(f"family {family!r} is not in the policy, where unlisted ones are 'default'{hint}")
+            raise Refusal(f"family {family!r} is not in the policy, where unlisted ones are 'default'{hint}")
 
 
 def _judged(trace: Trace, labels: Labels) -> tuple[list[Prediction], bool | None]:

@@ -21,7 +21,7 @@ from gate.learning.alarms import Alarm, Alert
 from gate.learning.levels import ODDS, Comparison, Levels
 from gate.learning.status import Cause, Evidence, HoldStatus
 from gate.learning.trace import Scope, Standing
-from gate.messages.decode import Refused
+from gate.messages.decode import Refusal
 from gate.policy.learning import Withdrawal
 from gate.policy.model import DEFAULT_FAMILY
 from gate.state import Kind, State, parts_of
@@ -159,7 +159,7 @@ class Holds:
         self, agent: str, model: str | None, family: str | None, route: str | None, by: Evidence, now: float
     ) -> Hold:
         if sum(hold.cause == "operator" for hold in self.all(agent)) >= _MOST_OPERATOR_HOLDS:
-            raise Refused(f"{agent!r} has {_MOST_OPERATOR_HOLDS} withdrawals by operators: lift some first")
+            raise Refusal(f"{agent!r} has {_MOST_OPERATOR_HOLDS} withdrawals by operators: lift some first")
         return self.place(agent, Hold(model, family, route, "operator", now, by))
 
     def place(self, agent: str, hold: Hold) -> Hold:
@@ -212,9 +212,9 @@ class Holds:
         own = [it for it in ordered if it.evidence.get("operator") == operator]
         found = own or (exact if cause else ordered or [it for it in held if it.lies_within(model, family)])
         if cause and len(found) > 1:
-            raise Refused(f"that could mean {_listed(found)}: name one as the hold")
+            raise Refusal(f"that could mean {_listed(found)}: name one as the hold")
         if not found and (wider := [it for it in held if it.overlaps(model, family)]):
-            raise Refused(
+            raise Refusal(
                 f"no hold has that scope, and a part of one cannot be ended. It meets {_listed(wider)}: "
                 "first withdraw what should stay withdrawn, then name the hold to end"
             )
@@ -224,7 +224,7 @@ class Holds:
         if hold := next((it for it in self.all(agent) if it.id == hold_id), None):
             return hold
         in_force = _listed(self.all(agent)) or "none"
-        raise Refused(f"hold: {agent!r} has no hold {hold_id!r}, which may have ended. In force: {in_force}")
+        raise Refusal(f"hold: {agent!r} has no hold {hold_id!r}, which may have ended. In force: {in_force}")
 
     def lift(self, agent: str, hold: Hold, now: float, operator: str | None = None) -> None:
         record = self._record(agent)

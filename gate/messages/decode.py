@@ -19,7 +19,7 @@ from gate.messages.refusals import RefusalCode
 _TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 
-class Refused(Exception):
+class Refusal(Exception):
     """The sender's mistake, not ours: the message becomes a dead letter with this text."""
 
     def __init__(
@@ -78,7 +78,7 @@ def decode(topic: str, value: bytes | None, headers: Headers = ()) -> Inbound:
         inbound.message = model.model_validate(inbound.fields)
     except ValidationError as error:
         inbound.error = "; ".join(map(str, problems_of(error, model)[:5]))
-    except Refused as error:
+    except Refusal as error:
         inbound.error = str(error)
     else:
         action = inbound.fields.get("action")
@@ -112,14 +112,14 @@ def _read_object(inbound: Inbound) -> tuple[dict[str, Any], bytes]:
         if type(fields) is dict and "specversion" in fields:
             inbound.event, fields = cloudevents.read_structured(fields)
     except ValueError as error:
-        raise Refused(f"CloudEvent: {error}") from None
+        raise Refusal(f"CloudEvent: {error}") from None
     if type(fields) is not dict:
-        raise Refused(
+        raise Refusal(
             f"{'the data of the CloudEvent' if inbound.event else 'the message'} must be a JSON object"
         )
     if inbound.event and fields.get("id") is None:
         if inbound.event.id is None:
-            raise Refused(
+            raise Refusal(
                 "id: is required in the data of a signed CloudEvent, as a signature covers no header"
             )
         fields["id"] = inbound.event.id
@@ -131,14 +131,14 @@ def _read_object(inbound: Inbound) -> tuple[dict[str, Any], bytes]:
 
 def _read_value(value: bytes | None) -> tuple[Any, bytes]:
     if not value:
-        raise Refused("the record has no value; send a JSON object")
+        raise Refusal("the record has no value; send a JSON object")
     if len(value) > limits.MESSAGE_BYTES:
-        raise Refused(f"the message has {len(value):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
+        raise Refusal(f"the message has {len(value):,} bytes; the limit is {limits.MESSAGE_BYTES:,}")
     try:
         return read_json(framing.unframed(value).removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
         hint = "; after a schema registry's prefix, send JSON, not Avro or Protobuf"
-        raise Refused(f"cannot be read as JSON: {error}{hint if framing.is_framed(value) else ''}") from None
+        raise Refusal(f"cannot be read as JSON: {error}{hint if framing.is_framed(value) else ''}") from None
 
 
 def problem_of(topic: str, fields: dict[str, Any]) -> str | None:

@@ -28,7 +28,7 @@ class Stamp(_Part):
     revision: int
 
 
-class Finding(_Part):
+class FindingEntry(_Part):
     """`blocks`: it forbids the automatic answer."""
 
     monitor: str
@@ -48,7 +48,7 @@ class ClaimEntry(_Part):
     signals: dict[str, float]
     p: Chance
     sd: float
-    findings: list[Finding] = []
+    findings: list[FindingEntry] = []
     p_before: Chance | None = None
     changed: bool | UnsetType | None = UNSET
 
@@ -148,7 +148,7 @@ class DecisionReceipt(ProposalReceipt, tag="decision", kw_only=True):
     verified: bool | None = None
     max_error: float | None = None
     deadline: float | None = None
-    findings: list[Finding] = []
+    findings: list[FindingEntry] = []
     failed_monitors: list[str] = []
     skipped_monitors: list[str] = []
     exploration: dict[Route, Chance] = {}

@@ -12,7 +12,7 @@ KEY_PREFIX = "ed25519:"
 _PUBLIC_KEY = re.compile(KEY_PREFIX + "[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=")
 
 
-class Window(Input):
+class Validity(Input):
     starts: Instant | None = None
     """In force from this time on."""
     expires: Instant | None = None
@@ -36,7 +36,7 @@ def _public_key(text: str) -> str:
     return text
 
 
-class Key(Window):
+class Key(Validity):
     public: Annotated[str, AfterValidator(_public_key)]
     """An Ed25519 public key, as `gate keys new` prints it."""
 

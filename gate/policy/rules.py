@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from gate.messages.fields import Amount, Input, Name
 from gate.policy.conditions import Condition, Path, Patterns
 from gate.policy.fields import Seconds, listed
-from gate.policy.identities import Window
+from gate.policy.identities import Validity
 
 SomeNames = Annotated[
     list[Name], Field(min_length=1), BeforeValidator(listed, json_schema_input_type=list[str] | str)
@@ -93,7 +93,7 @@ class After(Input):
     """Arguments that had the same value then."""
 
 
-class Rule(Window):
+class Rule(Validity):
     id: Name
     """Names the rule in receipts. A grant's budgets are kept under it."""
     resource: Patterns | None = None

@@ -12,7 +12,7 @@ from gate.authority.signatures import Signatures
 from gate.controller.core import Core
 from gate.kafka.changelog import Checkpoint, Early
 from gate.kafka.manifest import FORWARDED
-from gate.messages.decode import Inbound, Refused, decode
+from gate.messages.decode import Inbound, Refusal, decode
 from gate.messages.inputs import Control
 from gate.messages.jsontext import digest_of, encode, read_trusted
 from gate.policy.load import PolicyError, policy_from
@@ -79,7 +79,7 @@ class Overtaking:
                 new = policy_from(
                     self._core.earlier_policy(command) if command.policy is None else command.policy
                 ).policy
-            except (PolicyError, Refused):
+            except (PolicyError, Refusal):
                 new = policy  # it has to be refused before a later one passes, which might make it valid
             reading.policy = new if new.revision > policy.revision else policy
             reading.is_urgent = takes_away(policy, reading.policy)
@@ -170,7 +170,7 @@ def _admits(policy: Policy, inbound: Inbound, event: Event) -> bool:
         signatures = Signatures(policy)
         is_signed = signatures.check(inbound, event.time)
         signatures.check_age(inbound.message.sent_at if inbound.message else None, is_signed, event.time)
-    except Refused:
+    except Refusal:
         return False
     return True
 

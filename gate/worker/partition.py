@@ -23,7 +23,7 @@ from gate.kafka.manifest import CHANGELOG, CONSUMED, output_partition, partition
 from gate.kafka.reader import LogReader
 from gate.kafka.settings import WorkerSettings
 from gate.kafka.topics import Layout, group_offsets, read_layout
-from gate.messages.decode import Inbound, Refused
+from gate.messages.decode import Inbound, Refusal
 from gate.messages.known_turns import KNOWN_TURNS
 from gate.messages.refusals import RefusalCode
 from gate.monitors.base import Plugins
@@ -308,7 +308,7 @@ class Partition:
         entry, out = "/".join(parts_of(timer.key)), Emitter()
         error = f"the timer of {entry} fails, and is tried again in an hour: {self._suspects.error}"
         out.dead_letter(
-            Inbound(CHANGELOG, None, (), fields={"id": entry}), Refused(error, RefusalCode.UNPROCESSABLE), now
+            Inbound(CHANGELOG, None, (), fields={"id": entry}), Refusal(error, RefusalCode.UNPROCESSABLE), now
         )
         change = Change(timer.key, self._local.store.read(timer.key), now + _POSTPONE_SECONDS)
         return Pending([timer.step], self._placed(out, layout)), [change]

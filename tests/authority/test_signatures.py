@@ -5,7 +5,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from gate.authority.signatures import HEADER, Signatures, public_key_of, sign
-from gate.messages.decode import Refused, decode
+from gate.messages.decode import Refusal, decode
 from gate.policy.load import PolicyError, policy_from, stored_fields
 from tests.authority.shop import NOW, POLICY, REFUND, end_of, message, open_gate
 from tests.support.desk import Desk
@@ -36,7 +36,7 @@ def check(topic, key, rosters=ROSTERS, **changes):
     assert inbound.error is None
     try:
         Signatures(policy_from(POLICY | rosters).policy).check(inbound, NOW)
-    except Refused as refusal:
+    except Refusal as refusal:
         return str(refusal)
     return "accepted"
 

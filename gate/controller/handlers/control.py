@@ -9,7 +9,7 @@ from gate.authority.spelling import skeleton
 from gate.controller.context import Context
 from gate.controller.handlers.erasure import on_erase
 from gate.controller.handlers.history import calibrate
-from gate.messages.decode import Refused
+from gate.messages.decode import Refusal
 from gate.messages.inputs import Control
 from gate.messages.problems import suggest
 from gate.messages.refusals import RefusalCode
@@ -68,7 +68,7 @@ def policy_in_force(state: State, offered: Edition) -> Edition:
 def on_control(ctx: Context, control: Control, sent: dict[str, Any]) -> None:
     agent, agents = control.agent, ctx.policy.agents
     if agent is not None and agent not in agents:
-        raise Refused(f"agent: {agent!r} is not in the policy{suggest(agent, agents)}")
+        raise Refusal(f"agent: {agent!r} is not in the policy{suggest(agent, agents)}")
     report: dict[str, Any] = {}
     if control.command == "set_policy":
         _set_policy(ctx, control.policy if control.rollback_to is None else earlier_policy(ctx, control))
@@ -95,12 +95,12 @@ def _change_standing(ctx: Context, control: Control) -> dict[str, Any]:
     family, families = control.family, ctx.policy.families
     # A family that has left the policy may still have a withdrawal to lift.
     if control.command == "withdraw" and family not in (None, ctx.policy.family_of(family)[0]):
-        raise Refused(f"family: {family!r} is not in the policy{suggest(str(family), families)}")
+        raise Refusal(f"family: {family!r} is not in the policy{suggest(str(family), families)}")
     if control.agent is None:
         if control.command == "withdraw":
             _refuse_word_for_all(control.model)
         for agent in sorted(filter(ctx.owns, ctx.policy.agents)):
-            with suppress(Refused):  # a command to all need not apply to each
+            with suppress(Refusal):  # a command to all need not apply to each
                 _change_standing_of(ctx, agent, control)
         return {}
     return _change_standing_of(ctx, control.agent, control)
@@ -131,20 +131,20 @@ def _model_meant(name: str, known: list[str]) -> str:
     """A slip of case, spacing or punctuation must not leave the model running. A new name stays as it is."""
     alike = [it for it in known if skeleton(it) == skeleton(name)]
     if len(alike) > 1:
-        raise Refused(f"model: {name!r} could be {' or '.join(map(repr, alike))}; spell it as the agent does")
+        raise Refusal(f"model: {name!r} could be {' or '.join(map(repr, alike))}; spell it as the agent does")
     return alike[0] if alike else name.strip()
 
 
 def _refuse_word_for_all(model: str | None) -> None:
     if model is not None and (skeleton(model) in _WORDS_FOR_ALL or "*" in model or "," in model):
-        raise Refused(f"model: {model!r} is not one model's name; leave the model out to withdraw them all")
+        raise Refusal(f"model: {model!r} is not one model's name; leave the model out to withdraw them all")
 
 
 def earlier_policy(ctx: Context, control: Control) -> dict[str, Any]:
     stored = _POLICY.get(ctx.state, str(control.rollback_to))
     if stored is None:
         kept = ", ".join(map(str, earlier_revisions(ctx.state))) or "none"
-        raise Refused(
+        raise Refusal(
             f"rollback_to: the gate has revision {ctx.policy.revision} in force, and no earlier revision "
             f"{control.rollback_to}; it keeps {kept}",
             RefusalCode.UNKNOWN_REVISION,
@@ -171,7 +171,7 @@ def _set_policy(ctx: Context, fields: Any) -> None:
     try:
         edition = policy_from(fields)
         if edition.policy.revision <= ctx.policy.revision and edition.digest != ctx.edition.digest:
-            raise Refused(
+            raise Refusal(
                 f"policy: revision {edition.policy.revision} is not above revision {ctx.policy.revision}, "
                 "which is in force; to roll back, send the old policy under a new revision",
                 RefusalCode.STALE_REVISION,
@@ -179,7 +179,7 @@ def _set_policy(ctx: Context, fields: Any) -> None:
             )
         ctx.adopt(edition)
     except PolicyError as error:
-        raise Refused(str(error)) from None
+        raise Refusal(str(error)) from None
     _store(ctx.state, edition, is_applied=True)
 
 

@@ -12,7 +12,7 @@ from gate.controller.pricing import Choice, ClaimAtStake
 from gate.controller.scoring import repair_trace, scope_of, score_draft, score_repair
 from gate.controller.weighing import claims_at_stake, weigh
 from gate.learning.trace import Trace
-from gate.messages.decode import Refused
+from gate.messages.decode import Refusal
 from gate.messages.inputs import Content, Example, Proposal
 from gate.messages.jsontext import canonical
 from gate.messages.problems import problems_of
@@ -24,8 +24,8 @@ def calibrate(ctx: Context, agent: str, examples: list[Example], sent: list[dict
         for at, (example, fields) in enumerate(zip(examples, sent, strict=True)):
             try:
                 _replay(ctx, agent, example, fields, should_learn)
-            except Refused as error:
-                raise Refused(f"examples[{at}]: {error}") from None
+            except Refusal as error:
+                raise Refusal(f"examples[{at}]: {error}") from None
 
 
 def _replay(ctx: Context, agent: str, example: Example, sent: dict[str, Any], should_learn: bool) -> None:
@@ -36,7 +36,7 @@ def _replay(ctx: Context, agent: str, example: Example, sent: dict[str, Any], sh
     try:
         proposal = Proposal.model_validate(fields)
     except ValidationError as error:
-        raise Refused(str(problems_of(error, Proposal)[0])) from None
+        raise Refusal(str(problems_of(error, Proposal)[0])) from None
     revision.check_against_policy(ctx, agent, proposal)
     case = new_case(ctx, proposal, canonical(fields), "", None)
     scope = ctx.learner.scope(agent, case.model, case.family, ctx.now, inherits=False)
@@ -59,8 +59,8 @@ def try_repair(
     result = Content.model_validate(sent)
     try:
         revision.check_against_policy(ctx, draft.agent, result)
-    except Refused as error:
-        raise Refused(f"{route}_{error}") from None
+    except Refusal as error:
+        raise Refusal(f"{route}_{error}") from None
     case = new_case(ctx, draft, form, "", None)
     scope = scope_of(ctx, case)
     score_draft(ctx, case, draft, scope, is_live=False)

@@ -12,7 +12,7 @@ from gate.controller.handlers.proposals import new_case, on_cancellation, on_pro
 from gate.controller.handlers.results import on_result
 from gate.controller.handlers.reviews import on_review
 from gate.controller.handlers.slow_monitors import on_reply
-from gate.messages.decode import Inbound, Refused
+from gate.messages.decode import Inbound, Refusal
 from gate.messages.inputs import Cancellation, Control, MonitorReply, Outcome, Proposal, Result, Review
 from gate.messages.jsontext import digest_of
 from gate.messages.refusals import RefusalCode
@@ -29,7 +29,7 @@ _SEEN = Kind("seen", _Seen)
 def take_in(ctx: Context, inbound: Inbound, *, is_trusted: bool) -> None:
     message, sent = inbound.message, inbound.fields
     if message is None or sent is None:
-        raise Refused(inbound.error, RefusalCode.MALFORMED)
+        raise Refusal(inbound.error, RefusalCode.MALFORMED)
     is_signed = not is_trusted and ctx.signatures.check(inbound, ctx.now)
     if isinstance(message, MonitorReply):
         on_reply(ctx, message)
@@ -66,7 +66,7 @@ def _is_new(ctx: Context, inbound: Inbound, digest: str, earlier: str | None) ->
     if earlier is None:
         return True
     if earlier != digest:
-        raise Refused(
+        raise Refusal(
             "id: was used before for other content; send new content under a new id", RefusalCode.ID_REUSED
         )
     ctx.out.counts["duplicate", inbound.topic] += 1

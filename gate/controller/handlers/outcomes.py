@@ -9,7 +9,7 @@ from gate.controller.lifecycle import Phase
 from gate.learning.detectors.judges import grade_of
 from gate.learning.trace import Labels, Trace
 from gate.learning.verdicts import whole_verdict
-from gate.messages.decode import Refused, decode
+from gate.messages.decode import Refusal, decode
 from gate.messages.ids import ref_of
 from gate.messages.inputs import Judgement, Outcome, superseded
 from gate.messages.jsontext import canonical
@@ -33,7 +33,7 @@ EARLY = Kind("early", _Early)
 
 def on_outcome(ctx: Context, outcome: Outcome) -> None:
     if outcome.agent not in ctx.policy.agents:
-        raise Refused(
+        raise Refusal(
             f"agent: {outcome.agent!r} is not in the policy{suggest(outcome.agent, ctx.policy.agents)}"
         )
     if outcome.proposal_id is None:
@@ -55,14 +55,14 @@ def join_early(ctx: Context, case: Case) -> None:
         assert isinstance(inbound.message, Outcome)
         try:
             _join(ctx, case, inbound.message)
-        except Refused as error:
+        except Refusal as error:
             ctx.out.dead_letter(inbound, error, ctx.now)
 
 
 def on_timeout(ctx: Context, key: str) -> None:
     for held in _take(ctx, key):
         error = "its proposal was not scored within the retention"
-        ctx.out.dead_letter(decode("outcomes", held), Refused(error), ctx.now)
+        ctx.out.dead_letter(decode("outcomes", held), Refusal(error), ctx.now)
 
 
 def labels_of(judgement: Judgement, trace: Trace) -> Labels:
@@ -70,7 +70,7 @@ def labels_of(judgement: Judgement, trace: Trace) -> Labels:
     claims, correct = dict(judgement.claims or {}), judgement.correct
     for name in claims:
         if name not in trace.draft:
-            raise Refused(f"claims: the draft has no claim {name!r}{suggest(name, trace.draft)}")
+            raise Refusal(f"claims: the draft has no claim {name!r}{suggest(name, trace.draft)}")
     if correct is None and not all(claims.values()):
         correct = False
     elif correct is None and len(claims) == len(trace.draft):
@@ -92,7 +92,7 @@ def _keep_early(ctx: Context, outcome: Outcome, ref: str) -> None:
         ctx.workload.backlog(outcome.agent).early_outcomes >= most
         or len(early.outcomes) >= _MOST_PER_PROPOSAL
     ):
-        raise Refused(
+        raise Refusal(
             f"proposal {outcome.proposal_id!r} is unknown, and too many outcomes wait for theirs "
             f"(at most {most:,} per agent and {_MOST_PER_PROPOSAL} per proposal)"
         )
@@ -118,7 +118,7 @@ def _join_thread(ctx: Context, outcome: Outcome) -> None:
     """A wrong episode does not say which step was wrong, so even a person's word is read as a judge's."""
     cases = threads.cases(ctx, outcome.agent, str(outcome.thread))
     if not cases:
-        raise Refused(f"thread: {outcome.thread!r} has no scored proposal within the retention")
+        raise Refusal(f"thread: {outcome.thread!r} has no scored proposal within the retention")
     if outcome.source == "complaint" or (outcome.source != "judge" and len(cases) == 1):
         _join(ctx, cases[-1], outcome)
         return
@@ -161,7 +161,7 @@ def _join(ctx: Context, case: Case, outcome: Outcome) -> None:
         _join_verdict(ctx, case, outcome, name)
         return
     if len(case.reports) >= _MOST_PER_PROPOSAL:
-        raise Refused(f"proposal {case.id!r} has {_MOST_PER_PROPOSAL} outcomes already")
+        raise Refusal(f"proposal {case.id!r} has {_MOST_PER_PROPOSAL} outcomes already")
     trace = case.trace
     labels = labels_of(outcome, trace) if trace else Labels(outcome.correct, outcome.final_correct, {})
     supersedes = None if outcome.supersedes is None else str(outcome.supersedes)

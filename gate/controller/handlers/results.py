@@ -11,7 +11,7 @@ from gate.controller.handlers import effects
 from gate.controller.lifecycle import AWAITS_EFFECT, Phase
 from gate.controller.scoring import follow_policy, score_repair
 from gate.messages.confidence import read_confidence
-from gate.messages.decode import Refused
+from gate.messages.decode import Refusal
 from gate.messages.inputs import Proposal, Result
 from gate.monitors.base import Reading
 
@@ -20,9 +20,9 @@ def case_awaiting(ctx: Context, agent: str, decision_id: str) -> Case:
     """The case that still takes an answer to this decision."""
     case = ctx.case_of_decision(agent, decision_id)
     if case is None:
-        raise Refused(f"agent {agent!r} has no decision {decision_id!r}, or it is older than the retention")
+        raise Refusal(f"agent {agent!r} has no decision {decision_id!r}, or it is older than the retention")
     if case.phase in (Phase.CLOSED, Phase.SCORING) or decision_id not in (case.decision_id, case.release_id):
-        raise Refused(f"decision {decision_id!r} is closed: it was answered, or it has expired")
+        raise Refusal(f"decision {decision_id!r} is closed: it was answered, or it has expired")
     return case
 
 
@@ -31,13 +31,13 @@ def on_result(ctx: Context, result: Result, sent: dict[str, Any]) -> None:
     if case.phase is Phase.REVIEWING or (
         case.phase is Phase.RESOLVING and result.decision_id != case.release_id
     ):
-        raise Refused(f"decision {result.decision_id!r} waits for a person: send a review, not a result")
+        raise Refusal(f"decision {result.decision_id!r} waits for a person: send a review, not a result")
     if case.phase in AWAITS_EFFECT:
         effects.on_result(ctx, case, result)
         return
     is_done = result.status == "done"
     if result.correct is not None and case.waiting and case.waiting.route != "verify":
-        raise Refused("correct: is for a result on the route verify")
+        raise Refusal("correct: is for a result on the route verify")
     if is_done:
         revision.check_against_policy(ctx, case.agent, result)
     proposal, form = revision.revised(ctx, case, sent if is_done else {})

@@ -13,7 +13,7 @@ from gate.controller.handlers.results import case_awaiting
 from gate.controller.lifecycle import Phase
 from gate.controller.pricing import Choice
 from gate.controller.scoring import follow_policy, scope_of, score_draft
-from gate.messages.decode import Refused
+from gate.messages.decode import Refusal
 from gate.messages.inputs import Review
 from gate.messages.receipts import ReviewReceipt
 from gate.messages.unicode import normalized
@@ -24,16 +24,16 @@ _MOST_EDITS = 10  # each renews the time-out
 def on_review(ctx: Context, review: Review, sent: dict[str, Any]) -> None:
     case = case_awaiting(ctx, review.agent, review.decision_id)
     if case.phase not in (Phase.REVIEWING, Phase.RESOLVING) or review.decision_id != case.decision_id:
-        raise Refused(f"decision {review.decision_id!r} is not on the human route, so it takes no review")
+        raise Refusal(f"decision {review.decision_id!r} is not on the human route, so it takes no review")
     if review.digest != case.digest:
-        raise Refused(
+        raise Refusal(
             "digest: is not that of the decision; a verdict holds only for the content that was shown"
         )
     if _person(review.reviewer) in ("", _person(case.agent)):
-        raise Refused("reviewer: must name a person other than the agent")
+        raise Refusal("reviewer: must name a person other than the agent")
     if case.phase is Phase.RESOLVING:
         if review.verdict == "edit":
-            raise Refused("the action is released already: approve if it took effect, reject if it did not")
+            raise Refusal("the action is released already: approve if it took effect, reject if it did not")
         _record(ctx, case, review)
         effects.on_verdict(ctx, case, took_effect=review.verdict == "approve")
     elif review.verdict == "edit":
@@ -65,11 +65,11 @@ def _approve(ctx: Context, case: Case, review: Review) -> None:
 
 def _edit(ctx: Context, case: Case, review: Review, sent: dict[str, Any]) -> None:
     if case.step - case.round > _MOST_EDITS:
-        raise Refused(f"the proposal was edited {_MOST_EDITS} times already; approve or reject it")
+        raise Refusal(f"the proposal was edited {_MOST_EDITS} times already; approve or reject it")
     revision.check_against_policy(ctx, case.agent, review)
     proposal, form = revision.revised(ctx, case, sent)
     if form == case.proposal:
-        raise Refused("the edit changes nothing; approve or reject instead")
+        raise Refusal("the edit changes nothing; approve or reject instead")
     revision.check_edit(current_version(case), proposal)
     _record(ctx, case, review)
     ctx.workload.end(case, ctx.now, True)

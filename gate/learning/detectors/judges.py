@@ -17,7 +17,7 @@ from gate.learning.features import CONFIDENCE, logit, sigmoid
 from gate.learning.shiryaev_roberts import Detector
 from gate.learning.status import Interval, JudgeStatus
 from gate.learning.trace import Scope, Trace
-from gate.messages.decode import Refused
+from gate.messages.decode import Refusal
 from gate.state import Kind, State, parts_of
 
 MOST_JUDGES = 16
@@ -106,7 +106,7 @@ class Judges:
             _JUDGE.get(self._state, scope.agent, scope.model, name) is None
             and len(self._names(scope.agent, scope.model)) >= MOST_JUDGES
         ):
-            raise Refused(f"reporter: this agent's model has {MOST_JUDGES} judges already")
+            raise Refusal(f"reporter: this agent's model has {MOST_JUDGES} judges already")
 
     def update(self, trace: Trace, name: str, grade: int) -> list[Notice]:
         """Warns once it fails more drafts than it used to, unless it has proved useless."""
