@@ -22,7 +22,7 @@ from gate import Gate
 from gate.policy.slow import SlowMonitor
 from gate.scorers.meaning import MeaningReader
 from gate.scorers.nli import NliModel
-from gate.scorers.request import AskedClaim, Passage
+from gate.scorers.request import AskedClaim, CitedText
 
 MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 MONITOR = {"scorer": "entailment", "model": MODEL, "required": True, "timeout": "10m"}
@@ -44,7 +44,7 @@ def alone(rows, model, settings):
     """Each answer's entailment, and the CPU seconds that it took."""
     for row in rows:
         claim = AskedClaim(
-            id="1", text=row["answer"], kind="fact", evidence=[Passage(source="s", text=row["evidence"])]
+            id="1", text=row["answer"], kind="fact", evidence=[CitedText(source="s", text=row["evidence"])]
         )
         started = time.process_time()
         score = MeaningReader(model, settings, math.inf).score([claim])["1"]["entailment"]

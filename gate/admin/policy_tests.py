@@ -55,7 +55,7 @@ Expected = Annotated[Expectation, BeforeValidator(_expectation)]
 Facts = dict[Name, Any]
 
 
-class Step(Input):
+class PolicyTestStep(Input):
     proposal: dict[str, Any]
     expect: Expected
     times: Annotated[int, Field(ge=1, le=10_000)] = 1
@@ -69,7 +69,7 @@ class PolicyTest(Input):
     proposal: dict[str, Any] | None = None
     expect: Expected | None = None
     facts: Facts = {}
-    steps: Annotated[list[Step], Field(min_length=1)] | None = None
+    steps: Annotated[list[PolicyTestStep], Field(min_length=1)] | None = None
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
@@ -128,7 +128,9 @@ def _for_testing(edition: Edition) -> Edition:
 
 
 def _first_failure(gate: Gate, example: PolicyTest, now: float, facts: Facts) -> Problem | None:
-    steps = example.steps or [Step.model_validate({"proposal": example.proposal, "expect": example.expect})]
+    steps = example.steps or [
+        PolicyTestStep.model_validate({"proposal": example.proposal, "expect": example.expect})
+    ]
     for at, step in enumerate(steps):
         facts.clear()
         facts |= example.facts | (step.facts or {})

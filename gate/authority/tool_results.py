@@ -28,7 +28,7 @@ class Recalled(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Call:
+class _Asked:
     turn: int
     id: str | None
     name: str
@@ -44,8 +44,8 @@ def recall(policy: Policy, proposal: Proposal, releases: Releases, *, is_revised
     if not (names and action):
         return recalled
     turns = proposal.conversation or []
-    calls: list[_Call] = []
-    void: list[_Call] = []
+    calls: list[_Asked] = []
+    void: list[_Asked] = []
     for call in _before(action, turns, is_revised):
         (void if _changed_nothing(policy, call) else calls).append(call)
     for name in sorted(names, key=lambda it: bool(policy.facts[it].rests_on)):
@@ -78,15 +78,15 @@ def wanted_values(fact: Fact, arguments: dict[str, Any], facts: Facts) -> dict[s
     return wanted
 
 
-def _changed_nothing(policy: Policy, call: _Call) -> bool:
+def _changed_nothing(policy: Policy, call: _Asked) -> bool:
     rule = policy.actions.get(call.name)
     return bool(rule and rule.atomic and policy.has_stake(call.name) and call.result and call.result.error)
 
 
-def _paired(turns: list[Turn]) -> list[_Call]:
+def _paired(turns: list[Turn]) -> list[_Asked]:
     """Every call with its result. A result that answers no call stands as a call that cannot be read."""
-    calls: list[_Call] = []
-    waiting: list[_Call] = []
+    calls: list[_Asked] = []
+    waiting: list[_Asked] = []
     results: list[tuple[int, Turn]] = []
     for at, turn in enumerate(turns):
         if turn.role == "tool":
@@ -96,13 +96,13 @@ def _paired(turns: list[Turn]) -> list[_Call]:
             calls += _answer(waiting, results)
             waiting, results = [it for it in waiting if it.id and not it.result], []
         if turn.role == "assistant":
-            made = [_Call(at, it.id, it.name, _arguments(it)) for it in turn.tool_calls]
+            made = [_Asked(at, it.id, it.name, _arguments(it)) for it in turn.tool_calls]
             calls += made
             waiting += made
     return calls + _answer(waiting, results)
 
 
-def _answer(waiting: list[_Call], results: list[tuple[int, Turn]]) -> list[_Call]:
+def _answer(waiting: list[_Asked], results: list[tuple[int, Turn]]) -> list[_Asked]:
     """By id, and else in order, provided that there are as many results as calls. Returns the strays."""
     groups: dict[tuple[str | None, str | None], list[tuple[int, Turn]]] = {}
     for at, turn in results:
@@ -116,7 +116,7 @@ def _answer(waiting: list[_Call], results: list[tuple[int, Turn]]) -> list[_Call
             for call, (at, turn) in zip(meant, group, strict=True):
                 call.result, call.answered_at = turn, at
         elif name and len(meant) < len(group):
-            strays.append(_Call(group[-1][0], None, name, None))
+            strays.append(_Asked(group[-1][0], None, name, None))
     return strays
 
 
@@ -128,7 +128,7 @@ def _arguments(call: ToolCall) -> dict[str, Any] | None:
     return arguments if type(arguments) is dict else None
 
 
-def _before(action: Action, turns: list[Turn], is_revised: bool) -> list[_Call]:
+def _before(action: Action, turns: list[Turn], is_revised: bool) -> list[_Asked]:
     """The conversation may end in the message that makes this very call, and others after it."""
     calls, heard = _paired(turns), max((at for at, it in enumerate(turns) if it.role == "user"), default=-1)
     made = [at for at, it in enumerate(calls) if it.name == action.name and not it.result and it.turn > heard]
@@ -140,7 +140,7 @@ def _before(action: Action, turns: list[Turn], is_revised: bool) -> list[_Call]:
     return [it for at, it in enumerate(calls) if at < own[-1] or it.result] if own else calls
 
 
-def _latest(calls: list[_Call], tools: list[str], wanted: dict[str, Any]) -> _Call:
+def _latest(calls: list[_Asked], tools: list[str], wanted: dict[str, Any]) -> _Asked:
     for call in reversed(calls):
         if call.name not in tools or not _may_have(call, wanted):
             continue
@@ -153,7 +153,7 @@ def _latest(calls: list[_Call], tools: list[str], wanted: dict[str, Any]) -> _Ca
     raise Unknown(f"the conversation has no call of {' or '.join(tools)}{values}")
 
 
-def _value(call: _Call, wanted: dict[str, Any]) -> Any:
+def _value(call: _Asked, wanted: dict[str, Any]) -> Any:
     if call.result is None:
         raise Unknown(f"the latest call of {call.name} has no result that is surely its own")
     if call.result.error:
@@ -178,8 +178,8 @@ def _json_of(text: str) -> Any:
 
 
 def _check_conversation(
-    source: _Call,
-    calls: list[_Call],
+    source: _Asked,
+    calls: list[_Asked],
     turns: list[Turn],
     wanted: dict[str, Any],
     has_stake: Callable[[str], bool],
@@ -193,7 +193,7 @@ def _check_conversation(
             raise Unknown(f"an action with a stake has had the same values since {source.name}")
 
 
-def _may_have(call: _Call, wanted: dict[str, Any]) -> bool:
+def _may_have(call: _Asked, wanted: dict[str, Any]) -> bool:
     """Under any name and in any spelling, since another tool may call an order's id something else."""
     if call.arguments is None:
         return True

@@ -25,7 +25,7 @@ from gate.tables.fit import fit_to, summaries
 from gate.tables.history import PastCase, read_history
 from gate.tables.text import MOST_BYTES, TableError
 from gate.transcripts.history import history_in, holds_logs
-from gate.transcripts.labels import Labels
+from gate.transcripts.labels import LabelFile
 from gate.transport.destination import InFolder
 
 app = command()
@@ -71,7 +71,7 @@ def calibrate(
                 if rules is None and not dry_run:
                     fail("logs need --policy, which says which calls have a stake")
                 archive = stack.enter_context(archive_of(sources))
-                cases, warnings = history_in(archive, Labels(labels), defaults, rules)
+                cases, warnings = history_in(archive, LabelFile(labels), defaults, rules)
                 for line in unreadable_in(archive):
                     note(line)
             else:

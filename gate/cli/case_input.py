@@ -25,7 +25,7 @@ from gate.policy.load import Edition, parse_policy
 from gate.tables.text import TableError
 from gate.transcripts.draft import DEFAULT_AGENT, draft_for
 from gate.transcripts.history import NO_LABELS, holds_logs
-from gate.transcripts.labels import Labels
+from gate.transcripts.labels import LabelFile
 from gate.transcripts.playing import Playing, play
 
 TABLES = "For a table"
@@ -92,7 +92,7 @@ class CaseOptions(ReceiptOptions):
         if self.column or self.ignore:
             fail("--column and --ignore are for tables, and --labels is for logs")
         ledger, notes = Ledger(), []
-        how = Playing(agent, Labels(self.labels), take=ledger.add)
+        how = Playing(agent, LabelFile(self.labels), take=ledger.add)
         with archive_of(self._sources) as archive:
             if edition is None:
                 edition = parse_policy(draft_for(archive, agent).policy.encode(), "the draft")

@@ -16,7 +16,7 @@ from gate.files import read_policy
 from gate.policy.load import parse_policy
 from gate.transcripts import page, results
 from gate.transcripts.draft import DEFAULT_AGENT, Draft, draft_for
-from gate.transcripts.labels import Labels
+from gate.transcripts.labels import LabelFile
 from gate.transcripts.playing import PER_DAY, Playing, play
 from gate.transcripts.records import PIECE_BYTES
 
@@ -66,7 +66,7 @@ def trial(
         fail("give --policy or --draft: a draft is the policy that is tried")
     edition = read_policy(policy) if policy and not draft else None
     _check_outputs(draft, report, [it for it in (*logs, policy, labels) if it])
-    how = Playing(agent, Labels(labels), per_day, call_services)
+    how = Playing(agent, LabelFile(labels), per_day, call_services)
     with ExitStack() as stack:
         archive = stack.enter_context(archive_of([Source(it, stack, PIECE_BYTES) for it in logs]))
         drafted = None
@@ -118,7 +118,7 @@ def _save(drafted: Draft, path: Path | None) -> list[str]:
     return [f"The draft is {path}. Test it with: gate policy test {_tests_beside(path)} --policy {path}"]
 
 
-def _print(summary: results.Summary, next_steps: list[str]) -> None:
+def _print(summary: results.TrialSummary, next_steps: list[str]) -> None:
     typer.echo(f"{results.headline(summary)}, in {summary.conversations:,} conversations.\n")
     rows = [
         [

@@ -36,7 +36,7 @@ def _as_in_a_policy(settings: Any) -> Any:
     return settings
 
 
-class Passage(_Output):
+class CitedText(_Output):
     source: str | None = None
     text: str
 
@@ -45,7 +45,7 @@ class AskedClaim(_Output):
     id: Name
     text: str
     kind: str = "fact"
-    evidence: list[Passage] = []
+    evidence: list[CitedText] = []
     samples: list[str] = []
     evidence_of: str | None = None
     samples_of: str | None = None

@@ -17,7 +17,7 @@ import msgspec
 from gate.evaluation.sources import Source
 from gate.messages.jsontext import canonical, encode, read_trusted
 from gate.messages.turns import Calls, Turn, turns_of
-from gate.transcripts.forms import Logged, Other, Unreadable, read_record
+from gate.transcripts.forms import LoggedChat, Other, UnreadLog, read_record
 from gate.transcripts.records import records_of
 
 _SCHEMA = """
@@ -71,7 +71,7 @@ class Passage(msgspec.Struct, array_like=True):
     correct: Any
 
 
-class Problem(NamedTuple):
+class LogProblem(NamedTuple):
     place: str
     problem: str
 
@@ -89,7 +89,7 @@ class Archive:
     def read(self, sources: Iterable[Source], advance: Callable[[], None] = lambda: None) -> None:
         for source in sources:
             for place, value, problem in records_of(source):
-                for within, reading in [("", Unreadable(problem))] if problem else read_record(value):
+                for within, reading in [("", UnreadLog(problem))] if problem else read_record(value):
                     self._add(_text(place + within), reading)
                 advance()
 
@@ -100,7 +100,7 @@ class Archive:
             try:
                 self._join(number, place)
             except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
-                self._note(number, place, Unreadable(str(error).removeprefix("conversation: ")))
+                self._note(number, place, UnreadLog(str(error).removeprefix("conversation: ")))
             advance()
         self.db.execute("DELETE FROM problems WHERE response IN (SELECT response FROM records)")
 
@@ -130,9 +130,9 @@ class Archive:
             return bool(self.value("SELECT uses = 1 FROM call_ids WHERE id = ? AND thread = ?", id, thread))
         return self.db.execute("SELECT uses FROM call_ids WHERE id = ? LIMIT 2", (id,)).fetchall() == [(1,)]
 
-    def problems(self) -> Iterator[Problem]:
+    def problems(self) -> Iterator[LogProblem]:
         query = "SELECT place, problem FROM problems ORDER BY record, rowid"
-        return (Problem(*it) for it in self.db.execute(query))
+        return (LogProblem(*it) for it in self.db.execute(query))
 
     @property
     def unreadable(self) -> int:
@@ -141,15 +141,15 @@ class Archive:
     def value(self, query: str, *parameters: Any) -> Any:
         return (self.db.execute(query, parameters).fetchone() or [None])[0]
 
-    def _note(self, record: int, place: str, it: Unreadable) -> None:
+    def _note(self, record: int, place: str, it: UnreadLog) -> None:
         row = record, place, _text(it.problem)[:300], _name(it.id)
         self.db.execute("INSERT INTO problems VALUES (?, ?, ?, ?)", row)
 
-    def _add(self, place: str, it: Logged | Other | Unreadable) -> None:
+    def _add(self, place: str, it: LoggedChat | Other | UnreadLog) -> None:
         self.records += 1
         if isinstance(it, Other):
             self.passed_over[it.kind] += 1
-        elif isinstance(it, Unreadable):
+        elif isinstance(it, UnreadLog):
             self._note(self.records, place, it)
         else:
             is_request = it.reply is not None
@@ -162,12 +162,12 @@ class Archive:
             else:
                 self.passed_over["requests that are logged twice"] += 1
 
-    def _whole(self, record: int) -> Logged:
+    def _whole(self, record: int) -> LoggedChat:
         """With the messages that the provider kept for it."""
-        logged = Logged(*json.loads(self.value("SELECT body FROM bodies WHERE record = ?", record)))
+        logged = LoggedChat(*json.loads(self.value("SELECT body FROM bodies WHERE record = ?", record)))
         query = "SELECT body FROM records JOIN bodies ON record = number WHERE response = ?"
         if logged.follows and (body := self.value(query, _name(logged.follows))):
-            earlier = Logged(*json.loads(body))
+            earlier = LoggedChat(*json.loads(body))
             logged = logged._replace(messages=[*earlier.messages, *(earlier.reply or ()), *logged.messages])
             self.db.execute("UPDATE bodies SET body = ? WHERE record = ?", (_dump(logged), record))
         return logged

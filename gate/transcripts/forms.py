@@ -17,7 +17,7 @@ _LATEST_SECONDS = 1e11
 _MOST_DEPTH = 4
 
 
-class Logged(NamedTuple):
+class LoggedChat(NamedTuple):
     """A whole conversation, or one request with its `reply`."""
 
     thread: Any
@@ -40,13 +40,13 @@ class Other(NamedTuple):
     kind: str
 
 
-class Unreadable(NamedTuple):
+class UnreadLog(NamedTuple):
     problem: str
     id: Any = None
     """Of a response whose content may stand in another record."""
 
 
-Reading = Logged | Other | Unreadable
+Reading = LoggedChat | Other | UnreadLog
 
 _NO_MODEL_CALL = Other("spans and rows that are no request to a chat model")
 _FAILED = Other("requests that failed")
@@ -66,15 +66,15 @@ def read_record(value: Any, depth: int = 0) -> Iterator[tuple[str, Reading]]:
         try:
             yield place, read()
         except ValueError as error:
-            yield place, Unreadable(str(error))
+            yield place, UnreadLog(str(error))
         except (TypeError, AttributeError, LookupError, RecursionError, ArithmeticError) as error:
             yield place, _malformed(error)
 
 
-def _malformed(error: Exception) -> Unreadable:
+def _malformed(error: Exception) -> UnreadLog:
     if isinstance(error, KeyError):
-        return Unreadable(f"lacks the field {error}")
-    return Unreadable(f"has a field of the wrong type ({error})")
+        return UnreadLog(f"lacks the field {error}")
+    return UnreadLog(f"has a field of the wrong type ({error})")
 
 
 def _parts(value: Any, depth: int) -> Iterator[tuple[str, Callable[[], Reading] | tuple[Any]]]:
@@ -84,7 +84,7 @@ def _parts(value: Any, depth: int) -> Iterator[tuple[str, Callable[[], Reading] 
     elif isinstance(value, list):
         value = {"data": value}
     if not isinstance(value, dict) or depth > _MOST_DEPTH:
-        yield "", lambda: Unreadable("is not a JSON object")
+        yield "", lambda: UnreadLog("is not a JSON object")
     elif "resourceSpans" in value or "resourceLogs" in value:
         yield from _spans(value)
     elif page := next((it for it in _PAGES if _is_page(value.get(it))), None):
@@ -111,13 +111,13 @@ def _plain(fields: Fields) -> Reading:
     request = parsed(fields.get("request")) or fields
     if not request.keys() & {"messages", "input", "conversation"}:
         found = ", ".join([*request][:8])[:100] or "none"
-        return Unreadable(f"has no `messages`, and is no trace or export that is known; its fields: {found}")
+        return UnreadLog(f"has no `messages`, and is no trace or export that is known; its fields: {found}")
     said = {it: request[it] for it in request.keys() & {"system", "instructions"}}
     said["messages"] = _first(request, "messages", "input", "conversation")
     response = parsed(_first(fields, "response", "output"))
     logged = _request(_first(fields, *_THREADS, "id"), said, response, fields)
     if not logged.messages:
-        return Unreadable("has no messages")
+        return UnreadLog("has no messages")
     if not logged.reply and ("request" in fields or "response" in fields):
         return _FAILED
     return logged._replace(
@@ -130,10 +130,10 @@ def _plain(fields: Fields) -> Reading:
     )
 
 
-def _request(thread: Any, request: Any, response: Any, fields: Fields) -> Logged:
+def _request(thread: Any, request: Any, response: Any, fields: Fields) -> LoggedChat:
     response = parsed(response)
     about = response if isinstance(response, dict) else {}
-    return Logged(
+    return LoggedChat(
         thread,
         messages_in(request, "user"),
         [] if about.get("error") else messages_in(response, "assistant"),
@@ -157,7 +157,7 @@ def _litellm(fields: Fields) -> Reading:
     logged = _request(thread, request, response, fields)
     texts = [str(it.get("content")) for it in (*logged.messages, *(logged.reply or ()))]
     if not (logged.messages and logged.reply) or "redacted-by-litellm" in texts:
-        return Unreadable("has no content: set store_prompts_in_spend_logs, and not turn_off_message_logging")
+        return UnreadLog("has no content: set store_prompts_in_spend_logs, and not turn_off_message_logging")
     return logged._replace(follows=body.get("previous_response_id"))
 
 
@@ -170,7 +170,7 @@ def _langfuse(fields: Fields) -> Reading:
     if not logged.reply and fields.get("level") == "ERROR":
         return _FAILED
     if not (logged.messages and logged.reply):
-        return Unreadable("has no input or no output: export the observations, with both")
+        return UnreadLog("has no input or no output: export the observations, with both")
     return logged._replace(id=fields.get("id"))
 
 
@@ -195,11 +195,11 @@ def _span(span: Fields) -> Reading:
         return _FAILED
     if not has_content:
         problem = "has no gen_ai.input.messages and gen_ai.output.messages: turn on the capture of content"
-        return Unreadable(problem, response)
+        return UnreadLog(problem, response)
     prompt = parsed(fields.get("gen_ai.system_instructions"))
     system = {"role": "system", "parts" if isinstance(prompt, list) else "content": prompt}
     nanoseconds = _first(span, "startTimeUnixNano", "timeUnixNano", "observedTimeUnixNano")
-    return Logged(
+    return LoggedChat(
         _first(fields, "gen_ai.conversation.id", "session.id") or span.get("traceId"),
         messages_in(prompt and system, "system") + messages_in(fields["gen_ai.input.messages"], "user"),
         messages_in(fields["gen_ai.output.messages"], "assistant"),

@@ -12,7 +12,7 @@ from gate.tables.history import PastCase
 from gate.tables.rows import plain
 from gate.tables.text import MOST_BYTES
 from gate.transcripts.archive import Archive
-from gate.transcripts.labels import Labels
+from gate.transcripts.labels import LabelFile
 from gate.transcripts.playing import agent_of
 from gate.transcripts.records import records_in
 from gate.transcripts.steps import content_of, conversation_of, names_of, steps_of
@@ -38,7 +38,7 @@ def holds_logs(source: Source) -> bool:
 
 
 def history_in(
-    archive: Archive, labels: Labels, defaults: dict[str, str | None], policy: Policy | None
+    archive: Archive, labels: LabelFile, defaults: dict[str, str | None], policy: Policy | None
 ) -> tuple[list[PastCase], list[str]]:
     """Each labelled step that a live gate would have scored, and warnings. A row is a step's number."""
     cases: list[PastCase] = []

@@ -25,7 +25,7 @@ Key = tuple[str | None, str, str | None]
 """The thread, `call` or `answer`, and which one. None is any thread, or the last answer."""
 
 
-class Labels:
+class LabelFile:
     def __init__(self, path: Path | None = None) -> None:
         self._labels: dict[Key, tuple[int, bool]] = {}
         self._used: set[Key] = set()

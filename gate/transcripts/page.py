@@ -11,7 +11,7 @@ from gate.messages.jsontext import encode
 from gate.messages.turns import Turn
 from gate.transcripts import results
 from gate.transcripts.archive import Archive
-from gate.transcripts.playing import Decided
+from gate.transcripts.playing import PlayedCall
 from gate.transcripts.steps import steps_of
 
 MOST_CONVERSATIONS = 1_000
@@ -29,14 +29,14 @@ class Moment(NamedTuple):
     name: str | None
     text: str
     is_data: bool
-    decided: Decided | None = None
+    decided: PlayedCall | None = None
 
     @property
     def is_flagged(self) -> bool:
         return self.decided is not None and (self.decided.route != "answer" or self.decided.correct is False)
 
 
-class Story(NamedTuple):
+class TrialStory(NamedTuple):
     name: str
     place: str
     model: str | None
@@ -46,7 +46,7 @@ class Story(NamedTuple):
     """Each but the last ends in a flagged step."""
 
 
-def render(archive: Archive, summary: results.Summary, policy: str) -> Iterator[str]:
+def render(archive: Archive, summary: results.TrialSummary, policy: str) -> Iterator[str]:
     templates = environment(
         ChoiceLoader([PackageLoader("gate.transcripts"), PackageLoader("gate.evaluation")])
     )
@@ -63,17 +63,17 @@ def render(archive: Archive, summary: results.Summary, policy: str) -> Iterator[
     )
 
 
-def _stories(archive: Archive) -> Iterator[Story]:
+def _stories(archive: Archive) -> Iterator[TrialStory]:
     """What no label could change comes first."""
     order = "max(route = 'declined') DESC, max(authority != 'allow') DESC, line"
     query = f"SELECT line FROM decided WHERE {_FLAGGED} GROUP BY line ORDER BY {order} LIMIT ?"
     for (line,) in archive.db.execute(query, (MOST_CONVERSATIONS,)).fetchall():
         passage = archive.fullest(line)
         decided = {it.step: it for it in results.decisions(archive, "line = ?", line)}
-        by_turn: dict[int, list[tuple[Turn | None, Decided | None]]] = defaultdict(list)
+        by_turn: dict[int, list[tuple[Turn | None, PlayedCall | None]]] = defaultdict(list)
         for step in steps_of(passage):
             by_turn[step.turn].append((step.call, decided.get(step.order)))
-        story = Story(passage.name, passage.place, passage.model, Counter(), [[]])
+        story = TrialStory(passage.name, passage.place, passage.model, Counter(), [[]])
         for at, turn in enumerate(passage.turns):
             for moment in _moments(turn, by_turn[at]):
                 most = _HELD_CHARACTERS if moment.is_flagged else _CONTEXT_CHARACTERS
@@ -84,7 +84,7 @@ def _stories(archive: Archive) -> Iterator[Story]:
         yield story
 
 
-def _moments(turn: Turn, steps: list[tuple[Turn | None, Decided | None]]) -> Iterator[Moment]:
+def _moments(turn: Turn, steps: list[tuple[Turn | None, PlayedCall | None]]) -> Iterator[Moment]:
     role, text = turn["role"], turn.get("content", "")
     if text or role == "tool":
         answer = next((decided for call, decided in steps if call is None), None)

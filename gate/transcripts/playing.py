@@ -24,7 +24,7 @@ from gate.scorers.local import LocalMonitors
 from gate.scorers.request import ScorerError
 from gate.store.sqlite import SqliteStore
 from gate.transcripts.archive import Archive, Passage
-from gate.transcripts.labels import Labels
+from gate.transcripts.labels import LabelFile
 from gate.transcripts.steps import Step, content_of, conversation_of, has_failed, names_of, steps_of
 
 PER_DAY = 1_000
@@ -32,7 +32,7 @@ _MESSAGES_PER_WRITE = 200
 _MOST_REASONS = 5
 
 
-class Decided(NamedTuple):
+class PlayedCall(NamedTuple):
     """What the gate would have done with one call or answer."""
 
     line: int
@@ -54,7 +54,7 @@ class Playing:
     """How to play."""
 
     agent: str | None = None
-    labels: Labels = field(default_factory=Labels)
+    labels: LabelFile = field(default_factory=LabelFile)
     per_day: float = PER_DAY
     """The conversations of one day, for those that have no time."""
     may_call_services: bool = False
@@ -67,7 +67,7 @@ class Playing:
 def play(archive: Archive, edition: Edition, how: Playing, advance: Callable[[], None]) -> list[str]:
     """Fills the archive's table `decided`. Returns what the reader must know of the result."""
     archive.db.executescript(
-        f"CREATE TABLE decided ({', '.join(Decided._fields)}); CREATE INDEX steps ON decided (line, step)"
+        f"CREATE TABLE decided ({', '.join(PlayedCall._fields)}); CREATE INDEX steps ON decided (line, step)"
     )
     rules = _for_trial(edition, how.may_call_services)
     with (
@@ -79,7 +79,7 @@ def play(archive: Archive, edition: Edition, how: Playing, advance: Callable[[],
             services.load(rules.policy.monitors.slow.values())
         except ScorerError as error:
             raise PolicyError(str(error)) from error
-        stage = _Stage(
+        stage = _Player(
             archive, how, Core(rules, store, load_plugins(), explains_shadow=True), store, services
         )
         for passage in archive.in_order():
@@ -108,7 +108,7 @@ def _for_trial(edition: Edition, may_call_services: bool) -> Edition:
     return policy_from(fields, "the policy for this trial")
 
 
-class _Stage:
+class _Player:
     def __init__(
         self, archive: Archive, how: Playing, core: Core, store: SqliteStore, services: LocalMonitors
     ) -> None:
@@ -178,7 +178,7 @@ class _Stage:
         )
         receipt = next((it for it in _entries(records) if isinstance(it, DecisionReceipt)), None)
         label = self._how.labels.of(self._archive, passage, step)
-        decided = Decided(
+        decided = PlayedCall(
             passage.line,
             step.order,
             passage.name,

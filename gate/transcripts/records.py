@@ -79,7 +79,7 @@ def _json_lines(name: str, lines: Iterator[bytes | None]) -> Iterator[Found]:
             yield found
 
 
-class _Reader:
+class _LogReader:
     """The pieces as a file, which ends where a record grows too long."""
 
     def __init__(self, pieces: Iterator[bytes]) -> None:
@@ -94,7 +94,7 @@ class _Reader:
 
 
 def _document(name: str, pieces: Iterator[bytes], prefix: str) -> Iterator[Found]:
-    reader, number = _Reader(pieces), 0
+    reader, number = _LogReader(pieces), 0
     try:
         for number, value in enumerate(ijson.items(reader, prefix, multiple_values=True), 1):
             reader.size = 0

@@ -10,8 +10,8 @@ from gate.evaluation.story import because
 from gate.messages.jsontext import encode
 from gate.messages.receipts import REPAIR_ROUTES
 from gate.policy.fields import DAY
-from gate.transcripts.archive import Archive, Problem
-from gate.transcripts.playing import Decided
+from gate.transcripts.archive import Archive, LogProblem
+from gate.transcripts.playing import PlayedCall
 
 _MOST_ROWS = 200
 _COUNTS = f"""
@@ -26,7 +26,7 @@ _BECAUSE = {
 _SHOWN = ("thread", "action", "route", "reason", "authority", "detail", "p_correct", "correct")
 
 
-class Counts(msgspec.Struct):
+class CallCounts(msgspec.Struct):
     total: int
     released: int
     reviewed: int
@@ -53,32 +53,34 @@ class Load(msgspec.Struct):
     assumed_conversations_per_day: float | None
 
 
-class Summary(msgspec.Struct):
+class TrialSummary(msgspec.Struct):
     conversations: int
     unreadable: int
     passed_over: dict[str, int]
-    tool_calls: Counts
-    final_answers: Counts
-    tools: dict[str, Counts]
+    tool_calls: CallCounts
+    final_answers: CallCounts
+    tools: dict[str, CallCounts]
     causes: list[Cause]
     load: Load
     notes: list[str]
 
 
-def summary_of(archive: Archive, per_day: float, notes: list[str]) -> Summary:
-    def counts(rows: str) -> Counts:
-        return Counts(*map(int, archive.db.execute(f"SELECT {_COUNTS} FROM decided WHERE {rows}").fetchone()))
+def summary_of(archive: Archive, per_day: float, notes: list[str]) -> TrialSummary:
+    def counts(rows: str) -> CallCounts:
+        return CallCounts(
+            *map(int, archive.db.execute(f"SELECT {_COUNTS} FROM decided WHERE {rows}").fetchone())
+        )
 
     most = f"ORDER BY count(*) DESC LIMIT {_MOST_ROWS}"
     tools = f"SELECT action, {_COUNTS} FROM decided WHERE action NOT NULL GROUP BY action {most}"
     causes = f"SELECT route, reason, count(*) FROM decided WHERE route != 'answer' GROUP BY 1, 2 {most}"
-    return Summary(
+    return TrialSummary(
         archive.threads,
         archive.unreadable,
         dict(archive.passed_over),
         counts("action NOT NULL"),
         counts("action IS NULL"),
-        {name: Counts(*map(int, rest)) for name, *rest in archive.db.execute(tools)},
+        {name: CallCounts(*map(int, rest)) for name, *rest in archive.db.execute(tools)},
         [Cause(*it) for it in archive.db.execute(causes)],
         _load(archive, per_day),
         notes,
@@ -95,13 +97,13 @@ def _load(archive: Archive, per_day: float) -> Load:
     return Load(reviews / max(days, 1), days, archive.value(f"{by_day} ORDER BY 1 DESC") or 0, None)
 
 
-def decisions(archive: Archive, rows: str, *parameters: Any) -> Iterator[Decided]:
+def decisions(archive: Archive, rows: str, *parameters: Any) -> Iterator[PlayedCall]:
     for row in archive.db.execute(f"SELECT * FROM decided WHERE {rows} ORDER BY rowid", parameters):
-        it = Decided(*row)
+        it = PlayedCall(*row)
         yield it._replace(correct=None if it.correct is None else bool(it.correct))
 
 
-def as_json(archive: Archive, summary: Summary) -> Iterator[bytes]:
+def as_json(archive: Archive, summary: TrialSummary) -> Iterator[bytes]:
     """In pieces, with a line for each call, so that it is never held whole."""
 
     def shown(rows: str) -> Iterator[dict[str, Any]]:
@@ -109,7 +111,7 @@ def as_json(archive: Archive, summary: Summary) -> Iterator[bytes]:
 
     yield msgspec.json.format(msgspec.json.encode(summary), indent=1).removesuffix(b"\n}")
     lists = {
-        "unreadable_records": map(Problem._asdict, archive.problems()),
+        "unreadable_records": map(LogProblem._asdict, archive.problems()),
         "calls": shown("action NOT NULL"),
         "answers": shown("action IS NULL"),
     }
@@ -120,13 +122,13 @@ def as_json(archive: Archive, summary: Summary) -> Iterator[bytes]:
     yield b"\n}\n"
 
 
-def headline(it: Summary) -> str:
+def headline(it: TrialSummary) -> str:
     calls = it.tool_calls if it.tool_calls.total else it.final_answers
     kind = "tool calls" if it.tool_calls.total else "answers"
     return f"The gate would have held {calls.total - calls.released:,} of {calls.total:,} {kind}"
 
 
-def findings(it: Summary) -> Iterator[str]:
+def findings(it: TrialSummary) -> Iterator[str]:
     """In sentences, for the terminal and the page alike."""
     kinds = {"tool calls": it.tool_calls, "answers": it.final_answers}
     for kind, of in kinds.items():
