@@ -32,6 +32,7 @@ SWAPS = [
 ]
 TASKS = ("boolq", "sciq", "sat_en", "lsat_ar")
 BEFORE, HORIZON, LABEL_DELAY = 8_000, 3_000, 200
+TOLD = ("withdrawn", "accuracy_fell")
 POLICY = {
     "version": 1,
     "consequences": {"low": 1, "medium": 5, "high": 20},
@@ -65,8 +66,9 @@ class Run:
         twin.at, twin.labels = self.at, self.labels.copy()
         return twin
 
-    def first(self, event: str) -> float:
-        return min((at - BEFORE for at, name, _ in self.alerts if name == event), default=inf)
+    def first(self, *names: str) -> float:
+        """The delay of the first alert with such an event or cause."""
+        return min((at - BEFORE for at, *alert in self.alerts if {*alert} & {*names}), default=inf)
 
     def play(self, draft: Row, check: Row, level: str, **fields: Any) -> set[str]:
         """Gives the topics that the proposal passed through."""
@@ -130,7 +132,7 @@ def read_pairs(folder: Path) -> dict[str, list[tuple[Row, Row]]]:
 def play(run: Run, pairs: list[tuple[Row, Row]], most: int, rng: random.Random, stop: bool) -> Run:
     for level in rng.choices(("low", "medium", "high"), (50, 35, 15), k=most):
         run.play(*rng.choice(pairs), level)
-        if stop and run.first("withdrawn") < inf:
+        if stop and run.first(*TOLD) < inf:
             break
     return run
 
@@ -145,9 +147,9 @@ def main(folder: Path, runs: int, rng: random.Random) -> None:
         )
         print(f"{old} ({old_accuracy:.0%} right) -> {new} ({new_accuracy:.0%})")
         print(f"  alerts before the swap: {calm.alerts or None}")
-        for event in ("warning", "withdrawn"):
-            delays = sorted(run.first(event) for run in swapped)
-            print(f"  {event}: median {median(delays):.0f} proposals after the swap, of {delays}")
+        for names in (("warning",), TOLD):
+            delays = sorted(run.first(*names) for run in swapped)
+            print(f"  {' or '.join(names)}: median {median(delays):.0f} proposals late, of {delays}")
         print(f"  audits until then: median {median(run.audits for run in swapped):.0f}", flush=True)
 
 
