@@ -70,7 +70,8 @@ class _Account(msgspec.Struct, array_like=True):
         return 0.0 if self.vouched is None else self.answers - self.vouched
 
     def is_too_far_ahead(self, cap: float) -> bool:
-        return self.unlabelled >= max(_FIRST_UNLABELLED / cap, self.balance / _feared(cap))
+        """The balance already holds up to `cap` for each unlabelled answer, which a fall would take back."""
+        return self.unlabelled >= max(_FIRST_UNLABELLED / cap, self.balance / (_feared(cap) + cap))
 
     def earnings(self, cap: float) -> float:
         """Of one answer. They shrink by what the balance lacks to cover a fall, which builds it up."""
