@@ -230,6 +230,20 @@ def test_and_nothing_beside_it(line):
     assert not runs_only(NARROW, line)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "meant", "other"),
+    [
+        ("ssh db rm /tmp/*", "ssh db rm /tmp/a/b", "ssh db rm '/tmp/a notes'"),
+        ("ssh db rm /tmp/*", "ssh db rm /tmp/.cache", "ssh db rm '/tmp/.[.]/etc'"),
+        ("ssh dev-* uptime", "ssh dev-7 uptime", "ssh dev-7@prod uptime"),
+        ("curl https://*.shop.test", "curl https://eu.shop.test", "curl https://other.test/eu.shop.test"),
+        ("npm install @types/*", "npm install @types/node@22", "npm install '@types/node other'"),
+    ],
+)
+def test_nor_a_second_name_that_the_program_would_read_in_it(pattern, meant, other):
+    assert (runs_only([pattern], meant), runs_only([pattern], other)) == (True, False)
+
+
 @each(r"""
     git push
     /usr/bin/git push origin
@@ -263,6 +277,8 @@ def test_what_surely_runs_a_denied_command_is_denied(line):
     uv run bash -c "git push"
     docker exec db rm -rf /data
     docker exec -w /data db rm -rf old
+    kubectl exec db -- rm -rf /data
+    uv run -- rm -r -f /data
     ssh host 'cd /; rm -rf data'
     ssh host <<E¶git push¶E
     sudo -u me git push

@@ -107,7 +107,8 @@ class _Denied:
             return True
         if any(not it.is_exact and it.text[0] in "*-" for it in words):
             return True
-        given = self._options_of(words)
+        # A `--` may end only a wrapper's options, as in `kubectl exec pod -- rm -rf /data`.
+        given = self._options_of(it for it in words if it.text != "--")
         return self._options <= given or not given <= self._distinct
 
     def _may_have_operands(self, words: list[Word], folders: list[Word]) -> bool:

@@ -9,6 +9,9 @@ from gate.authority.shell.words import UNKNOWN, Word
 
 # Not `:`, `,` or `%`, with which many programs start a second name, as in the refspec `feature/x:main`.
 _PART_OF_A_NAME = re.compile(r"(?:[\w./@+=*\[\]-]|::| (?=\w))*")
+# `ssh`, `scp` and others hand a word to a second shell, which splits it, and for which `.*` may be `..`.
+_CHANGES_IF_READ_AGAIN = re.compile(r" |(?:^|/)\.[*\[]")
+_IN_A_HOST = re.compile(r"://[^/]*$")
 
 
 def runs_only(patterns: Sequence[str], text: str) -> bool | None:
@@ -34,12 +37,14 @@ def _covers(pattern: list[str], words: Sequence[Word]) -> bool:
         and not _starts_more([Word(it) for it in pattern if it != "*"])
     ):
         return False
-    reached = {0}
+    reached, may_reread = {0}, not (words and is_inert(program_of(words[0]), words[1:]))
     for part in pattern:
         if part == "*":
             reached = set(range(min(reached), len(words) + 1))
         else:
-            reached = {at + 1 for at in reached if at < len(words) and _covers_word(part, words[at])}
+            reached = {
+                at + 1 for at in reached if at < len(words) and _covers_word(part, words[at], may_reread)
+            }
         if not reached:
             return False
     return len(words) in reached
@@ -49,7 +54,7 @@ def _starts_more(words: Sequence[Word]) -> bool:
     return bool(words) and is_inert(program_of(words[0]), words[1:]) is False
 
 
-def _covers_word(part: str, word: Word) -> bool:
+def _covers_word(part: str, word: Word, may_reread: bool) -> bool:
     text = word.text
     if word == UNKNOWN or text == part:
         return word != UNKNOWN
@@ -61,5 +66,8 @@ def _covers_word(part: str, word: Word) -> bool:
         filling = filling.replace(piece, "", 1)
     if not head and text[:1] in "-+@*":
         return False
-    may_descend = "/" in head or head.endswith("=")
-    return bool(_PART_OF_A_NAME.fullmatch(filling)) and (may_descend or "/" not in filling)
+    if may_reread and _CHANGES_IF_READ_AGAIN.search(text):
+        return False
+    # Outside a path, `/` and `@` would end the name that the pattern gives, as in `dev-x@prod`.
+    is_in_path = ("/" in head or head.endswith("=")) and not _IN_A_HOST.search(head)
+    return bool(_PART_OF_A_NAME.fullmatch(filling)) and (is_in_path or not {"/", "@"} & {*filling})
