@@ -11,8 +11,8 @@ from gate.controller.case import Case
 from gate.controller.workload import QUEUE, ReviewAges
 from gate.state import KINDS, Change, Store, packed, parts_of, unpacked
 
-_INSTANTS = ("now", "due", "since", "first", "last", "at")
-"""A stored field that holds one of the gate's own times has one of these names, or ends in `_at`."""
+_INSTANTS = ("now", "due", "since", "first", "last", "at", "until")
+"""The name of a stored field that holds one of the gate's own times ends in one of these words."""
 
 
 def rewound(store: Store, now: float, to: float) -> Iterator[Change]:
@@ -29,7 +29,7 @@ def rewound(store: Store, now: float, to: float) -> Iterator[Change]:
             return [moved(item) for item in value]
         if type(value) is dict:
             return {key: moved(item) for key, item in value.items()}
-        return shift(value) if type(value) is float and (name in _INSTANTS or name.endswith("_at")) else value
+        return shift(value) if type(value) is float and name.rpartition("_")[2] in _INSTANTS else value
 
     dues = {key: shift(due) for due, key in store.timers((-inf, ""), inf, -1)}
     queues: dict[str, ReviewAges] = defaultdict(ReviewAges)  # filed by time, so counted again from the cases

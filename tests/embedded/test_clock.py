@@ -54,6 +54,18 @@ def test_after_the_way_back_waits_budgets_and_ids_keep_their_time(open_desk):
     assert desk.credit(3).one("answer")
 
 
+def test_after_the_way_back_an_unserved_route_is_tried_again(open_desk):
+    desk = open_desk(routes={"retrieve": {"cost": 0.2, "timeout": "30s"}})
+    home, desk.now = desk.now, YEAR_2062
+    desk.propose(family="orders", confidence=0.2).one("retrieve")
+    desk.wait(30)
+    desk.gate.set_time(home)
+    desk.now = home
+    assert desk.propose(family="orders", confidence=0.2).decision["reason"] == "unserved"
+    desk.wait(30)
+    assert desk.propose(family="orders", confidence=0.2).one("retrieve")
+
+
 def test_a_tick_after_a_long_gap_needs_little_more_memory_than_it_returns(tmp_path):
     with Gate.open(POLICY) as gate:
         for number in range(2_000):
