@@ -201,8 +201,9 @@ class Holds:
     ) -> list[Hold]:
         """What a reinstatement without an id ends.
 
-        It undoes the withdrawal with the same words, the operator's own first. Failing that, it ends all that
-        lie within its scope. With a `cause` it means one hold with exactly that scope.
+        It undoes the withdrawal with the same words, the operator's own first. Failing that, it ends those
+        within its scope: the gate's own if they stop anything, or else all. With a `cause` it means one hold
+        with exactly that scope.
         """
         held = [it for it in self.all(agent) if it.route == route]
         if cause:
@@ -210,7 +211,10 @@ class Holds:
         exact = [it for it in held if (it.model, it.family) == (model, family)]
         ordered = [it for it in exact if it.cause == "operator"]
         own = [it for it in ordered if it.evidence.get("operator") == operator]
-        found = own or (exact if cause else ordered or [it for it in held if it.lies_within(model, family)])
+        within = [it for it in held if it.lies_within(model, family)]
+        if any(it.cause != "operator" and (it.withdraws or it.route) for it in within):
+            within = [it for it in within if it.cause != "operator"]
+        found = own or (exact if cause else ordered or within)
         if cause and len(found) > 1:
             raise Refusal(f"that could mean {_listed(found)}: name one as the hold")
         if not found and (wider := [it for it in held if it.overlaps(model, family)]):

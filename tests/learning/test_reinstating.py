@@ -90,6 +90,15 @@ def test_undoing_ones_own_withdrawal_leaves_the_gates(traffic):
     assert not held(traffic)
 
 
+def test_ending_the_gates_withdrawal_leaves_an_operators_within_it(traffic):
+    ruined(traffic)
+    ordered = withdraw(traffic, "bo", family="billing")
+    assert traffic.control("reinstate")["receipts"]["other_holds"] == 1
+    assert list(held(traffic)) == [ordered]
+    traffic.control("reinstate")
+    assert not held(traffic)
+
+
 def test_the_same_withdrawal_twice_is_one_hold(traffic):
     assert withdraw(traffic) == withdraw(traffic) and len(traffic.alerts) == 1
 
