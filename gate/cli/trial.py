@@ -11,6 +11,7 @@ from gate.cli.common import command, fail, is_typed, note
 from gate.cli.log_input import LabelsOption, archive_of, counting, unreadable_in
 from gate.cli.receipt_input import JsonOption, check_page
 from gate.cli.terminal import print_table, printable
+from gate.cli.what_if import NOT_ALL_JUDGED
 from gate.evaluation.sources import Source
 from gate.files import read_policy
 from gate.policy.load import parse_policy
@@ -61,7 +62,10 @@ def trial(
         ),
     ] = False,
 ) -> None:
-    """Play logged conversations through the gate, and show what it would have held, and why."""
+    """Play logged conversations through the gate, and show what it would have held, and why.
+
+    Exits with 4 if some records could not be read.
+    """
     if draft and is_typed(context, "policy"):
         fail("give --policy or --draft: a draft is the policy that is tried")
     edition = read_policy(policy) if policy and not draft else None
@@ -91,6 +95,8 @@ def trial(
             _print(summary, next_steps)
         for line in unreadable_in(archive):
             note(line)
+    if summary.unreadable:
+        raise typer.Exit(NOT_ALL_JUDGED)
 
 
 def _tests_beside(draft: Path) -> Path:

@@ -10,6 +10,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -46,7 +47,7 @@ class Call(msgspec.Struct, array_like=True):
 
     id: str | None
     is_hosted: bool
-    """The provider ran it, so no gate could have stood before it."""
+    """The provider or the user ran it, so no gate could have stood before it."""
     correct: Any
 
 
@@ -178,6 +179,8 @@ class Archive:
         turns = read_trusted(encode(asked + _merged(turns_of(logged.reply or [], met))))
         if odd := [it.get("role") for it in turns if it.get("role") not in _ROLES]:
             raise ValueError(f"has the role {str(odd[0])[:40]!r}, which is none of {', '.join(_ROLES)}")
+        if _has_lost_a_call(turns):
+            raise ValueError("has a tool's result after a message in which no call can be read")
         name, is_request = _name(logged.thread) or place, logged.reply is not None
         marks = _marks(turns)
         self.passages += 1
@@ -194,7 +197,8 @@ class Archive:
             self.db.execute("INSERT INTO threads VALUES (?, ?, ?, 0, 0)", (thread, name, is_request))
         query = "SELECT name, calls, answers FROM threads WHERE number = ?"
         thread_name, *before = self.db.execute(query, (thread,)).fetchone()
-        calls = [_call(it) for it in met.as_given]
+        callers = [it["role"] for it in turns for _ in it.get("tool_calls", ())]
+        calls = [_call(*it) for it in zip(met.as_given, callers, strict=True)]
         names = _name(logged.agent), _name(logged.model), _name(logged.family)
         fields = self.passages, thread, thread_name, line, place, logged.time, *names
         body = encode([*fields, turns, calls, start, *before, _name(logged.correct)])
@@ -203,6 +207,8 @@ class Archive:
         use = "INSERT INTO call_ids VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET uses = uses + 1"
         self.db.executemany(use, ((it.id, thread) for it in new_calls if it.id))
         counts = sum(not it.is_hosted for it in new_calls), sum(map(is_answer, turns[start:]))
+        if not_played := len(new_calls) - counts[0]:
+            self.passed_over["calls that the provider or the user ran"] += not_played
         update = "UPDATE threads SET calls = calls + ?, answers = answers + ? WHERE number = ?"
         self.db.execute(update, (*counts, thread))
         if marks:
@@ -227,6 +233,16 @@ class Archive:
 
 def is_answer(turn: Turn) -> bool:
     return turn["role"] == "assistant" and "tool_calls" not in turn and bool(turn.get("content", "").strip())
+
+
+def _has_lost_a_call(turns: list[Turn]) -> bool:
+    """As where calls are written into the text. A history that was cut may start with a result."""
+    unanswered = 0
+    for turn, following in pairwise(turns):
+        unanswered = max(unanswered + len(turn.get("tool_calls", ())) - (turn["role"] == "tool"), 0)
+        if turn["role"] == "assistant" and following["role"] == "tool" and not unanswered:
+            return True
+    return False
 
 
 def _merged(turns: list[Turn]) -> list[Turn]:
@@ -257,9 +273,9 @@ def _marks(turns: list[Turn]) -> list[tuple[int, bytes]]:
     return marks
 
 
-def _call(given: Any) -> Call:
+def _call(given: Any, role: str) -> Call:
     id = _name(given.get("call_id") or given.get("id"))
-    return Call(id, given.get("type") in _RUN_BY_PROVIDERS, _name(given.get("correct")))
+    return Call(id, role == "user" or given.get("type") in _RUN_BY_PROVIDERS, _name(given.get("correct")))
 
 
 def _passage(body: bytes) -> Passage:

@@ -13,6 +13,10 @@ _TIMES = ("time", "timestamp", "startTime", "start_time", "created_at", "created
 _PAGES = ("data", "observations", "conversations", "results")
 _CHATS = ("chat", "generate_content", "text_completion")
 _CHAT_CALLS = ("completion", "responses", "anthropic_messages")
+_OF_LITELLM = {"spend", "response_cost", "api_base", "proxy_server_request"}
+_OF_LANGFUSE = {"traceId", "trace_id", "projectId", "project_id"}
+_OF_PLAIN_LOGS = {"messages", "conversation", "request"}
+"""Beside one of these, a field such as `results` or `trace_id` is the application's own."""
 _LATEST_SECONDS = 1e11
 _MOST_DEPTH = 4
 
@@ -87,13 +91,17 @@ def _parts(value: Any, depth: int) -> Iterator[tuple[str, Callable[[], Reading] 
         yield "", lambda: UnreadLog("is not a JSON object")
     elif "resourceSpans" in value or "resourceLogs" in value:
         yield from _spans(value)
+    elif "call_type" in value and (
+        value.keys() & _OF_LITELLM or str(value["call_type"]).endswith(_CHAT_CALLS)
+    ):
+        yield "", partial(_litellm, value)
+    elif value.keys() & _OF_PLAIN_LOGS:
+        yield "", partial(_plain, value)
     elif page := next((it for it in _PAGES if _is_page(value.get(it))), None):
         shared = {it: value[it] for it in _THREADS if value.get(it)}
         for number, it in enumerate(value[page], 1):
             yield f", item {number}", (it | shared if isinstance(it, dict) else it,)
-    elif "call_type" in value:
-        yield "", partial(_litellm, value)
-    elif value.keys() & {"traceId", "trace_id", "projectId", "project_id"} and "messages" not in value:
+    elif value.keys() & _OF_LANGFUSE:
         yield "", partial(_langfuse, value)
     else:
         yield "", partial(_plain, value)
@@ -108,7 +116,8 @@ def _first(fields: Fields, *names: str) -> Any:
 
 
 def _plain(fields: Fields) -> Reading:
-    request = parsed(fields.get("request")) or fields
+    request = parsed(fields.get("request"))
+    request = request if request and isinstance(request, dict) else fields
     if not request.keys() & {"messages", "input", "conversation"}:
         found = ", ".join([*request][:8])[:100] or "none"
         return UnreadLog(f"has no `messages`, and is no trace or export that is known; its fields: {found}")
@@ -118,7 +127,8 @@ def _plain(fields: Fields) -> Reading:
     logged = _request(_first(fields, *_THREADS, "id"), said, response, fields)
     if not logged.messages:
         return UnreadLog("has no messages")
-    if not logged.reply and ("request" in fields or "response" in fields):
+    is_answered = logged.reply or logged.messages[-1].get("role") == "assistant"
+    if not is_answered and (request is not fields or "response" in fields):
         return _FAILED
     return logged._replace(
         reply=logged.reply or None,

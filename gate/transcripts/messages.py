@@ -8,9 +8,17 @@ from typing import Any
 Fields = dict[str, Any]
 
 _LISTS = ("messages", "input", "output", "conversation")
-_KNOWN_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call")
+_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call")
+_RESULTS = ("tool_result", "_call_output")
+_TEXTS = ("text", "input_text", "output_text")
+_LANGCHAIN = ("human", "ai", "system", "tool")
 _A_CALL = re.compile(r"(?:tool|function).?(?:use|call|invocation)s?", re.IGNORECASE)
-_NOT_SAID = ("reasoning", "thinking", "blob", "file", "uri", "server_tool_call", "server_tool_call_response")
+_NOT_SAID = (
+    *("reasoning", "thinking", "redacted_thinking", "refusal", "compaction", "step-start", "item_reference"),
+    *("blob", "file", "uri", "binary", "image", "image_url", "audio", "container_upload"),
+    *("server_tool_call", "server_tool_call_response", "mcp_approval_request", "mcp_approval_response"),
+)
+"""What a model gives that is known to be neither its answer nor a call for the application to run."""
 
 
 def parsed(value: Any) -> Any:
@@ -55,22 +63,36 @@ def _usual(message: Any) -> Iterator[Fields]:
     if "parts" in message:
         yield from _from_parts(message)
         return
+    if message.get("type") in _LANGCHAIN and isinstance(message.get("data"), dict):
+        message = message["data"] | {"type": message["type"]}
     calls = message.get("tool_calls") or (message.get("additional_kwargs") or {}).get("tool_calls")
     if calls := parsed(calls or message.get("tool_call")):
         message = message | {"tool_calls": calls if isinstance(calls, list) else [calls]}
-    # A call in a form that is not read would otherwise vanish, and the trial would look the better for it.
-    content = message.get("content")
-    blocks = [it for it in content if isinstance(it, dict)] if isinstance(content, list) else []
-    names = [it for block in blocks for it in (block.get("type"), *block) if it not in _KNOWN_BLOCKS]
-    names += [it for it in message if message[it] and it not in ("tool_calls", "tool_call", "function_call")]
-    if not calls and (name := next((it for it in names if _A_CALL.fullmatch(str(it))), None)):
-        raise ValueError(f"has a tool call in an unknown form ({name})")
+    if name := next(_unknown_forms(message), None):
+        raise ValueError(f"may have a tool call in an unknown form ({name[:60]})")
     yield message
+
+
+def _unknown_forms(message: Fields) -> Iterator[str]:
+    """A call in a form that is not read would vanish, and the trial would look the better for it."""
+    kind, content = str(message.get("type") or ""), message.get("content")
+    is_item = kind in (*_CALLS, *_NOT_SAID, "mcp_list_tools") or kind.endswith(("_call", *_RESULTS))
+    if kind and not (is_item or kind in _LANGCHAIN or "role" in message):
+        yield kind
+    if message.get("tool_calls") or message.get("function_call"):
+        return
+    yield from (name for name, it in message.items() if it and _A_CALL.fullmatch(name))
+    is_models = (message.get("role") or kind) in ("assistant", "ai")
+    for block in content if isinstance(content, list) else [content]:
+        if isinstance(block, dict) and (form := str(block.get("type") or "")) not in _CALLS:
+            yield from filter(_A_CALL.fullmatch, (form, *block))
+            if is_models and form and not (form in (*_TEXTS, *_NOT_SAID) or form.endswith(_RESULTS)):
+                yield form
 
 
 def _from_parts(message: Fields) -> Iterator[Fields]:
     """OpenTelemetry's form. A tool's response may stand in a message of any role."""
-    texts, calls = [], []
+    texts, calls, is_models = [], [], message.get("role") == "assistant"
     for part in message["parts"]:
         kind = part.get("type")
         if kind == "tool_call":
@@ -80,7 +102,7 @@ def _from_parts(message: Fields) -> Iterator[Fields]:
             yield {"role": "tool", "content": part.get("response", part.get("result")), **result}
         elif kind == "text":
             texts.append(str(part.get("content") or part.get("text") or ""))
-        elif kind is None or (kind not in _NOT_SAID and _A_CALL.search(kind)):
+        elif kind is None or (kind not in _NOT_SAID and (is_models or _A_CALL.search(kind))):
             raise ValueError(f"has a part in an unknown form ({kind or ', '.join(part)[:60]})")
     if texts or calls:
         yield {"role": message.get("role"), "content": "\n".join(texts), "tool_calls": calls}

@@ -91,3 +91,42 @@ def test_conversations_that_are_alike_or_share_an_id_all_count(tmp_path):
     look, pay = ("get_order", {"id": 1}), ("refund", {"id": 1})
     found = tried(tmp_path, chat("a", look), chat("a", look), chat("a", pay))
     assert [(it["thread"], it["route"]) for it in found["calls"]] == [("a", "answer")] * 2 + [("a", "human")]
+
+
+CALL = {"name": "refund", "args": {"id": 1}}
+RESULT = {"role": "tool", "content": "{}"}
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        [{"role": "assistant", "parts": [{"type": "tool-refund", "input": {}}]}],
+        [{"lc": 1, "type": "constructor", "kwargs": {"tool_calls": [CALL]}}],
+        [{"type": "toolCall", **CALL}],
+        [{"role": "assistant", "content": [{"type": "function", "function": CALL}]}],
+        [{"role": "assistant", "content": "Wait.", "actions": [CALL]}, RESULT],
+        [{"role": "assistant", "content": f"<tool_call>{json.dumps(CALL)}</tool_call>"}, RESULT],
+    ],
+)
+def test_a_call_in_an_unknown_form_does_not_vanish(tmp_path, said):
+    log = saved(tmp_path, "logs", chat("a"), {"messages": [{"role": "user", "content": "Go."}, *said]})
+    result = gate("trial", log)
+    assert (result.exit_code, f"{log}: line 2: " in result.stderr) == (4, True)
+
+
+def test_the_applications_own_fields_hide_no_conversation(tmp_path):
+    own = {"call_type": "inbound", "results": [{"score": 1}], "request": "A refund.", "response": None}
+    chats = [chat(name, ("refund", {}), **{name: it}) for name, it in own.items()]
+    chats += [
+        {"id": "traced", "trace_id": "t", "type": "support", "conversation": chats[0]["messages"]},
+        {"id": "langchain", "messages": [{"type": "ai", "data": {"content": "", "tool_calls": [CALL]}}]},
+    ]
+    assert [it["thread"] for it in tried(tmp_path, *chats)["calls"]] == [*own, "traced", "langchain"]
+
+
+def test_calls_that_the_agent_did_not_run_are_counted_and_not_played(tmp_path):
+    hosted = {"type": "mcp_call", "server_label": "shop", "name": "refund", "output": "Done."}
+    said = [{"role": "user", "tool_calls": [CALL]}, RESULT, hosted, *chat("a", ("get_order", {}))["messages"]]
+    found = tried(tmp_path, {"messages": said})
+    assert [it["action"] for it in found["calls"]] == ["get_order"]
+    assert found["passed_over"] == {"calls that the provider or the user ran": 2}
