@@ -139,8 +139,8 @@ class Releases:
         """Whether an action with a stake and these values may have been released since a tool returned them.
 
         A conversation lacks what was released beside its proposal, or while that waited. If the tool's call
-        came through the gate, the order of releases tells. If not, each must be among the calls `shown`
-        before it. `values` has them under each set of names by which they go.
+        came through the gate, and is shown as often as it came, the order of releases tells. If not, each
+        must be among the calls `shown` before it. `values` has them under each set of names by which they go.
         """
         if proposal.thread is None:
             return False
@@ -150,10 +150,18 @@ class Releases:
         kept = [*known.calls, *self._read(agent, thread, range(len(known.tags)))]
         calls = [it for it in kept if any(each <= _each(it.loose) for each in wanted) or not it.is_whole]
         writes = [it for it in calls if has_stake(it.action)]
-        if reads := [it.turn for it in calls if it.action in tools and not has_stake(it.action)]:
-            writes = [it for it in writes if it.turn > max(reads)]
+        reads = [it for it in calls if it.action in tools and not (has_stake(it.action) or it.has_failed)]
+        if turns := [it.turn for it in reads if _is_shown(it, shown)]:
+            writes = [it for it in writes if it.turn > max(turns)]
             shown = [it for it in shown if it.may_follow_the_read]
-        return any(sum(_is_call(write, it) for it in shown) <= write.repeats for write in writes)
+        elif any(not it or has_stake(it) for it in known.forgotten):
+            return True
+        return not all(_is_shown(it, shown) for it in writes)
+
+
+def _is_shown(call: _Call, shown: list[Shown]) -> bool:
+    """As often as it was released."""
+    return sum(_is_call(call, it) for it in shown) > call.repeats
 
 
 def _is_call(call: _Call, shown: Shown) -> bool:

@@ -161,13 +161,22 @@ def _value(call: _Asked, wanted: dict[str, Any]) -> Any:
     value = call.result.notes[_json_of]
     if value is None or call.result.cut:
         raise Unknown(f"the result of {call.name} is not whole JSON")
-    if type(value) is dict and value.get("error"):
+    if type(value) is dict and _reports_a_failure(value):
         raise Unknown(f"the latest call of {call.name} failed")
     if type(value) is dict and any(
         spelling_of(value.get(k, it)) != spelling_of(it) for k, it in wanted.items()
     ):
         raise Unknown(f"the result of {call.name} is about something else")
     return value
+
+
+def _reports_a_failure(result: dict[str, Any]) -> bool:
+    """A `status` of "failed" is left alone, since it is as often the record's own."""
+    return (
+        any(map(result.get, ("error", "errors", "is_error", "isError")))
+        or any(result.get(it) is False for it in ("ok", "success"))
+        or result.get("status") == "error"
+    )
 
 
 def _json_of(text: str) -> Any:

@@ -159,3 +159,33 @@ def test_check_says_what_the_fact_rests_on_and_a_policy_test_can_give_it(shop, t
     (tmp_path / "tests.yaml").write_text(json.dumps({"tests": tests}))
     ran = CliRunner().invoke(app, ["policy", "test", str(tmp_path / "tests.yaml"), "--policy", policy])
     assert "2 passed, 0 failed" in ran.stdout
+
+
+def test_a_later_read_that_the_conversation_lacks_does_not_hide_a_release(shop):
+    desk, look = shop(), {"name": "get_order", "arguments": {"order_id": "A1"}}
+    desk.propose(action=look, thread="t")
+    assert desk.refund(READ, "t").decision["route"] == "answer"
+    desk.propose(action=look, thread="t")
+    assert verdict(desk.refund(READ, "t")) == "approval", "its result is that of the first read"
+    assert verdict(desk.refund([*READ, *READ], "t")) == "allow"
+
+
+def test_a_release_that_a_long_thread_has_forgotten_outdates_the_fact(shop):
+    desk = shop()
+    assert desk.refund(READ, "t").decision["route"] == "answer"
+    for number in range(200):
+        desk.propose(action={"name": "get_order", "arguments": {"order_id": number}}, thread="t")
+    assert verdict(desk.refund(READ, "t")) == "approval"
+    desk.propose(action={"name": "get_order", "arguments": {"order_id": "A1"}}, thread="t")
+    assert verdict(desk.refund(READ, "t")) == "allow"
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [{"errors": ["down"]}, {"ok": False}, {"success": False}, {"isError": True}, {"status": "error"}],
+)
+def test_a_failure_is_not_taken_for_a_record_that_lacks_a_field(shop, failure):
+    when = {"fact": "order.refunded_at", "present": False}
+    desk = shop(grants=[{"id": "once", "agent": "bot", "action": "refund", "when": when}])
+    assert verdict(desk.refund([READ[0], result(ORDER | {"errors": [], "ok": True})])) == "allow"
+    assert "get_order failed" in desk.refund([READ[0], result(failure)]).decision["detail"]
