@@ -21,6 +21,7 @@ from gate.policy.conditions import Step, steps_of
 from gate.policy.fields import DAY
 from gate.policy.load import Edition, PolicyError, policy_from
 from gate.policy.model import Policy
+from gate.policy.rules import Grant
 
 MOST_SUGGESTIONS = 20
 _MOST_HINTED = 1_000
@@ -71,6 +72,10 @@ def suggest(past: Past, edition: Edition, least: int, free: Collection[str]) -> 
                 if name not in (*free, "amount") and len(varying[pair]) < _MOST_HINTED:
                     values = varying[pair][name]
                     values.update([digest_of(canonical(value))] * (len(values) < 2))
+        elif tier := _tier_undercut(calls[0], policy, free):
+            notes[f"a grant for them might cover calls whose approval the grant {tier} asks for", pair] += (
+                len(calls)
+            )
         elif grant := _grant_for(calls, edition, free):
             reviewers = sorted({name for it in calls for name in it.reviewers})
             found.append(Suggestion(grant, len(calls), reviewers))
@@ -155,6 +160,28 @@ def _likeness(action: Action, policy: Policy, free: Collection[str]) -> str:
         )
     ]
     return digest_of(canonical([sorted(map(digest_of, map(canonical, leaves))), action.amount is None]))
+
+
+def _tier_undercut(call: _Approved, policy: Policy, free: Collection[str]) -> str | None:
+    """A grant with `approvals` that may cover this call with another amount, free value or circumstance."""
+    rule = policy.actions[call.action.name]
+    origins = rule.amount_from, rule.resource_from if "resource" in free else None
+    varying = {"amount", *free, *(steps_of(it)[0] for it in origins if it)}
+
+    def loosened(grant: Grant) -> Grant:
+        fixed = [
+            it
+            for it in grant.when
+            if it.argument and steps_of(it.argument)[0] not in varying and not any(it.references())
+        ]
+        kept = {name: getattr(grant, name) for name in ("id", "agent", "action", "approvals", "expires")}
+        resource = None if "resource" in varying else grant.resource
+        return Grant.model_construct(**kept, when=fixed, resource=resource)
+
+    if not (tiers := [loosened(it) for it in policy.grants if it.approvals]):
+        return None
+    authority = fresh_authority(policy.model_copy(update={"grants": tiers, "denials": []}))
+    return next(iter(authority.rule(call.proposal, call.time).rules), None)
 
 
 def _grant_for(calls: list[_Approved], edition: Edition, free: Collection[str]) -> Fields | None:

@@ -164,3 +164,37 @@ def test_the_file_keeps_its_comments_and_changes_only_on_success(tmp_path, text,
         assert edition.policy.grants[0].when[0].one_of == values
     assert (read_policy(file).digest, edition.policy.revision) == (edition.digest, 2)
     assert file.read_text(encoding="utf-8").count("# Ours.") == text.count("# Ours.")
+
+
+@pytest.mark.parametrize(
+    ("tier", "flags", "is_suggested"),
+    [
+        ({"max_amount": 100}, (), False),
+        ({"when": {"argument": "order", "equals": "VIP"}}, ("--any", "order"), False),
+        ({"when": {"argument": "order", "equals": "VIP"}}, (), True),
+    ],
+)
+def test_no_grant_takes_other_calls_from_one_that_asks_for_approvals(office, tier, flags, is_suggested):
+    desk = office(grants=[{"id": "tier", "agent": "bot", "action": "shell", "approvals": 1} | tier])
+    desk.approve(5, order="A1", amount=150)
+    said = desk.suggest(*flags).stdout
+    assert ("approved-" in said, "the grant tier asks for" in said) == (is_suggested, not is_suggested)
+
+
+def test_a_gate_on_kafka_takes_the_grant(kafka, tmp_path):
+    (policy := tmp_path / "policy.json").write_text(json.dumps(POLICY))
+    kafka.create_topics(1).worker(policy)
+
+    def propose(id, amount):
+        kafka.send("proposals", credit(amount, id=id) | {"agent": "bot"})
+        return kafka.wait_for("receipts", kind="decision", proposal_id=id)[0]
+
+    for number, verdict in enumerate(["approve"] * 5 + ["reject"]):
+        held = propose(number, 150 + number)
+        review = {name: held[name] for name in ("agent", "decision_id", "digest")}
+        kafka.send("reviews", review | {"id": number, "reviewer": "first", "verdict": verdict})
+    kafka.wait_for("declined")
+    [name] = re.findall(r"approved-\w+", kafka.gate("policy", "suggest", policy).stdout)
+    done = kafka.gate("policy", "suggest", policy, "--accept", name)
+    assert done.returncode == 0, done.stderr
+    assert [propose(it, it)["route"] for it in (154, 155)] == ["answer", "human"]
