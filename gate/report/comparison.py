@@ -42,11 +42,13 @@ class Side(Struct):
     labels: int
     accuracy: Estimate | None
     """On the common mix of families, so it may differ from the model's own figure in a report."""
+    refused: int = 0
+    """Drafts that were turned down unweighed, as by a denial. No label judges them."""
 
 
 class ModelComparison(Struct, kw_only=True):
     verdict: Verdict
-    reason: Literal["not_worse", "worse", "too_few_labels", "too_close", "unlike_traffic"]
+    reason: Literal["not_worse", "worse", "too_few_labels", "too_close", "unlike_traffic", "refused_more"]
     baseline: Side
     candidate: Side
     difference: Estimate | None
@@ -84,6 +86,9 @@ def compare(journal: Journal, baseline: str, candidate: str, margin: float = MAR
         Side(model, it.cases, it.labels, (wrong := it.share()) and wrong.scaled(-1, 1))
         for model, it in zip(models, tallies, strict=True)
     ]
+    all_slots = [it for slots in cells.values() for it in slots.values()]
+    for at, side in enumerate(sides):
+        side.refused = round(sum(it[at].counts.get("refused", 0) for it in all_slots))
     found = ModelComparison(
         verdict="hold",
         reason="too_few_labels",
@@ -98,6 +103,8 @@ def compare(journal: Journal, baseline: str, candidate: str, margin: float = MAR
     )
     if (labels := min(it.labels for it in sides)) >= LEAST_LABELS:
         _decide(found, *tallies)
+        if found.verdict == "promote" and _is_refused_more(all_slots, margin):
+            found.verdict, found.reason = "hold", "refused_more"
     elif labels:
         found.more_proposals = _rounded_up(found.candidate.proposals * (LEAST_LABELS / labels - 1))
     return found
@@ -155,6 +162,20 @@ def _decide(found: ModelComparison, old: Tally, new: Tally) -> None:
         while growth < _MOST_GROWTH and _reach(variance / growth) > max(gap + found.margin, -gap):
             growth *= 1.05
         found.more_proposals = _rounded_up(found.candidate.proposals * max(growth - 1, 0.05))
+
+
+def _is_refused_more(slots: list[Sides], margin: float) -> bool:
+    """Accuracy leaves these drafts out, so a model whose bad calls are denied would look better."""
+    weight = gap = variance = 0.0
+    for sides in slots:
+        (old, of_old), (new, of_new) = (
+            (it.counts.get("refused", 0), it.counts.get("proposals", 0)) for it in sides
+        )
+        if of_old and of_new:
+            precision, pooled = 1 / (1 / of_old + 1 / of_new), (old + new) / (of_old + of_new)
+            weight, gap = weight + precision, gap + precision * (new / of_new - old / of_old)
+            variance += precision * pooled * (1 - pooled)
+    return variance > 0 and gap / weight > max(margin, _reach(variance / weight**2))
 
 
 def _reach(variance: float) -> float:

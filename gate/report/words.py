@@ -270,7 +270,9 @@ def comparison_lines(it: ModelComparison) -> Iterator[str]:
     yield f"Compared on like traffic {period(it)}. Ranges are 95% intervals."
     for side in (it.baseline, it.candidate):
         accuracy = ranged(side.accuracy, "share") if side.accuracy else "unknown"
-        yield f"  {side.model}: {side.proposals:,} proposals, {side.labels:,} labels, accuracy {accuracy}"
+        counts = f"{side.proposals:,} proposals, {side.labels:,} labels"
+        refused = f", and {side.refused:,} more that were refused outright" if side.refused else ""
+        yield f"  {side.model}: {counts}, accuracy {accuracy}{refused}"
     if gap := it.difference:
         yield (
             f"  The difference is {100 * gap.estimate:+.1f} points ({100 * gap.low:+.1f} to "
@@ -285,6 +287,7 @@ def comparison_lines(it: ModelComparison) -> Iterator[str]:
         "too_few_labels": f"Hold: a verdict needs {comparison.LEAST_LABELS} labels of each model.",
         "too_close": f"Hold: {new} is not shown to be worse than {old}, nor to be within {margin} of it.",
         "unlike_traffic": f"Hold: {new} does well, but has not been tried on enough of what {old} does.",
+        "refused_more": f"Hold: the rules refuse drafts of {new} more often than those of {old}.",
     }[it.reason]
     if it.more_proposals:
         yield f"If things go on as now, that takes about {it.more_proposals:,} more proposals of {new}."

@@ -102,3 +102,16 @@ def test_the_exit_code_serves_a_pipeline(open_desk, gate, tmp_path, wrong, count
     )
     misspelt = gate(*line, "v22")
     assert misspelt.exit_code == 2 and "'v22'" in misspelt.output
+
+
+def test_a_candidate_whose_drafts_the_rules_refuse_more_often_is_not_promoted():
+    stream = Stream(10_000, canary(0.3, 0.15))
+    for account in stream.all[::5]:
+        if account.place.model == "new":
+            account.case.ending = "refused"
+    found = compare(stream, "old", "new")
+    assert (found.verdict, found.reason, found.baseline.refused) == ("hold", "refused_more", 0)
+    assert found.candidate.refused > 500
+    for account in stream.all[::5]:
+        account.case.ending = "refused"
+    assert compare(stream, "old", "new").verdict == "promote"
