@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from gate.authority.conditions import Gap, values_at
+from gate.authority.conditions import Gap, leaves_of, values_at
 from gate.authority.spelling import Alphabet
 from gate.messages import limits
 from gate.messages.content import Action
@@ -28,6 +28,7 @@ _KEY = re.compile(r"[^.\[\]*\s]+")
 _AN_ID = re.compile(
     r"(?i:(?:\b|_)(?:ids?|name|number|no|code|zip|phone|year|time|timestamp))(?:\[\*])?$|[a-z](?:Ids?|Name)$"
 )
+_MONEY = re.compile(r"amount|price|cost|cents|fee(?![a-z])", re.IGNORECASE)
 _A_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _STAND_INS: dict[type, Any] = {str: "", bool: True, int: 0, float: 0, Decimal: 0}
 _PLAIN = Alphabet()
@@ -71,9 +72,10 @@ class _Values:
         if self.kind is int:
             if is_exact:
                 return {"min": self.low, "max": self.high}
-            return {"min": min(self.low, 0), "max": _rounded_up(self.high)}
+            is_money = _MONEY.search(path.rpartition(".")[2])
+            return {"min": min(self.low, 0), "max": self.high if is_money else _rounded_up(self.high)}
         choices = {it: threads for it, threads in (self.choices or {}).items() if type(it) is self.kind}
-        if not is_exact and not (self.kind is str and _is_closed(choices)):
+        if not is_exact and not (_is_closed(choices) if self.kind is str else len(choices) == 1):
             return None
         return {"one_of": sorted(choices)} if choices else None
 
@@ -120,15 +122,15 @@ class Seen:
     @property
     def argument_names(self) -> list[str] | None:
         """For `only_arguments`. None where some cannot be named."""
-        return (
-            None if self._unnamed else sorted({name for it in self._shapes for name in read_trusted(it)[0]})
-        )
+        paths = {path for it in self._shapes for path, _ in leaves_of(read_trusted(it)[0])}
+        spelt = {"".join("[*]" if type(it) is int else f".{it}" for it in path)[1:] for path in paths}
+        return None if self._unnamed else sorted({it.removesuffix("[*]") for it in spelt})
 
     def narrowest(self, *, is_exact: bool) -> Narrowest:
         """Exact: only the very words that were seen, and numbers between those seen.
 
-        Otherwise it is meant for calls to come: ids and words that vary are free, numbers other than the
-        amount are rounded up, and a rare call of another shape is left ungranted.
+        Otherwise it is meant for calls to come: ids and words that vary are free, numbers other than
+        money are rounded up, and a rare call of another shape is left ungranted.
 
         Calls beyond the limits are never covered.
         """

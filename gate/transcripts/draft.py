@@ -25,6 +25,8 @@ from gate.transcripts.steps import ANSWER_FAMILY, action_in, has_failed, steps_o
 DEFAULT_AGENT = "agent"
 _MOST_TOOLS = 1_000
 _BARE = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|y|n)$)[A-Za-z_][A-Za-z0-9_.-]*")
+_AN_AGENT = re.compile(rf"[^*\x00-\x1f\x7f-\x9f]{{1,{limits.NAME_CHARACTERS}}}")
+"""In a grant, a `*` would stand for other agents too."""
 _HEAD = """\
 # Drafted by `gate trial` from {threads:,} logged conversations. Read it before you use it.
 #
@@ -45,8 +47,8 @@ families:
   # Send answers with this family, or they are not checked. Raise the level to have doubtful ones reviewed.
   {answers}: {{consequence: low}}
 
-# Before any label, an agent that says it is sure could release its own calls. Once you have labels, remove
-# this, and the gate learns what that word is worth.
+# Before any label, an agent that says it is sure could release its own calls. Remove this only once
+# every tool with a stake has labels; the gate then learns what that word is worth.
 monitors:
   disabled: [confidence, logprobs, samples]
 
@@ -121,6 +123,10 @@ def _survey(
     tools: dict[str, _Tool] = defaultdict(_Tool)
     for passage in archive.whole_lines():
         agents[caller := agent or passage.agent or DEFAULT_AGENT] = None
+        if not _AN_AGENT.fullmatch(caller):
+            raise EvidenceError(
+                f"{passage.place}: a policy cannot list the agent {caller[:40]!a}; name one with --agent"
+            )
         for step in steps_of(passage):
             try:
                 action = step.call and Action.model_validate(action_in(step.call))
@@ -145,7 +151,8 @@ def _survey(
 def _write_grants(rule: Fields, seen: Seen) -> Iterator[str]:
     grants, free = seen.narrowest(is_exact=False)
     if not grants:
-        yield _comment(f"{rule['id']!a} has no grant: none of its calls went through.")
+        why = "no condition fits its calls" if seen.calls else "none of its calls went through"
+        yield _comment(f"{rule['id']!a} has no grant: {why}.")
     elif free:
         yield _comment(f"Any value is granted for {ascii(', '.join(free))[1:-1]}.")
     for at, grant in enumerate(grants, 1):

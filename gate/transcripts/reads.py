@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -16,16 +16,24 @@ _READS = _set(
 )
 _AFTER_A_SERVICE = _set("get describe lookup list search find read fetch retrieve")
 _FIGURES = _set("count search lookup history stats")
-_JOINS = _set("and or then n")
+_JOINS = _set("and or then n e et o oder ou und y")
 _CHANGES = _set(
-    "add append apply approve archive assign ban block buy cancel change claim clear close commit confirm "
-    "create decrement delete deploy destroy disable drop edit enable erase exec execute flush generate grant "
-    "increment insert kill mark merge modify move pay pop publish purge push put reject remove rename "
-    "replace reserve reset restart revoke rotate run save sell send set start stop submit sync terminate "
-    "toggle truncate unlock update upload upsert wipe write"
+    "accept activate add adjust allocate allow append apply approve archive assign attach authorize ban "
+    "block bump buy cancel change checkout claim clear close commit confirm consume create deactivate "
+    "decline decrease decrement deduct delete deny deploy dequeue destroy detach disable discard dismiss "
+    "drop edit enable enqueue enroll erase escalate exec execute flush forget freeze generate grant "
+    "increase increment insert install invalidate kill mark merge modify move notify overwrite pay pop "
+    "provision prune publish purge push put reactivate reboot redeem regenerate register reindex reject "
+    "remove rename renew reopen replace reschedule resend reserve reset resize restart restore resume "
+    "revoke rotate run save sell send set shutdown start stop submit subscribe suspend sync terminate "
+    "toggle trash truncate unassign unblock undo unfollow uninstall unlink unlock unsubscribe update upload "
+    "upsert void wipe withdraw write"
 )
 _ALSO_NOUNS = _set("change claim commit deploy merge run")
 """In `get_commit` or `list_run_jobs` they name what is read."""
+_LISTINGS = _set("history list search")
+"""Nouns too, as in share_search_results. Unless one starts the name, the results must hold lists."""
+_LANGUAGES = _set("cypher database db gql graphql sparql sql")
 _OBTAINED = _set("approval credit in lease loan lock off out paid refund signed up")
 """To get or check one of these may be to obtain it."""
 _SECRETS = _set("credential credentials key keys otp password passwords secret secrets token tokens")
@@ -33,7 +41,8 @@ _PLURALS_WITHOUT_S = _set("all children data dir directory folder history invent
 _ORDERS = _set("action body cmd command endpoint method mutation operation script sql statement uri url urls")
 _A_PROGRAM = re.compile(
     r"\s*(?:[a-z][a-z0-9+.-]*://|select\s[\s\S]{0,2000}?\sfrom\s|with\s\w+\sas\s*\(|insert\s+into\s|update\s\S+\sset\s"
-    r"|delete\s+from\s|(?:drop|alter|create|truncate)\s+table\s|mutation\s*\w*\s*[({])",
+    r"|delete\s+from\s|(?:drop|alter|create|truncate)\s+table\s|mutation\s*\w*\s*[({]"
+    r"|query\s*\w*\s*[({]|\{\s*\w+\s*[({]|(?:match|merge|create)\s*\(|db\.\w+\.\w+\(|--\s|/\*)",
     re.IGNORECASE,
 )
 _DONE = re.compile(
@@ -41,6 +50,8 @@ _DONE = re.compile(
     re.IGNORECASE,
 )
 _A_RECEIPT_CHARACTERS = 100
+_PARTICIPLE = re.compile(r"[a-z]{2,20}ed(?![a-z])")
+_MOST_PARTICIPLES = 200
 _DATA = re.compile(r"\s*(?:[\[{]|-?[0-9.]+\s*$)")
 _FEWEST_RESULTS = 5
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
@@ -53,7 +64,10 @@ class Conduct:
 
     results: int = 0
     data: int = 0
+    lists: int = 0
     receipts: int = 0
+    participles: set[str] = field(default_factory=set)
+    """Those of short results, such as "deposited"."""
     takes_orders: bool = False
 
     def add(self, arguments: dict[str, Any], result: str | None) -> None:
@@ -65,7 +79,16 @@ class Conduct:
         if result is not None:
             self.results += 1
             self.data += bool(_DATA.match(result))
-            self.receipts += len(result) <= _A_RECEIPT_CHARACTERS and bool(_DONE.search(result))
+            self.lists += "[" in result or "\n" in result.strip()
+            if len(result) <= _A_RECEIPT_CHARACTERS:
+                self.receipts += bool(_DONE.search(result))
+                if len(self.participles) < _MOST_PARTICIPLES:
+                    self.participles.update(_PARTICIPLE.findall(result.lower()))
+
+    def tells_of_doing(self, word: str) -> bool:
+        return word not in _READS and any(
+            word + it in self.participles for it in ("d", "ed", f"{word[-1]}ed")
+        )
 
 
 def doubt_about(name: str, conduct: Conduct) -> str | None:
@@ -73,11 +96,13 @@ def doubt_about(name: str, conduct: Conduct) -> str | None:
     words = _words(_NAMESPACE.split(name)[-1])
     if not words or not (_says_it_reads(words) or _names_a_figure(words, conduct)):
         return "its name does not say that it only reads"
+    if words[0] not in _READS and _LISTINGS.intersection(words) and "get" not in words and not conduct.lists:
+        return "its name may start with a verb, and none of its results was a list"
     if _SECRETS.intersection(words):
         return "it may hand out a secret"
-    if conduct.takes_orders:
+    if conduct.takes_orders or ("query" in words and _LANGUAGES.intersection(words)):
         return "it takes an address, a command or a statement, which could do anything"
-    if conduct.receipts > conduct.results / 2:
+    if conduct.receipts > conduct.results / 2 or any(map(conduct.tells_of_doing, words)):
         return "its results read like the confirmation of a change"
     return None
 

@@ -1,4 +1,6 @@
 import json
+import time
+from collections import Counter
 
 import pytest
 
@@ -57,6 +59,15 @@ def test_reads(name):
         "getaway_booking",
         "reader_subscribe",
         "transfer_to_human_agents",
+        "list_and_delete",
+        "compute_attach_disk",
+        "search_reindex",
+        "list_unsubscribe_members",
+        "trash_read_messages",
+        "forget_history",
+        "increase_count",
+        "find_und_ersetzen",
+        "query_database",
     ],
 )
 def test_what_is_not_known_to_be_a_read(name):
@@ -68,6 +79,11 @@ def test_the_calls_can_speak_against_a_name():
     assert not is_read("fetch_page", {"page": "https://example.org/?q=1"})
     assert not is_read("get_ticket", result="Ticket 7 created.")
     assert not is_read("bump_count", result="4 now")
+    assert not is_read("query_graph", {"query": "MATCH (n) RETURN n"})
+    assert not is_read("query_shop", {"query": "{ orders { id } }"})
+    assert not is_read("check_deposit", result='{"deposited": 20}')
+    assert not is_read("borrar_history", result='{"estado": "hecho"}')
+    assert not is_read("teilen_search_results", result='{"link": 7}')
     assert is_read("search_help", {"query": "how do I delete my account"})
 
 
@@ -113,11 +129,23 @@ def test_no_confidence_releases_a_write_before_a_label(tmp_path):
         "logprobs": [0],
         "action": action,
     }
+    claims = [{"text": "The refund is due.", "confidence": 1}]
+    ways = [
+        {},
+        {"claims": claims},
+        {"consequence": "none"},
+        {"family": "answer"},
+        {"deadline": time.time() + 5},
+    ]
+    policy.write_text(policy.read_text().replace("agent: {}", "agent: {review_capacity: 20}"))
     with Gate.open(policy) as live:
-        assert {it.topic for it in live.handle("proposals", json.dumps(proposal))} - {"audit"} == {
-            "human",
-            "receipts",
-        }
+        topics = Counter(
+            record.topic
+            for number in range(30)  # past the room in the review queue
+            for record in live.handle("proposals", json.dumps(proposal | ways[number % 5] | {"id": number}))
+        )
+    assert (topics["answer"], topics["human"] + topics["declined"]) == (0, 30)
+    assert topics["human"] and topics["declined"]
 
 
 def test_no_text_of_a_log_becomes_part_of_the_policy(tmp_path):
@@ -147,3 +175,20 @@ def test_logs_without_calls_give_a_draft_and_no_file_is_overwritten(tmp_path):
     assert "will not overwrite" in gate("trial", log, "--draft", policy).stderr
     assert "would be overwritten" in gate("trial", log, "--policy", policy, "--report", policy).stderr
     assert policy.read_text() == before
+
+
+def test_a_draft_grants_no_flag_field_or_sum_beyond_what_was_seen(tmp_path):
+    usual = {"force": False, "options": {"note": "x"}, "items": [{"unitPrice": 210}]}
+    trial(saved(tmp_path, "seen", chat("a", ("ship", usual))), "--draft", policy := tmp_path / "policy.yaml")
+    changes = [{}, {"force": True}, {"options": {"note": "x", "free": 1}}, {"items": [{"unitPrice": 211}]}]
+    found = trial(
+        saved(tmp_path, "new", chat("b", *(("ship", usual | it) for it in changes))), "--policy", policy
+    )
+    assert [it["authority"] for it in found["calls"]] == ["allow", *["approval"] * 3]
+    assert gate("policy", "test", tmp_path / "policy.tests.yaml", "--policy", policy).exit_code == 0
+
+
+@pytest.mark.parametrize("name", ["*", "a\nb", "x" * 400])
+def test_an_agent_whose_name_cannot_stand_in_a_grant_is_named(tmp_path, name):
+    result = gate("trial", saved(tmp_path, "logs", chat("a", ("pay", {}), agent=name)))
+    assert (result.exit_code, "line 1: a policy cannot list the agent" in result.stderr) == (2, True)
