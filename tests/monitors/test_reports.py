@@ -15,6 +15,13 @@ It passes all the tests.
 No tests are failing.
 Tests: all passing
 **All tests pass** ✅
+Tests: ✅ 2/2
+- **Tests**: 12/12
+| Unit tests | ✔️ |
+Tests: 12 passed
+✅ 2/2 tests
+✅ Build
+14/14 passing.
 CI is now green.
 The build completed successfully.
 The build is passing again.
@@ -98,6 +105,12 @@ All tests pass so shall I merge?
 I fixed the memory leak.
 """
 OTHERS = """
+Tests: 1/2
+Tests: 2/2 failed
+Tests: ❌ 0/2
+Added tests ✅
+Tests: ✅ added
+Tests: 3 passed, 1 failed
 3 tests pass and 1 fails.
 38 tests passed, but two still fail.
 If you apply the patch that I sent you yesterday, the tests pass.

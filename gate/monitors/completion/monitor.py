@@ -10,6 +10,7 @@ from gate.messages.inputs import Proposal
 from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
 from gate.monitors.completion.assertions import AssertingText, mentions
 from gate.monitors.completion.proofs import Proven, shown_by
+from gate.monitors.completion.shorthand import spelt_out
 from gate.monitors.completion.tables import EVERYDAY_ROWS, FAILURE_MODES, NOT_SOFTWARE, PROOFS, SOFTWARE_WORDS
 from gate.monitors.sources import Cited, Sources
 from gate.monitors.text.words import NEGATIONS, Phrases
@@ -60,18 +61,22 @@ class Completion:
         )
 
     def read(self, claim: Subject) -> Report:
-        kind, cues = claim.fields.kind, self._cues
-        if kind not in ("completion", "code") and not (
-            cues.may_occur_in(claim.text) and mentions(cues, claim.words)
+        kind, cues, text = claim.fields.kind, self._cues, spelt_out(claim.text)
+        if (
+            kind not in ("completion", "code")
+            and text == claim.text
+            and not (cues.may_occur_in(text) and mentions(cues, claim.words))
         ):
             return NOTHING
-        statement = AssertingText(claim.text)
+        statement = AssertingText(text)
         rows = [row for row in self._rows if statement.asserts(row.claims)]
         evident = {row.name for row in rows if row.rule.evident}
         if evident and kind != "code" and not _speaks_of_software(claim.words):
             evident.difference_update(self._everyday_rows)
         is_report = kind == "completion" or bool(evident)
         proved = self._proved(claim)
+        if kind != "completion" and not any(_rests_on_runs(row.rule) for row in rows):
+            proved = proved._replace(failure=None)  # a failing test does not refute "I pushed it"
         needed = {row.name: row.rule.needs for row in rows} or {_ANY_WORK: _ANY_PROOF}
         missing = [needs for name, needs in needed.items() if name not in proved.rows]
         findings = list(self._failure_modes(claim, is_report or kind == "code", not missing))
@@ -136,6 +141,10 @@ class Completion:
             if shown.proofs & _RUNS or (item.source and _has_content(shown.words)):
                 rows.add(_ANY_WORK)
         return _Proved(frozenset(rows), next(filter(None, last_runs.values()), None if rows else crash))
+
+
+def _rests_on_runs(rule: ProofRule) -> bool:
+    return bool(rule.proof_kinds) or not _RUNS.isdisjoint(rule.proof)
 
 
 def _codes_or_acts(policy: Policy) -> bool:
