@@ -9,7 +9,7 @@ from gate.authority.releases import Releases
 from gate.authority.request import Request
 from gate.authority.spelling import is_plain_name, skeleton
 from gate.policy.conditions import Step, steps_of
-from gate.policy.fields import Glob
+from gate.policy.globs import Glob
 from gate.policy.rules import Denial, Grant, Rule
 
 _LABELS = ("purpose", "model", "family")

@@ -2,7 +2,7 @@
 
 import re
 
-from gate.policy.fields import Glob
+from gate.policy.globs import Glob
 
 _PORT = re.compile(r"(?<=://)([^/:]*):[0-9]*(?=/|$)")
 

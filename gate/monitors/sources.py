@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from gate.messages.content import Evidence
 from gate.monitors.base import Surroundings, excerpt
-from gate.policy.fields import Glob
+from gate.policy.globs import Glob
 from gate.policy.monitoring import EvidenceSettings, SourceRule
 
 _CLOCK_SKEW_SECONDS = 86_400.0  # a bare date is midnight UTC, which may be ahead of the gate's clock

@@ -1,4 +1,4 @@
-"""Field types that only the policy uses, and the pattern in which it names several things at once."""
+"""Field types that only the policy uses."""
 
 import re
 from typing import Annotated, Any
@@ -36,25 +36,3 @@ def bare_names_as_entries(entries: Any) -> Any:
 Seconds = Annotated[float, PlainValidator(duration), WithJsonSchema({"type": ["string", "number"]})]
 Names = Annotated[list[Name], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
 """One name, or a list of them."""
-
-
-class Glob:
-    """Text in which `*` stands for any run of characters."""
-
-    def __init__(self, pattern: str) -> None:
-        self._head, *rest = pattern.split("*")
-        self._tail = rest.pop() if rest else None
-        self._middle = rest
-
-    def matches(self, text: str) -> bool:
-        if self._tail is None:
-            return text == self._head
-        at, end = len(self._head), len(text) - len(self._tail)
-        if at > end or not text.startswith(self._head) or not text.endswith(self._tail):
-            return False
-        for piece in self._middle:
-            at = text.find(piece, at, end)
-            if at < 0:
-                return False
-            at += len(piece)
-        return True

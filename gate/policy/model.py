@@ -11,7 +11,8 @@ from gate.messages.fields import Input, Name, Probability, Revision
 from gate.messages.problems import Problem, suggest
 from gate.policy.audiences import SHIPPED, Audience, Term
 from gate.policy.conditions import EVERY, steps_of
-from gate.policy.fields import DAY, Glob, Names, Seconds, bare_names_as_entries
+from gate.policy.fields import DAY, Names, Seconds, bare_names_as_entries
+from gate.policy.globs import Glob
 from gate.policy.identities import Identity, Roster
 from gate.policy.learning import Learning, Withdrawal
 from gate.policy.monitoring import FamilyMonitoring, Monitoring, SelfModel

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gate.authority.patterns import ResourcePattern
 from gate.authority.spelling import Alphabet
-from gate.policy.fields import Glob
+from gate.policy.globs import Glob
 from tests.authority.table import Table, grant
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from gate.policy.fields import Glob
+from gate.policy.globs import Glob
 
 _PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^'"\\]+)""", re.DOTALL)
 _EXPANSION = re.compile(r"`|\$[\w{(\[@*#?$!-]")
