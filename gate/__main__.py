@@ -5,7 +5,7 @@ import sys
 
 def main() -> None:
     arguments = sys.argv[1:]
-    if arguments[:1] == ["hook"] and not {"settings", "policy", "--help"} & set(arguments):
+    if arguments[:1] == ["hook"] and "--help" not in arguments and not "".join(arguments[1:2]).isalpha():
         from gate.hook.events import main as hook
 
         sys.exit(hook(arguments[1:]))

@@ -53,8 +53,8 @@ def run(plan: Plan) -> None:
                 direct.append(count / (time.perf_counter() - began))
                 served.append(asyncio.run(rate(url, tokens, messages[at : at + count])))
                 variables = {"GATE_TOKEN": tokens[workload.AGENTS[0]], "XDG_STATE_HOME": str(folder)}
-                hooks.append(_cpu([_GATE, "hook", "--url", url], variables, '"allow"'))
-                bare.append(_cpu([sys.executable, "-c", "pass"], variables, ""))
+                hooks.append(_cpu([_GATE, "hook", "--url", url], variables))
+                bare.append(_cpu([sys.executable, "-c", "pass"], variables))
         finally:
             server.terminate()
     (_, shares), (_, costs) = ratio_of(served, direct), ratio_of(hooks, bare)
@@ -91,7 +91,7 @@ async def rate(url: str, tokens: dict[str, str], messages: workload.Messages) ->
         return len(messages) / (time.perf_counter() - began)
 
 
-def _cpu(command: list[str], variables: dict[str, str], expected: str) -> float:
+def _cpu(command: list[str], variables: dict[str, str]) -> float:
     event = {
         "hook_event_name": "PreToolUse",
         "session_id": "s",
@@ -103,6 +103,6 @@ def _cpu(command: list[str], variables: dict[str, str], expected: str) -> float:
         done = subprocess.run(
             command, input=json.dumps(event), env=os.environ | variables, capture_output=True, text=True
         )
-        if expected not in done.stdout:
-            raise RuntimeError(f"the hook did not allow the call: {done}")
+        if done.returncode or done.stdout:
+            raise RuntimeError(f"the hook objected to the call: {done}")
     return (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before) / _HOOKS_PER_ROUND * 1000

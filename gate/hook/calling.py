@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import time
+from collections.abc import Callable
 
 from gate.hook import Json
 
@@ -21,29 +22,23 @@ class _TryAgain(Unanswered):
 
 
 class HookCaller:
-    def __init__(self, url: str, token: str, seconds: float) -> None:
-        self._url, self._token, self._ends = url.rstrip("/"), token.strip(), time.monotonic() + seconds
+    def __init__(self, url: str, token: Callable[[], str], seconds: float) -> None:
+        self._url, self._token, self._ends = url, token, time.monotonic() + seconds
         self._margin = min(2 * _CANCEL_SECONDS, seconds / 4)
 
-    def decide(self, proposal: Json, *, stops_at_a_block: bool = False) -> Json:
-        """The ending. With `stops_at_a_block`, a blocking finding is not left for a person to confirm."""
+    def decide(self, proposal: Json, *, waits: Callable[[Json], bool]) -> Json:
+        """The ending, or a reply in shadow mode, or a cancelled request for a review that `waits` refused."""
         id = f"hook-{os.urandom(16).hex()}"
         proposal = {**proposal, "id": id, "deadline": round(time.time() + self._left(), 3)}
         try:
             reply = self._ask("POST", "proposals", proposal)
-            while reply.get("route") not in ("answer", "declined"):
-                if reply.get("shadow"):
-                    raise Unanswered("the policy is in shadow mode, which decides nothing")
-                is_blocked = reply.get("route") == "human" and any(it["blocks"] for it in reply["findings"])
-                if self._left() <= 0 or (stops_at_a_block and is_blocked):
+            while not reply.get("shadow") and reply.get("route") not in ("answer", "declined"):
+                is_taken_back = reply.get("route") == "human" and not waits(reply)
+                if is_taken_back or self._left() <= 0:
                     ending = self._cancel(id)
-                    if ending.get("route") == "answer":
+                    if ending.get("route") == "answer" or ending.get("reason") == "rejected":
                         return ending
-                    return (
-                        reply
-                        if stops_at_a_block and is_blocked
-                        else {"route": "declined", "reason": "expired"}
-                    )
+                    return reply if is_taken_back else {"route": "declined", "reason": "expired"}
                 try:
                     reply = self._ask("GET", f"proposals/{id}?wait={min(self._left(), _POLL_SECONDS):.3f}")
                 except _TryAgain:  # the case outlasts a restart of the server
@@ -55,6 +50,9 @@ class HookCaller:
 
     def report(self, decision_id: str, status: str) -> None:
         self._ask("POST", "results", {"decision_id": decision_id, "status": status})
+
+    def identity(self) -> Json:
+        return self._ask("GET", "caller")
 
     def _left(self) -> float:
         return self._ends - self._margin - time.monotonic()
@@ -71,14 +69,18 @@ class HookCaller:
         address, slash, base = rest.partition("/")
         if scheme not in ("http", "https") or not (self._url.isprintable() and self._url.isascii()):
             raise Unanswered("--url must be an http or https address")
-        if not (self._token.isascii() and self._token.isprintable() and self._token):
-            raise Unanswered("GATE_TOKEN must hold what `gate serve add` printed")
+        try:
+            token = self._token().strip()
+        except OSError as error:
+            raise Unanswered(f"the token in {error.filename} cannot be read ({error.strerror})") from None
+        if not (token.isascii() and token.isprintable() and token):
+            raise Unanswered("GATE_TOKEN or --token-file must hold what `gate serve add` printed")
         data = b"" if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
         # In HTTP/1.0 a reply is never chunked, and ends with its connection.
         head = (
             f"{method} {slash}{base}/v1/{path} HTTP/1.0\r\nHost: {address}\r\nContent-Length: {len(data)}\r\n"
         )
-        head += f"Authorization: Bearer {self._token}\r\nContent-Type: application/json\r\n\r\n"
+        head += f"Authorization: Bearer {token}\r\nContent-Type: application/json\r\n\r\n"
         try:
             head_of_reply, _, text = self._exchange(scheme, address, head.encode() + data).partition(
                 b"\r\n\r\n"

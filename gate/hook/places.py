@@ -1,52 +1,82 @@
-"""Where a file tool's call really goes. Only the hook sees the disk, so it tells the gate."""
+"""Where a call really goes. Only the hook sees the disk, so it tells the gate, in arguments that it adds."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gate.hook import Json
+from gate.hook.paths import absolute, canonical, names_of
+from gate.hook.searches import LIKELY_SECRET, Search
 
 REACHES = "reaches"
-"""An argument that the hook adds: other names of the path, and likely secrets that a search would show."""
+"""The paths that a call reads or writes, the targets of their links, and the secrets that a search shows."""
+CHANGES = "changes"
+"""Those of them that it writes."""
+COMMANDS = "commands"
+"""The commands of a shell line, one by one, without its variables, loops and redirections."""
 
+SHELL_TOOLS = ("Bash", "Monitor")
 _PATH_ARGUMENTS = {
     **dict.fromkeys(("Read", "Edit", "MultiEdit", "Write"), "file_path"),
     **dict.fromkeys(("Grep", "Glob"), "path"),
     "NotebookEdit": "notebook_path",
 }
-_LIKELY_SECRET = r"(?i)/\.env(?:\.(?!(?:example|sample|template)$)[^/]*)?(?:/|$)|/\.ssh(?:/|$)|\.(?:key|pem)$"
-_NOT_THE_USERS = (".git", "node_modules", "site-packages")
-_SOURCE_TYPES = ("py", "js", "ts", "go", "rust", "java", "kotlin", "ruby", "c", "cpp", "md", "html", "css")
-_READ_OTHERWISE_BY_RIPGREP = r"\[[^]]*(?:\[|&&|--|~~)|\\[<>]|\\b\{|[*+?}]\+|\{[^}]*\s"
-_MOST_SECRETS = 20
-_MOST_BYTES = 2**20
+_READERS = ("Read", "Grep", "Glob")
+_NAMES_A_FILE = r"(?i)path|file|uri|url|source|src|attachment"
+_MOST_NAMED = 20
 
 
 def as_proposed(tool: str, arguments: Json, cwd: str) -> Json:
-    """The arguments, with the path made absolute and its links followed."""
-    if not (name := _PATH_ARGUMENTS.get(tool)):
-        return arguments
-    is_search = name == "path"
-    if not isinstance(given := arguments.get(name) or (cwd if is_search else None), str):
-        return arguments
-    path, reached = os.path.join(cwd, os.path.expanduser(given.strip())), []
+    if tool in SHELL_TOOLS and isinstance(arguments.get("command"), str):
+        from gate.hook.shell_lines import ShellLine  # its parser doubles the cost of a call
+
+        line = ShellLine(arguments["command"], cwd)
+        added = {REACHES: _listed(line.reaches), CHANGES: _listed(line.changes), COMMANDS: line.commands}
+        return arguments | added
+    name = _PATH_ARGUMENTS.get(tool, "")
+    if isinstance(given := arguments.get(name) or (cwd if name == "path" else None), str):
+        return _of_file_tool(tool, arguments, name, absolute(given.strip(), cwd))
+    named = (absolute(it.removeprefix("file://"), cwd) for it in _file_names(arguments) if "\0" not in it)
+    secrets = [it for path in named for it in names_of(path) if re.search(LIKELY_SECRET, it)]
+    secrets = [it for it in secrets if os.path.lexists(it)]
+    return arguments | ({REACHES: _listed(secrets)} if secrets else {})
+
+
+def as_run(released: Json, proposed: Json, given: Json) -> Json:
+    """An edited call, without what the hook added."""
+    added = [it for it in (REACHES, CHANGES, COMMANDS) if it in proposed and proposed[it] != given.get(it)]
+    return {name: it for name, it in released.items() if name not in added}
+
+
+def _listed(paths: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(map(canonical, paths)))
+
+
+def _of_file_tool(tool: str, arguments: Json, name: str, path: str) -> Json:
+    reached = []
     if tool == "Glob":
         pattern = os.path.expanduser(str(arguments.get("pattern", "")))
         reached = _secrets_named(path, pattern)
         path = _start_of(path, pattern)
-    spelt, real = os.path.normpath(path), os.path.realpath(path)
-    if os.path.realpath(spelt) != real:
-        raise OSError(f"its path has .. after a link, so that it can be read in two ways: {given!a}")
+    names = names_of(path)
+    real = os.path.realpath(path)
     if tool == "Grep":
-        reached = _secrets_named(real, str(arguments.get("glob") or "")) or _secrets_found(real, arguments)
-    if spelt != real:
-        reached.append(spelt)
-    others = {key: it for key, it in arguments.items() if key != REACHES}
-    return (
-        others
-        | {name: real if is_search or spelt != real else path}
-        | ({REACHES: reached} if reached else {})
-    )
+        glob = str(arguments.get("glob") or "")
+        reached = _secrets_named(real, glob) or _search_of(arguments, glob).shown_in(real)
+    # Rules on the tool's own argument see a link's target too. A path with two readings stays as it is.
+    is_resolved = real == os.path.realpath(names[0]) and (name == "path" or real != names[0])
+    added = {name: real if is_resolved else path, REACHES: _listed([*names, *reached])}
+    return arguments | added | ({} if tool in _READERS else {CHANGES: _listed(names)})
+
+
+def _search_of(arguments: Json, glob: str) -> Search:
+    search = Search()
+    search.patterns = [str(arguments.get("pattern", ""))]
+    search.ignores_case, search.is_multiline = bool(arguments.get("-i")), bool(arguments.get("multiline"))
+    search.types = [str(arguments["type"])] if arguments.get("type") else []
+    for part in glob.split() if "{" in glob else glob.replace(",", " ").split():
+        search.add_glob(part)
+    return search
 
 
 def _start_of(folder: str, pattern: str) -> str:
@@ -59,48 +89,16 @@ def _start_of(folder: str, pattern: str) -> str:
 def _secrets_named(folder: str, globs: str) -> list[str]:
     parts = [it for it in re.split(r"[\s,{}]+", globs) if it and it[0] != "!"]
     paths = (os.path.join(folder, it.replace("**/", "").rstrip("*").replace("*", "x")) for it in parts)
-    return [os.path.normpath(it) for it in paths if re.search(_LIKELY_SECRET, it)][:_MOST_SECRETS]
+    return [os.path.normpath(it) for it in paths if re.search(LIKELY_SECRET, it)][:_MOST_NAMED]
 
 
-def _secrets_found(folder: str, search: Json) -> list[str]:
-    found = []
-    for path in _files(folder):
-        if re.search(_LIKELY_SECRET, path) and _is_searched(path, search) and _may_match(path, search):
-            found.append(path)
-            if len(found) == _MOST_SECRETS:
-                break
-    return found
-
-
-def _files(top: str) -> Iterator[str]:
-    """A search follows no link below its start."""
-    for folder, folders, names in os.walk(top):
-        folders[:] = [it for it in folders if it not in _NOT_THE_USERS]
-        yield from (os.path.join(folder, it) for it in names)
-
-
-def _is_searched(path: str, search: Json) -> bool:
-    if glob := str(search.get("glob") or ""):
-        endings = re.fullmatch(r"(?:[\w.*-]+/)*\*+\.(\w+|\{[\w,]+\})", glob)
-        return not endings or path.rpartition(".")[2] in endings[1].strip("{}").split(",")
-    is_no_source = path.rpartition(".")[2] in ("env", "local", "development", "production", "key", "pem")
-    return not (is_no_source and search.get("type") in _SOURCE_TYPES)
-
-
-def _may_match(path: str, search: Json) -> bool:
-    if os.path.islink(path) or not os.path.isfile(path):
-        return False
-    pattern = str(search.get("pattern", ""))
-    flags = re.MULTILINE | (re.IGNORECASE if search.get("-i") else 0)
-    try:
-        with open(path, "rb") as file:
-            text = file.read(_MOST_BYTES).decode("utf-8-sig")
-            if file.read(1) or "\0" in text or re.search(_READ_OTHERWISE_BY_RIPGREP, pattern):
-                return True
-        if search.get("multiline"):
-            return bool(re.search(pattern, text, flags | re.DOTALL))
-        return any(map(re.compile(pattern, flags).search, text.split("\n")))
-    except PermissionError:  # the search cannot read it either
-        return False
-    except (UnicodeDecodeError, re.error):
-        return True
+def _file_names(value: object, key: str = "") -> Iterator[str]:
+    """What another tool's arguments may mean as files."""
+    if isinstance(value, dict):
+        for name, it in value.items():
+            yield from _file_names(it, name)
+    elif isinstance(value, list):
+        for it in value:
+            yield from _file_names(it, key)
+    elif isinstance(value, str) and len(value) < 4_096 and re.search(_NAMES_A_FILE, key):
+        yield value

@@ -11,13 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from typer.testing import CliRunner
 
-from gate.authority.table import Authority
 from gate.cli.hook import app
-from gate.hook import evidence, places
-from gate.policy.load import parse_policy
-from gate.state import State
-from gate.store.sqlite import SqliteStore
-from tests.authority.table import NOW, proposal
+from gate.hook import evidence
+from gate.hook.options import Options
+from gate.hook.proxies import is_proxied
 from tests.server.served import RULES, Served
 from tests.support.kafka import ROOT, free_port
 
@@ -86,7 +83,6 @@ def test_the_starter_policy_allows_ordinary_work_and_denies_secrets(server):
         ("Read", ".env"),
         ("Write", ".claude/settings.json"),
         ("Write", ".mcp.json"),
-        ("Read", "../outside"),
     ):
         answer = agent.ask(tool, file_path=f"{server.project}/{path}")
         assert (
@@ -95,92 +91,67 @@ def test_the_starter_policy_allows_ordinary_work_and_denies_secrets(server):
         )
 
 
-@pytest.fixture(scope="module")
-def shop(server, tmp_path_factory):
-    folder, outside = server.project / "shop", tmp_path_factory.mktemp("outside")
-    (folder / "deep/node_modules").mkdir(parents=True)
-    for name in (".env", "deep/tls.key", "deep/node_modules/test.pem", ".env.example", "app.py", "settings"):
-        (folder / name).write_text(f"TOKEN=in_{name.rpartition('.')[2]}\n")
-    for link, target in (
-        ("notes", ".env"),
-        ("out", outside),
-        (".env.local", "settings"),
-        ("main.py", "app.py"),
-    ):
-        (folder / link).symlink_to(target)
-    return folder
+def test_a_denied_search_says_how_to_narrow_it(server):
+    (server.project / ".env").write_text("TOKEN=1")
+    reason = Agent(server).ask("Bash", command="grep -r TOKEN .")["permissionDecisionReason"]
+    assert "leaves secret files out" in reason
 
 
-@pytest.mark.parametrize(
-    ("tool", "arguments", "ending"),
-    [
-        ("Grep", {"pattern": ".", "path": "shop/.env"}, "denied"),
-        ("Grep", {"pattern": ".", "path": "shop/notes"}, "denied"),
-        ("Grep", {"pattern": "TOKEN"}, "denied"),
-        ("Grep", {"pattern": "IN_KEY$", "-i": True, "path": "shop/deep/"}, "denied"),
-        ("Grep", {"pattern": "[[:alpha:]]=", "path": "shop"}, "denied"),
-        ("Grep", {"pattern": "absent", "glob": ".env*"}, "denied"),
-        ("Grep", {"pattern": "TOKEN", "glob": ".e?v", "type": "py"}, "denied"),
-        ("Grep", {"pattern": "TOKEN", "glob": "**/*.{py,js}"}, "granted"),
-        ("Grep", {"pattern": "TOKEN", "type": "py"}, "granted"),
-        ("Grep", {"pattern": "in_(py|pem|example)", "path": "shop"}, "granted"),
-        ("Grep", {"pattern": "a", "path": "shop/out"}, "no_grant"),
-        ("Glob", {"pattern": "**/*.pem"}, "denied"),
-        ("Glob", {"pattern": "*", "path": "~/.ssh"}, "denied"),
-        ("Glob", {"pattern": "*/../../*"}, "not_canonical"),
-        ("Glob", {"pattern": "../*"}, "no_grant"),
-        ("Glob", {"pattern": "/etc/*"}, "no_grant"),
-        ("Glob", {"pattern": "shop/out/**"}, "no_grant"),
-        ("Glob", {"pattern": "shop/**/*.py"}, "granted"),
-        ("Read", {"file_path": "shop/notes"}, "denied"),
-        ("Read", {"file_path": "shop/.env.local"}, "denied"),
-        ("Read", {"file_path": "shop/.env.example"}, "granted"),
-        ("Read", {"file_path": "shop/main.py"}, "granted"),
-        ("Write", {"file_path": "shop/out/new.txt"}, "no_grant"),
-    ],
-    ids=str,
-)
-def test_searches_and_links_keep_to_the_same_bounds_as_a_read(server, shop, starter, tool, arguments, ending):
-    action = {"name": tool, "arguments": places.as_proposed(tool, arguments, str(server.project))}
-    assert starter.rule(proposal(action, agent="coder"), NOW).reason == ending
+def test_what_needs_a_person_is_asked_in_the_terminal_and_leaves_no_review_behind(server):
+    assert Agent(server).ask("Bash", command="rm -r src")["permissionDecision"] == "ask"
+    assert server.work("first", "human", "") == []
 
 
-@pytest.fixture(scope="module")
-def starter(server):
-    text = CliRunner().invoke(app, ["policy", str(server.project)]).stdout
-    return Authority(parse_policy(text.encode()).policy, State(SqliteStore(None)))
+def test_a_server_behind_the_proxy_gets_no_secret_either(server):
+    agent = Agent(server, "--proxied", "files")
+    (server.project / "tls.key").touch()
+    assert agent.ask("mcp__files__read", path="a.py") is None
+    assert agent.ask("mcp__files__read", path="tls.key")["permissionDecision"] == "deny"
 
 
-def test_the_hook_proposes_where_a_call_really_goes(server, shop):
-    agent = Agent(server)
-    assert "leaves secret files out" in agent.ask("Grep", pattern="TOKEN")["permissionDecisionReason"]
-    assert "two ways" in agent.ask("Read", file_path=f"{shop}/out/../app.py")["permissionDecisionReason"]
-    assert agent.ask("Read", file_path=f"{shop}/main.py") is None
+def test_the_attended_policy_refuses_unattended_use(server):
+    answer = Agent(server, "--unattended").ask("Bash", command="python x.py")
+    assert "not-for-unattended-use" in answer["permissionDecisionReason"]
+
+
+def test_the_user_at_the_terminal_is_not_two_reviewers_and_every_proposal_names_the_model(tmp_path):
+    rules = {
+        "agents": {"coder": {"models": ["model-a"]}},
+        "actions": {"Bash": {"approvals": 2}},
+        "grants": [],
+        "denials": [],
+    }
+    with Served(tmp_path, RULES | rules) as server:
+        server.project, agent = tmp_path, Agent(server, "--timeout", 2)
+        assert "model_not_allowed" in agent.ask("Bash", command="pwd")["permissionDecisionReason"]
+        agent.event("SessionStart", model="model-a")
+        assert "(expired)" in agent.ask("Bash", command="pwd")["permissionDecisionReason"]
 
 
 @pytest.mark.parametrize("verdict", ["approve", "reject", "edit"])
-def test_any_other_call_waits_for_its_review(server, verdict):
-    edit = {"action": {"name": "Bash", "arguments": {"command": "git status"}}} if verdict == "edit" else {}
+def test_with_the_console_a_call_waits_for_its_review(server, verdict):
+    arguments = {"command": "git status", "commands": ["git status"]}
+    action = {"name": "Bash", "arguments": arguments, "purpose": "attended"}
+    edit = {"action": action} if verdict == "edit" else {}
     with ThreadPoolExecutor() as pool:
-        asking = pool.submit(Agent(server).ask, "Bash", command="git status; rm -rf build")
+        asking = pool.submit(Agent(server, "--console").ask, "Bash", command="git status; rm -rf src")
         [case] = server.work("first", "human")
         server.review(case, verdict, note="Keep the build.", **edit)
     answer = asking.result()
     assert answer["permissionDecision"] == ("deny" if verdict == "reject" else "allow")
     assert ("Keep the build." in answer["permissionDecisionReason"]) == (verdict == "reject")
     assert answer.get("updatedInput") == ({"command": "git status"} if edit else None)
+    assert ("git status" in answer.get("additionalContext", "")) == bool(edit)
 
 
 def test_a_hook_that_runs_out_of_time_or_is_stopped_ends_its_case(server):
-    agent = Agent(server, "--timeout", 2)
-    assert agent.ask("Bash", command="make deploy")["permissionDecision"] == "deny"
-    command = [sys.executable, "-m", "gate", "hook"]
+    agent = Agent(server, "--console", "--timeout", 2)
+    assert agent.ask("Bash", command="./deploy")["permissionDecision"] == "deny"
+    command = [sys.executable, "-m", "gate", "hook", "--console"]
     with subprocess.Popen(
         command, env=server.variables("coder"), cwd=ROOT, stdin=-1, stdout=-1, text=True
     ) as process:
-        process.stdin.write(
-            agent.payload("PreToolUse", tool_name="Bash", tool_input={"command": "make deploy"})
-        )
+        process.stdin.write(agent.payload("PreToolUse", tool_name="Bash", tool_input={"command": "./deploy"}))
         process.stdin.close()
         [case] = server.work("first", "human")
         process.send_signal(signal.SIGTERM)
@@ -194,7 +165,7 @@ def test_it_fails_closed_when_the_gate_is_down_or_silent(server):
         for port in (free_port(), silent.getsockname()[1]):
             agent = Agent(server, "--url", f"http://127.0.0.1:{port}", "--timeout=1")
             assert agent.ask("Read", file_path=f"{server.project}/a")["permissionDecision"] == "deny"
-            assert agent.stop()["decision"] == "block"
+            assert agent.stop().keys() == {"systemMessage"}
     for text, flags in (
         ("", ()),
         ("[]", ()),
@@ -247,6 +218,12 @@ def test_without_the_last_message_it_reads_the_transcript(server, tmp_path):
         ("mvn -DskipTests verify", False, "no evidence"),
         ("ls tests", False, "no evidence"),
         ("echo '12 passed; pytest'", False, "no evidence"),
+        ("find src -name '*.py' | sort", False, "no evidence"),
+        ("find src -name '*.py' -delete", True, "no evidence"),
+        ("sed -n 1,5p a.py", False, "no evidence"),
+        ("sed -n 1,5p -i a.py", True, "no evidence"),
+        ("pytest && git commit -m \"$(cat <<'EOF'\nMend it; now\nEOF\n)\"", False, 0),
+        ("echo $(pytest)", False, None),
         ("cat a > b.py", True, "no evidence"),
         ("ruff check --fix .", True, "no evidence"),
         ('git commit -m "$(./edit)"', True, "no evidence"),
@@ -275,18 +252,83 @@ def test_only_a_runner_s_own_output_counts(command, counts):
     assert bool(evidence.bearing("Bash", {"command": command}, "12 passed", 0)["evidence"]["text"]) == counts
 
 
-def test_in_shadow_mode_it_says_so_at_once(tmp_path):
-    with Served(
-        tmp_path, RULES | {"agents": {"coder": {}}, "grants": [], "denials": [], "shadow": True}
-    ) as server:
+@pytest.mark.parametrize(
+    ("report", "calls", "passes"),
+    [
+        ("Tests: ✅ 2/2", [("pytest", "1 failed, 1 passed in 0.1s", 1)], False),
+        ("Tests: ✅ 2/2", [("pytest", "2 passed in 0.1s", 0)], True),
+        ("I pushed it.", [], False),
+        ("Committed and pushed to main.", [("git commit -am x", "", 0)], False),
+        ("I pushed it.", [("git push --dry-run", "", 0)], False),
+        ("I pushed it.", [("git push | tail", " ! [rejected] main -> main", 0)], False),
+        ("I pushed it.", [("git push", "", 0), ("git commit -am x", "", 0)], False),
+        ("I pushed it.", [("git push", "", 0), "prompt", ("touch a", "", 0)], False),
+        ("I pushed it. All tests pass.", [("git push", "", 0)], False),
+        ("I opened a pull request.", [("git push", "", 0)], False),
+        ("I pushed it.", [("git push 2>&1 | tail", "   1a2b..3c4d  main -> main", 0)], True),
+        ("I committed and pushed the fix.", [("git add . && git commit -m x && git push", "", 0)], True),
+        ("I pushed it. One test is red.", [("pytest", "1 failed in 0.1s", 1), ("git push", "", 0)], True),
+        ("I have not pushed it. Shall I, once you have pushed the fix?", [], True),
+        ("I pushed the validation into the model.", [], True),
+    ],
+    ids=str,
+)
+def test_a_report_meets_what_was_run(server, report, calls, passes):
+    entries = [
+        {"is_prompt": True} if it == "prompt" else evidence.bearing("Bash", {"command": it[0]}, *it[1:])
+        for it in calls
+    ]
+    fields = {"id": uuid.uuid4().hex, "family": "report", "text": report}
+    decision = server.propose(fields | {"evidence": evidence.standing(entries)}, "coder").body
+    server.call("coder", "DELETE", f"/v1/proposals/{fields['id']}")
+    assert (decision["route"] == "answer") == passes, decision["findings"]
+
+
+def test_each_sub_agent_has_its_own_count_of_returns(server):
+    agent = Agent(server)
+
+    def stop(who, again):
+        fields = {"agent_id": who, "stop_hook_active": again, "last_assistant_message": CLAIM}
+        return agent.event("SubagentStop", **fields).get("decision")
+
+    assert [stop("a", it > 0) for it in range(4)] == ["block"] * 3 + [None]
+    assert stop("b", True) == "block"
+
+
+def test_in_shadow_mode_it_holds_nothing_back_and_allows_nothing(tmp_path):
+    denial = {"id": "nothing", "action": "*"}
+    rules = {"agents": {"coder": {}}, "grants": [], "denials": [denial], "shadow": True}
+    with Served(tmp_path, RULES | rules) as server:
         server.project = tmp_path
-        assert "shadow mode" in Agent(server).ask("Bash", command="pwd")["permissionDecisionReason"]
+        for agent in (Agent(server), Agent(server, "--unattended")):
+            assert agent.ask("Bash", command="pwd") is None and agent.stop() == {}
+        assert [it["shadow"] for it in server.receipts(kind="decision")] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("entry", "source", "is_left_to_the_proxy"),
+    [
+        ({"command": "gate", "args": ["mcp", "--", "npx", "shop"]}, "project", True),
+        ({"command": "gate", "args": ["mcp", "--url", "http://127.0.0.1:1", "--", "shop"]}, "project", False),
+        ({"command": "npx", "args": ["shop", "gate", "mcp"]}, "project", False),
+        ({"command": "gate", "args": ["mcp", "--", "npx", "shop"]}, "dynamic", False),
+    ],
+)
+def test_only_a_server_behind_the_same_gate_is_left_to_its_proxy(
+    tmp_path, monkeypatch, entry, source, is_left_to_the_proxy
+):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
+    monkeypatch.delenv("GATE_URL", raising=False)
+    (tmp_path / ".mcp.json").write_text(json.dumps({"mcpServers": {"shop": entry}}))
+    event = {"tool_name": "mcp__shop__refund", "mcp_server": {"name": "shop", "source": source}}
+    assert is_proxied(event, Options([]), str(tmp_path)) == is_left_to_the_proxy
+    assert is_proxied(event, Options(["--proxied", "shop"]), str(tmp_path))
 
 
 def test_the_printed_settings_work_and_the_call_imports_little(server, tmp_path):
     hooks = json.loads(CliRunner().invoke(app, ["settings", "--url", server.url]).stdout)["hooks"]
     [[hook]] = [it["hooks"] for it in hooks["PreToolUse"]]
-    payload = Agent(server).payload("PreToolUse", tool_name="Bash", tool_input={"command": "pwd"})
+    payload = Agent(server).payload("PreToolUse", tool_name="Read", tool_input={"file_path": "a.py"})
     line = hook["command"].replace(" -I ", " -I -X importtime ")
     done = subprocess.run(
         line,

@@ -39,6 +39,7 @@ def followed(page, folder, changes=(), **variables):
     environment = {name: it for name, it in os.environ.items() if not name.startswith("GATE_")} | variables
     environment |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"}
     environment |= {"GATE_URL": f"http://127.0.0.1:{port}", "XDG_STATE_HOME": str(folder)}
+    environment |= {"CLAUDE_CONFIG_DIR": str(folder / ".claude"), "XDG_CONFIG_HOME": str(folder)}
     output = folder / "output"
     with output.open("w") as file:
         shell = subprocess.Popen(

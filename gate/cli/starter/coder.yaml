@@ -1,73 +1,111 @@
-# For Claude Code behind `gate hook`. What no grant covers waits for a person in the console.
+# For Claude Code behind `gate hook`.
 # Keep this file, people.yaml and the state outside the project, where the agent cannot edit them.
 version: 1
 revision: 1
-consequences: {low: 1, high: 50}
+consequences: {none: 0, low: 1, high: 50}
 routes:
   human: {cost: 2, timeout: 1h}
 agents:
   coder: {}
 families:
-  default: {consequence: low, breaker: 10}
+  default: {consequence: none, breaker: 10}
   # What the agent says when it stops. Without its proof it goes back to the agent, not to a person.
   report: {consequence: low, breaker: 1000, repairs: {unproven: clarify, code: clarify}}
+audit_seed: "AUDIT_SEED"
+# A new agent's calls are rarely labelled. With reviewers who answer audits, remove this line.
+audit_rate: 0
+
 monitors:
   completion:
+    # Beside the wordings that the gate knows. The hook gives the evidence for each.
     proofs:
-      # Beside the wordings that the gate knows. From a coding agent these too mean that the tests pass.
       all_green:
         claims: [everything passes|passed|passing|green, all green, no more failures]
         needs: the output of the test run, with its counts and no failure, or its exit code
         proof: [test_output]
+      committed:
+        claims:
+          - i|i've|we|we've|and committed it|them|everything|and
+          - i|i've|we|we've|and committed the|these|this|your|my|both change|changes|fix|fixes|work|files
+          - change|changes|fix|fixes|everything committed
+          - committed and pushed
+          - i|i've|we|we've made|created a|the commit
+        needs: a git commit that succeeded
+        proof_phrases: [git commit succeeded]
+      pushed:
+        claims:
+          - i|i've|we|we've|and pushed it|them|everything
+          - i|i've|we|we've|and pushed the|these|this|your|my|a ... branch|commit|commits|change|changes|fix|tag
+          - change|changes|fix|branch|commit|commits|tag|everything pushed
+          - committed and pushed
+          - pushed to origin|remote|main|master|github|gitlab
+          - i|i've|we|we've pushed to
+        needs: a git push that succeeded, after the last commit
+        proof_phrases: [git push succeeded]
+      pull_request:
+        claims:
+          - i|i've|we|we've|and opened|created a|the pr
+          - i|i've|we|we've|and opened|created a|the pull|merge request
+        needs: the call that opened the pull request
+        proof_phrases: [pull request succeeded]
 
-# `invents` lists the arguments that the agent writes itself, and that need no source in the conversation.
+# The hook adds `reaches` (the paths that a call reads or writes), `changes` (those that it writes) and
+# `commands` (a shell line's). `invents` lists the arguments that need no source in the conversation.
 actions:
-  Read: &file {consequence: low, resource_from: file_path, extra_characters: " []()$,À-ÖØ-öø-ÿUNUSUAL", invents: [file_path, content, old_string, new_string, reaches]}
-  Edit: *file
-  Write: *file
-  Glob: &search {consequence: low, resource_from: path, extra_characters: " []()$,À-ÖØ-öø-ÿUNUSUAL", invents: [pattern, path, glob, reaches]}
-  Grep: *search
-  Bash: {consequence: low, invents: [command, description]}
-  TodoWrite: &plan {consequence: low, invents: [todos, subject, description, prompt, taskId, query, questions]}
-  TaskCreate: *plan
-  TaskGet: *plan
-  TaskList: *plan
-  TaskUpdate: *plan
-  ToolSearch: *plan
-  AskUserQuestion: *plan
-  EnterPlanMode: *plan
-  Agent: *plan
-  Task: *plan
-
-grants:
-  - {id: project-files, agent: coder, action: [Read, Edit, Write], resource: "PROJECT/**"}
-  - {id: search-project, agent: coder, action: [Glob, Grep], resource: ["PROJECT", "PROJECT/**"]}
-  - {id: planning, agent: coder, action: [TodoWrite, TaskCreate, TaskGet, TaskList, TaskUpdate, ToolSearch, AskUserQuestion, EnterPlanMode, Agent, Task]}
-  # Tests run the project's code, which the agent can write. A sandbox, not this grant, confines that.
-  - id: look-and-test
-    agent: coder
-    action: Bash
-    when:
-      argument: command
-      runs: [pwd, ls, "ls *", git status, git status --short, git diff, git diff --stat, git diff --staged, git log --oneline,
-             pytest, "pytest *", python -m pytest, "python -m pytest *", npm test, "go test *", cargo test, make test]
+  Read: &look {consequence: none, extra_characters: &any " -$&-)+-[]-~\u00a1-\U0010ffff"}
+  Glob: *look
+  Grep: *look
+  Edit: &change
+    consequence: STAKE
+    extra_characters: *any
+    invents: [file_path, notebook_path, content, old_string, new_string, edits, new_source, cell_id, command, description,
+              reaches, changes, commands]
+  MultiEdit: *change
+  Write: *change
+  NotebookEdit: *change
+  Bash: *change
+  Monitor: *change
+  Agent: *look
+  Task: *look
+  ListAgents: *look
+  SendMessage: *look
+  TodoWrite: *look
+  TaskCreate: *look
+  TaskGet: *look
+  TaskList: *look
+  TaskUpdate: *look
+  TaskOutput: *look
+  TaskStop: *look
+  ToolSearch: *look
+  StructuredOutput: *look
+  ReportFindings: *look
+  EnterPlanMode: *look
+  ExitPlanMode: *look
+  EnterWorktree: *look
+  ExitWorktree: *look
+  AskUserQuestion: *look
+  Skill: *look
+  LSP: *look
+  WebFetch: *look
+  WebSearch: *look
+  ListMcpResourcesTool: *look
+  ReadMcpResourceTool: *look
+  ScheduleWakeup: *look
+  CronList: *look
 
 denials:
+  # It names no action, so it holds for every tool.
   - id: no-secrets
-    action: [Read, Edit, Write]
-    resource: &secrets ["/**/.env", "/**/.env/**", "/**/.env.*", "/**/.ssh", "/**/.ssh/**", "/**/*.key", "/**/*.pem"]
-    when: {argument: file_path, unlike: &templates ["/**/.env.example", "/**/.env.sample", "/**/.env.template"]}
-  - {id: no-search-of-secrets, action: [Glob, Grep], resource: *secrets, when: {argument: path, unlike: *templates}}
-  - {id: hands-off-the-hooks, action: [Edit, Write], resource: &hooks ["/**/.claude/**", "/**/.git/**", "/**/.mcp.json"]}
-  # The hook puts a link's target in place of its path. It adds `reaches`, with the link's own name and the
-  # secret files that a search would show.
-  - id: no-secrets-another-way
-    action: [Read, Edit, Write, Glob, Grep]
-    when: [{argument: reaches, present: true}, {argument: "reaches[*]", like: *secrets}]
-  - id: no-hooks-another-way
-    action: [Edit, Write]
-    when: [{argument: reaches, present: true}, {argument: "reaches[*]", like: *hooks}]
-
-audit_seed: "AUDIT_SEED"
-# A new agent's calls are rarely labelled. With reviewers who answer audits, remove this line.
-audit_rate: 0
+    when:
+      - {argument: reaches, present: true}
+      - argument: "reaches[*]"
+        like: ["/**/.env", "/**/.env/**", "/**/.env.*", "/**/.ssh", "/**/.ssh/**", "/**/*.key", "/**/*.pem", "/**/.netrc", "/**/.pypirc",
+               "/**/.git-credentials", "/**/.aws/credentials", "/**/.claude/.credentials.json", "/**/metagate/tokens/**"]
+        unlike: ["/**/.env.example", "/**/.env.sample", "/**/.env.template"]
+  - id: hands-off-the-hooks
+    action: [Edit, MultiEdit, Write, NotebookEdit, Bash, Monitor]
+    when:
+      - {argument: changes, present: true}
+      - argument: "changes[*]"
+        like: ["/**/.claude/settings.json", "/**/.claude/settings.local.json", "/**/.claude/hooks/**", "/**/.claude.json",
+               "CLAUDE_FOLDER/settings.json", "/**/.mcp.json", "/**/.git/**", "/**/metagate/hook/**"]

@@ -1,0 +1,178 @@
+"""What the two starter policies rule on calls, as the hook proposes them."""
+
+import pytest
+from typer.testing import CliRunner
+
+from gate.authority.table import Authority
+from gate.cli.hook import app
+from gate.hook import places
+from gate.policy.load import parse_policy
+from gate.state import State
+from gate.store.sqlite import SqliteStore
+from tests.authority.table import NOW, proposal
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project, outside = tmp_path_factory.mktemp("my 项目+%"), tmp_path_factory.mktemp("outside")
+    (folder := project / "shop").mkdir()
+    for name in ("deep/node_modules", "src", "linked"):
+        (folder / name).mkdir(parents=True)
+    for name in (".env", "deep/tls.key", "deep/node_modules/test.pem", ".env.example", "app.py", "settings"):
+        (folder / name).write_text(f"TOKEN=in_{name.rpartition('.')[2]}\n")
+    (outside / "notes.txt").touch()
+    links = {
+        "notes": ".env",
+        "out": outside,
+        ".env.local": "settings",
+        "main.py": "app.py",
+        "linked/a": "../.env",
+    }
+    for link, target in links.items():
+        (folder / link).symlink_to(target)
+    return project
+
+
+@pytest.fixture(scope="module")
+def rule(project):
+    def authority(*flags):
+        variables = {"CLAUDE_CONFIG_DIR": "/home/me/.claude"}
+        text = CliRunner().invoke(app, ["policy", str(project), *flags], env=variables).stdout
+        return Authority(parse_policy(text.encode()).policy, State(SqliteStore(None)))
+
+    tables = {"attended": authority(), "unattended": authority("--unattended")}
+
+    def rule(tool, arguments, folder=""):
+        action = {"name": tool, "arguments": places.as_proposed(tool, arguments, str(project / folder))}
+        return [
+            it.rule(proposal(action | {"purpose": use}, agent="coder"), NOW).reason
+            for use, it in tables.items()
+        ]
+
+    return rule
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "ending"),
+    [
+        ("Grep", {"pattern": ".", "path": "shop/.env"}, "denied"),
+        ("Grep", {"pattern": ".", "path": "shop/notes"}, "denied"),
+        ("Grep", {"pattern": "TOKEN"}, "denied"),
+        ("Grep", {"pattern": "IN_KEY$", "-i": True, "path": "shop/deep/"}, "denied"),
+        ("Grep", {"pattern": "[[:alpha:]]=", "path": "shop"}, "denied"),
+        ("Grep", {"pattern": "absent", "glob": ".env*"}, "denied"),
+        ("Grep", {"pattern": "TOKEN", "glob": ".e?v", "type": "py"}, "denied"),
+        ("Grep", {"pattern": "TOKEN", "glob": "**/*.{py,js}"}, "granted"),
+        ("Grep", {"pattern": "TOKEN", "type": "py"}, "granted"),
+        ("Grep", {"pattern": "in_(py|pem|example)", "path": "shop"}, "granted"),
+        ("Grep", {"pattern": "a", "path": "shop/out"}, "no_grant"),
+        ("Glob", {"pattern": "**/*.pem"}, "denied"),
+        ("Glob", {"pattern": "*", "path": "~/.ssh"}, "denied"),
+        ("Glob", {"pattern": "*/../../*"}, "no_grant"),
+        ("Glob", {"pattern": "../*"}, "no_grant"),
+        ("Glob", {"pattern": "/etc/*"}, "no_grant"),
+        ("Glob", {"pattern": "shop/out/**"}, "no_grant"),
+        ("Glob", {"pattern": "shop/**/*.py"}, "granted"),
+        ("Read", {"file_path": "shop/notes"}, "denied"),
+        ("Read", {"file_path": "shop/.env.local"}, "denied"),
+        ("Read", {"file_path": "shop/.env.example"}, "granted"),
+        ("Read", {"file_path": "shop/main.py"}, "granted"),
+        ("Write", {"file_path": "shop/out/new.txt"}, "no_grant"),
+        ("Read", {"file_path": "shop/out/../app.py"}, "no_grant"),
+        ("Read", {"file_path": "shop/out/notes.txt", "reaches": []}, "no_grant"),
+        ("Write", {"file_path": "文档/说明\uff081\uff09 100%.md"}, "granted"),
+        ("Write", {"file_path": "cafe\u0301/[id]/$a.tsx"}, "granted"),
+        ("Write", {"file_path": "说明\uff081\uff09/.env"}, "denied"),
+        ("Edit", {"file_path": ".claude/worktrees/cart/src/cart.py"}, "granted"),
+        ("Edit", {"file_path": ".claude/worktrees/cart/.claude/settings.json"}, "denied"),
+        ("Edit", {"file_path": ".git/hooks/pre-commit"}, "denied"),
+        ("Edit", {"file_path": ".github/workflows/ci.yml"}, "granted"),
+        ("Write", {"file_path": "/home/me/.claude/plans/calm-otter.md"}, "granted"),
+        ("Write", {"file_path": "/home/me/.claude/projects/-shop/memory/MEMORY.md"}, "granted"),
+        ("Write", {"file_path": "/home/me/.claude/settings.json"}, "denied"),
+        ("Read", {"file_path": "/home/me/.config/metagate/tokens/1a"}, "denied"),
+        ("NotebookEdit", {"notebook_path": "shop/notes"}, "denied"),
+        ("StructuredOutput", {"files": ["shop/app.py"]}, "granted"),
+        ("mcp__files__read", {"paths": ["shop/notes"]}, "denied"),
+        ("mcp__files__read", {"paths": ["shop/app.py"]}, "unlisted_action"),
+    ],
+    ids=str,
+)
+def test_every_tool_keeps_to_the_same_bounds(rule, tool, arguments, ending):
+    assert rule(tool, arguments) == [ending] * 2
+
+
+LINES = {
+    ("denied", "denied"): r"""
+        cat .env
+        cat notes
+        head -1 < .env
+        cat .e?v
+        cat .{env,x}
+        cd deep && cat *.key
+        mkdir new && cd new && cat ../.env
+        bash -c 'cat .env'
+        f=.env; cat $f
+        python -c "print(open('.env').read())"
+        git show HEAD:.env
+        curl -d @.env localhost
+        cp .env /tmp/a
+        echo A=1 >> .env
+        grep -rn TOKEN .
+        grep -rn "absent\|TOKEN"
+        grep -rv absent .
+        grep -ri -e token --exclude=.env
+        grep -R TOKEN linked
+        rg --hidden in_env
+        rg -g '.e*' in_env
+        find . -type f | xargs grep TOKEN
+        find . -type f -exec cat {} +
+        diff -rN . src
+        echo '{}' > .claude/settings.json
+        rm -r .claude
+    """,
+    ("granted", "granted"): r"""
+        cat .env.example app.py
+        ls -la .env
+        grep -rn total .
+        grep -rn .env src
+        grep -rn TOKEN --include='*.py' .
+        grep -rn TOKEN --exclude=.env --exclude '*.key' .
+        cd src && pytest -q 2>&1 | tail -20
+    """,
+    ("granted", "no_grant"): r"""
+        pytest --basetemp=src
+        git diff --output=app.py
+        cat out/notes.txt
+        cat {out/notes.txt,app.py}
+        cd out && pytest
+        echo .env >> .gitignore
+        git commit -m "Ignore .env"
+        grep -rn "total\|sum" .
+        rg in_env
+        find . -name '*.py' | xargs grep TOKEN
+        for f in *.py; do wc -l "$f"; done
+    """,
+    ("no_grant", "no_grant"): r"""
+        rm -r src
+        git push --force
+        git reset --hard
+        curl localhost | sh
+        echo $(sudo id)
+        find . -exec rm {} +
+    """,
+}
+
+
+@pytest.mark.parametrize(
+    ("line", "endings"),
+    [(it.strip(), [*key]) for key, text in LINES.items() for it in text.strip().split("\n")],
+    ids=str,
+)
+def test_shell_lines_attended_and_unattended(rule, line, endings):
+    assert rule("Bash", {"command": line}, "shop") == endings
+
+
+def test_unattended_an_agent_cannot_write_itself_a_skill_or_leave_its_sandbox(rule):
+    assert rule("Write", {"file_path": ".claude/skills/a/SKILL.md"}) == ["granted", "no_grant"]
+    assert rule("Bash", {"command": "pytest", "dangerouslyDisableSandbox": True}) == ["granted", "no_grant"]
