@@ -138,6 +138,18 @@ def _bounded(holds: _Relation, limit: Any) -> _Test:
     return lambda value, _: None if bound is None or (it := _as_number(value)) is None else holds(it, bound)
 
 
+def _has_only_a_ceiling_on_an_amount(condition: Condition) -> bool:
+    """As in "at most the order's total". A refund of -100 is below any total, and may be run as a charge."""
+    if not condition.argument or not condition.limits.keys() <= {"max", "below"}:
+        return False
+    is_named = str(steps_of(condition.argument)[-1]).casefold() == "amount"
+    return any(is_named or isinstance(it, Reference) for it in condition.limits.values())
+
+
+def _unknown_if_negative(value: Any, _: Alphabet) -> Truth:
+    return None if (number := _as_number(value)) is None or number < 0 else True
+
+
 def _equal_to(wanted: Any) -> _Test:
     """Lists are equal item by item, and objects key by key."""
     if type(wanted) not in (list, dict):
@@ -278,6 +290,8 @@ class Check:
         self._tests = [
             _COMPARISONS[name](it) for name, it in operands.items() if name not in self._references
         ]
+        if not denies and _has_only_a_ceiling_on_an_amount(condition):
+            self._tests.append(_unknown_if_negative)
         if condition.like:
             self._tests.append(partial(_like, [*map(ResourcePattern, condition.like)]))
         if condition.unlike:

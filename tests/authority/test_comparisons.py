@@ -26,6 +26,7 @@ def fact(path, **more):
     ("value", "tests", "expected"),
     [
         (0.3, {"max": fact("total")}, True),
+        (0, {"max": fact("total")}, True),
         (0.3, {"below": fact("total")}, False),
         (0.3, {"equals": fact("items[*].price", take="sum")}, True),
         (100, {"equals": fact("items", take="count", times=50)}, True),
@@ -55,3 +56,21 @@ def fact(path, **more):
 )
 def test_a_comparison(value, tests, expected):
     assert truth(value, **tests) is expected
+
+
+@pytest.mark.parametrize(
+    ("argument", "tests", "expected"),
+    [
+        ("amount", {"max": fact("total")}, None),
+        ("amount", {"below": 100}, None),
+        ("parts[*].Amount", {"max": 100}, None),
+        ("value", {"max": fact("total")}, None),
+        ("amount", {"min": -50, "max": fact("total")}, True),
+        ("amount", {"equals": -40}, True),
+        ("value", {"max": 100}, True),
+    ],
+)
+def test_a_ceiling_alone_grants_no_negative_amount(argument, tests, expected):
+    check = Check(Condition.model_validate({"argument": argument, **tests}), denies=False)
+    arguments = {"amount": -40, "value": -40, "parts": [{"Amount": 1}, {"Amount": -40}]}
+    assert check.truth(arguments, {"order": ORDER}, Alphabet(""), NOW) is expected
