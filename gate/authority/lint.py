@@ -92,6 +92,16 @@ def _dead_patterns(policy: Policy, reach: _Reach) -> Iterator[Problem]:
                 if isinstance(value, str) and _MEANT_AS_WILDCARD.search(value):
                     text = f"{test} takes the * in {value!r} literally; for a pattern, use like or unlike"
                     yield Problem((*place, test), text)
+                elif isinstance(value, str) and "." in value and value.partition(".")[0] in policy.facts:
+                    text = (
+                        f"{test} takes {value!r} as text; to compare with the fact, write {{fact: {value}}}"
+                    )
+                    yield Problem((*place, test), text)
+        for pattern in (condition.runs or ()) if isinstance(reach.rule, Denial) else ():
+            # Claude Code's settings once spelt "and any further words" this way.
+            if pattern.endswith(":*") and (spaced := f"{pattern[:-2]} *") not in (condition.runs or ()):
+                text = f"{pattern!r} needs that very colon in the line; for any further words, add {spaced!r}"
+                yield Problem((*place, "runs"), text)
 
 
 def _dead_lookups(policy: Policy, reach: _Reach) -> Iterator[Problem]:

@@ -29,6 +29,7 @@ def command(**test):
     return {"argument": "command", **test}
 
 
+ORDER = {"order": {"url": "http://127.0.0.1:8100/order", "actions": "refund"}}
 LISTS_MODELS = {"bot": {"models": ["big-2", "small-2"]}}
 
 
@@ -43,6 +44,11 @@ LISTS_MODELS = {"bot": {"models": ["big-2", "small-2"]}}
         ({"grants": [grant(when=command(one_of=[1, "ls *"]))]}, "for a pattern, use like"),
         ({"agents": LISTS_MODELS, "grants": [grant(model="Big-*")]}, "matches none of the agent's models"),
         ({"agents": LISTS_MODELS, "denials": [{"id": "d", "model": "big-?"}]}, "did you mean 'big-2'?"),
+        ({"denials": [{"id": "d", "when": command(runs="git push:*")}]}, "add 'git push *'"),
+        (
+            {"facts": ORDER, "grants": [grant(when=command(none_of=["order.owner"]))]},
+            "write {fact: order.owner}",
+        ),
         ({"grants": [grant(agent="bott")]}, "did you mean 'bot'?"),
         ({"grants": [grant(action="wire")]}, "'wire' is not a listed action"),
         ({"denials": [{"id": "d", "action": "refunds"}]}, "did you mean 'refund'?"),
@@ -78,6 +84,7 @@ def test_a_slip_gets_one_warning(fields, words):
         },
         {"grants": [grant(when=command(like="https://*.shop.example/**", none_of=["*", "2 * 3"]))]},
         {"agents": LISTS_MODELS, "denials": [{"id": "d", "model": "Big-*"}]},
+        {"denials": [{"id": "d", "when": command(runs=["npm run deploy:*", "npm run deploy *"])}]},
         {"grants": [grant(max_amount=100), grant(id="large", approvals=2)]},
         {"grants": [grant(budget=BUDGET), grant(id="small", max_amount=1)]},
         {"grants": [grant(resource="a/*"), grant(id="deep", resource="a/**", max_amount=1)]},
