@@ -43,6 +43,11 @@ def print_changes(change: WhatIf) -> None:
     typer.echo(
         f"Under the new policy, {change.changed:,} of {change.decisions:,} first decisions change{rest}."
     )
+    if change.changed_of_other_policies:
+        typer.echo(
+            f"Another revision made {change.changed_of_other_policies:,} of those, so the old policy may "
+            "already decide them in the new way. A later --since leaves them out."
+        )
     if change.logged_loss or change.new_loss:
         typer.echo(
             f"Expected loss per scored proposal at its prices: {change.old_routes_loss:,.3f} -> "

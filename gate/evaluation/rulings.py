@@ -43,6 +43,7 @@ class Rulings:
         }
         self._by_name = fresh_authority(new.policy.model_copy(update=by_name))
         self._unseen_in_threads: set[int] = set()
+        self._unseen_writes_in_threads: set[int] = set()
         self._unseen_actions: set[tuple[str, str | None]] = set()
 
     def of(self, decision: DecisionReceipt, proposal: Proposal | None) -> Ruling | Unjudged:
@@ -64,6 +65,8 @@ class Rulings:
                 self._authority.spend(proposal, decision.time, self._facts(decision, proposal)[0])
         elif decision.action is not None:
             self._unseen_in_threads.add(hash((decision.agent, decision.thread)))
+            if self._policy.has_stake(decision.action):
+                self._unseen_writes_in_threads.add(hash((decision.agent, decision.thread)))
             self._unseen_actions.add((decision.agent, decision.action))
 
     def _without_content(
@@ -84,14 +87,24 @@ class Rulings:
         ruling = self._authority.rule(proposal, decision.time, facts)
         if ruling.verdict == "deny" and not ruling.is_for_want_of_knowledge:
             return ruling
-        is_thread_unseen = hash((decision.agent, decision.thread)) in self._unseen_in_threads
-        if (decision.thread is not None and is_thread_unseen and any(it.after for it in rules)) or (
+        if self._rests_on_unseen_calls(decision, rules) or (
             (decision.agent, decision.action) in self._unseen_actions
             and any(isinstance(it, Grant) and it.budget for it in rules)
         ):
             return Unjudged.no_history
         # What is unknown never helps, so what is allowed without a fact is allowed with it.
         return ruling if is_whole or ruling.verdict == "allow" else Unjudged.no_fact
+
+    def _rests_on_unseen_calls(self, decision: DecisionReceipt, rules: list[Rule]) -> bool:
+        """An earlier call in the thread may meet an `after`, and a write may outdate a tool's result."""
+        if decision.thread is None:
+            return False
+        thread = hash((decision.agent, decision.thread))
+        uses = (use for rule in rules for it in rule.when for _, use in it.references())
+        return (thread in self._unseen_in_threads and any(it.after for it in rules)) or (
+            thread in self._unseen_writes_in_threads
+            and any(self._policy.facts[str(steps_of(it.fact)[0])].tools for it in uses)
+        )
 
     def _facts(self, decision: DecisionReceipt, proposal: Proposal) -> tuple[Facts, bool]:
         """And whether they are all that the rules read."""

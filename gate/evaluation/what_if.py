@@ -58,6 +58,8 @@ class WhatIf(Struct):
     decisions: int = 0
     """Those that were judged."""
     changed: int = 0
+    changed_of_other_policies: int = 0
+    """Of those: made under another policy than the old one, which may itself have changed them."""
     logged_loss: float = 0
     old_routes_loss: float = 0
     """The logged routes at the new policy's stakes and prices, which is the fair baseline for `new_loss`."""
@@ -78,7 +80,7 @@ class WhatIf(Struct):
 
 def what_if(past: Past, new: Edition, old: Edition | None = None, most_listed: int = 0) -> WhatIf:
     """With `old`, a ruling that nothing bears on is known to stay, even where its action is not at hand."""
-    rulings, tally = Rulings(new, old), _Tally(new.policy, most_listed)
+    rulings, tally = Rulings(new, old), _Tally(new.policy, most_listed, old.digest if old else None)
     unchanged: set[tuple[str, str | int]] = set()
     for decision, proposal in past.decisions():
         case, is_counted = (decision.agent, decision.proposal_id), decision.time >= past.since
@@ -101,7 +103,8 @@ def what_if(past: Past, new: Edition, old: Edition | None = None, most_listed: i
 
 
 class _Tally:
-    def __init__(self, policy: Policy, most_listed: int) -> None:
+    def __init__(self, policy: Policy, most_listed: int, old_digest: str | None = None) -> None:
+        self._old_digest = old_digest
         self._policy, self._most_listed, self._sums, self._weighed = policy, most_listed, WhatIf(), 0
         self._moves: Counter[tuple[str, str, str]] = Counter()
         self._rulings: Counter[tuple[str, str | None, str, str]] = Counter()
@@ -125,6 +128,8 @@ class _Tally:
             self._unjudged[Unjudged.never_scored, decision.action] += 1
             return None
         self._moves[decision.family, old, new] += 1
+        if old != new and self._old_digest not in (None, decision.policy.digest):
+            self._sums.changed_of_other_policies += 1
         if old == "human" != new and ruling.verdict == "allow":
             self._saved.update(ruling.rules)
         if old != new and len(self._sums.examples) < self._most_listed:

@@ -110,6 +110,34 @@ def test_a_field_that_the_receipts_lack_is_judged_only_from_the_conversation(ope
     assert (done.exit_code, "1 of 1 first decisions change." in done.stdout) == (0, True)
 
 
+def test_a_fact_that_a_write_outdated_is_not_taken_for_known_once_that_write_is_gone(open_desk):
+    grant = {"id": "g", "agent": "bot", "action": "credit", "when": [{"fact": "cart.total", "min": 1}]}
+    desk = open_desk(facts={"cart": {"from": "look", "same": [], "actions": "credit"}}, grants=[grant])
+    said = [
+        {"role": "assistant", "tool_calls": [{"name": "look", "arguments": {}}]},
+        {"role": "tool", "name": "look", "content": '{"total": 5}'},
+    ]
+    sent = {"agent": "bot", "family": "chat", "thread": "t", "confidence": 0.99, "conversation": said}
+    sent["action"] = {"name": "credit", "resource": "cart/1"}
+    routes = [desk.send("proposals", id=it, **sent).decision["route"] for it in (1, 2)]
+    assert routes == ["answer", "human"]
+    desk.log[:] = [*(it for it in desk.log if it[0] == "receipts"), ("proposals", sent | {"id": 2})]
+    stricter = grant | {"when": [{"fact": "cart.total", "min": 2}]}
+    done = dry_run(desk, save(desk, desk.folder / "run"), grants=[stricter])
+    assert (done.exit_code, "rules count earlier releases" in done.stdout) == (4, True)
+    assert "0 of 0 first decisions change" in done.stdout
+
+
+def test_changes_that_an_earlier_revision_may_explain_are_counted_apart(credits):
+    desk = credits()
+    log, denials = save(desk, desk.folder / "run"), [*POLICY["denials"], LARGE]
+    assert "Another revision" not in dry_run(desk, log, denials=denials).stdout
+    old = written(desk.folder, desk.policy, denials=denials).rename(desk.folder / "old.json")
+    new = written(desk.folder, desk.policy, denials=denials, revision=2)
+    done = gate("policy", "apply", new, "--dry-run", "--old", old, "--receipts", log)
+    assert "2 of 4 first decisions change.\nAnother revision made 2 of those" in done.stdout
+
+
 def test_the_difference_is_of_meaning_and_keeps_the_seed():
     def words(**changes):
         old, new = (policy_from(POLICY | it).policy for it in ({}, changes))
