@@ -60,6 +60,12 @@ audit_seed: "{seed}"
 # shadow: true
 """
 
+_ANY_PROGRAM = (
+    "{id!a} has no grant, since one for any {argument!a} would permit anything. Grant those that it needs, "
+    "with `runs` for a shell line or with `one_of`."
+)
+_UNGRANTED = {"authority": "approval", "reason": "no_grant"}
+
 Fields = dict[str, Any]
 
 
@@ -94,6 +100,10 @@ def draft_for(archive: Archive, agent: str | None, advance: Callable[[], None] =
         for caller, seen in tool.by_agent.items():
             id = (f"{caller}.{name}" if len(agents) > 1 else name)[-limits.NAME_CHARACTERS + 5 :]
             rule = {"id": id, "agent": caller, "action": name}
+            if doubt and (programs := [*filter(tool.conduct.runs, seen.narrowest(is_exact=False).free)]):
+                grants.append(_comment(_ANY_PROGRAM.format(id=id, argument=programs[0])))
+                tests.append(_test(f"{id} is not granted", rule, {}, _UNGRANTED))
+                continue
             grants += _write_grants(rule, seen) if doubt else [f"  - {_flow(rule)}"]
             tests += _write_tests(rule, seen) if doubt else [_test(f"{id} passes", rule, {}, "answer")]
     stranger = {"agent": agents[0], "action": f"never_seen_{secrets.token_hex(2)}"}
@@ -167,9 +177,8 @@ def _write_grants(rule: Fields, seen: Seen) -> Iterator[str]:
 def _write_tests(rule: Fields, seen: Seen) -> Iterator[str]:
     """Their values come from the bounds, so that no customer's call is copied into a repository."""
     grants, id = seen.narrowest(is_exact=False).grants, rule["id"]
-    ungranted = {"authority": "approval", "reason": "no_grant"}
     if not grants:
-        yield _test(f"{id} is not granted", rule, {}, ungranted)
+        yield _test(f"{id} is not granted", rule, {}, _UNGRANTED)
         return
     grant = grants[0]
     bounds = [it for it in grant.get("when", ()) if "present" not in it]
@@ -179,10 +188,10 @@ def _write_tests(rule: Fields, seen: Seen) -> Iterator[str]:
     expected = {"authority": "allow", "route": "human"}
     yield _test(f"{id} is granted, and waits for a person", rule, within, expected)
     if seen.argument_names is not None:
-        yield _test(f"{id} with a new argument is not", rule, within | {"never-seen": 1}, ungranted)
+        yield _test(f"{id} with a new argument is not", rule, within | {"never-seen": 1}, _UNGRANTED)
     for it in bounds:
         beyond = {it["argument"]: 2 * abs(it["max"]) + 1 if "max" in it else "never-seen"}
-        yield _test(f"{id} with another {it['argument']} is not", rule, within | beyond, ungranted)
+        yield _test(f"{id} with another {it['argument']} is not", rule, within | beyond, _UNGRANTED)
 
 
 def _test(name: str, rule: Fields, values: Fields, expected: Any) -> str:

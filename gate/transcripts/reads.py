@@ -39,6 +39,8 @@ _OBTAINED = _set("approval credit in lease loan lock off out paid refund signed 
 _SECRETS = _set("credential credentials key keys otp password passwords secret secrets token tokens")
 _PLURALS_WITHOUT_S = _set("all children data dir directory folder history inventory people")
 _ORDERS = _set("action body cmd command endpoint method mutation operation script sql statement uri url urls")
+_PROGRAMS = _set("cmd command script sql")
+_PERHAPS_PROGRAMS = _set("query statement")
 _A_PROGRAM = re.compile(
     r"\s*(?:[a-z][a-z0-9+.-]*://|select\s[\s\S]{0,2000}?\sfrom\s|with\s\w+\sas\s*\(|insert\s+into\s|update\s\S+\sset\s"
     r"|delete\s+from\s|(?:drop|alter|create|truncate)\s+table\s|mutation\s*\w*\s*[({]"
@@ -69,11 +71,17 @@ class Conduct:
     participles: set[str] = field(default_factory=set)
     """Those of short results, such as "deposited"."""
     takes_orders: bool = False
+    takes_statements: bool = False
+    """As against the words of a search, in an argument such as `query`."""
 
     def add(self, arguments: dict[str, Any], result: str | None) -> None:
         """`result` is None for a call that failed, or has none."""
         self.takes_orders |= any(
             bool(set(_words(name)[-1:]) & _ORDERS or _A_PROGRAM.match(text))
+            for name, text in _texts(arguments)
+        )
+        self.takes_statements |= any(
+            set(_words(name)[-1:]) & _PERHAPS_PROGRAMS and _A_PROGRAM.match(text)
             for name, text in _texts(arguments)
         )
         if result is not None:
@@ -84,6 +92,11 @@ class Conduct:
                 self.receipts += bool(_DONE.search(result))
                 if len(self.participles) < _MOST_PARTICIPLES:
                     self.participles.update(_PARTICIPLE.findall(result.lower()))
+
+    def runs(self, argument: str) -> bool:
+        """Whether the tool seems to run this argument as a command or as SQL."""
+        names = _PROGRAMS | _PERHAPS_PROGRAMS if self.takes_statements else _PROGRAMS
+        return bool(set(_words(argument)[-1:]) & names)
 
     def tells_of_doing(self, word: str) -> bool:
         return word not in _READS and any(

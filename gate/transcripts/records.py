@@ -75,8 +75,16 @@ def _json_lines(name: str, lines: Iterator[bytes | None]) -> Iterator[Found]:
             except UnicodeError:
                 found = Found(place, None, "is not UTF-8; save the file as UTF-8")
             except (ValueError, RecursionError) as error:
-                found = Found(place, None, f"is not one whole JSON value: {getattr(error, 'msg', error)}")
+                found = Found(place, None, _not_json(line, error))
             yield found
+
+
+def _not_json(line: bytes, error: Exception) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return f"is not one whole JSON value: {error}"
+    if error.pos >= len(line.decode().rstrip()):
+        return "is not one whole JSON value: it breaks off"
+    return f"is not one whole JSON value: {error.msg.removesuffix(' at')} at column {error.colno}"
 
 
 class _LogReader:

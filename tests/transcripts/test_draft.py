@@ -192,3 +192,23 @@ def test_a_draft_grants_no_flag_field_or_sum_beyond_what_was_seen(tmp_path):
 def test_an_agent_whose_name_cannot_stand_in_a_grant_is_named(tmp_path, name):
     result = gate("trial", saved(tmp_path, "logs", chat("a", ("pay", {}), agent=name)))
     assert (result.exit_code, "line 1: a policy cannot list the agent" in result.stderr) == (2, True)
+
+
+def test_a_draft_never_grants_any_command_or_statement(tmp_path):
+    calls = [
+        ("run_shell", {"command": "ls exports"}),
+        ("db", {"options": {"query": "SELECT a FROM b"}}),
+        ("save_search", {"query": "red shoes"}),
+        ("send_mail", {"body": "Select a slot from the list."}),
+    ]
+    found = trial(saved(tmp_path, "seen", chat("a", *calls)), "--draft", policy := tmp_path / "policy.yaml")
+    assert [it["authority"] for it in found["calls"]] == ["approval", "approval", "allow", "allow"]
+    assert "'run_shell' has no grant, since one for any 'command'" in policy.read_text()
+    assert gate("policy", "test", tmp_path / "policy.tests.yaml", "--policy", policy).exit_code == 0
+
+
+def test_a_line_that_is_no_json_says_where(tmp_path):
+    (log := tmp_path / "logs").write_text(f'{json.dumps(chat("a"))}\n{{"id": "cut\n{{"id": b}}\n')
+    said = gate("trial", log).stderr
+    assert "line 2: is not one whole JSON value: it breaks off" in said
+    assert "line 3: is not one whole JSON value: Expecting value at column 8" in said
