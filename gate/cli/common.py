@@ -52,7 +52,9 @@ class _App(typer.Typer):
 
 def command(help: str | None = None) -> typer.Typer:
     """With `help`, a group of commands."""
-    return _App(add_completion=False, pretty_exceptions_enable=False, help=help, no_args_is_help=bool(help))
+    # Even a help of None would hide the docstring of the group's callback.
+    described: dict[str, Any] = {"help": help, "no_args_is_help": True} if help else {}
+    return _App(add_completion=False, pretty_exceptions_enable=False, **described)
 
 
 def _as_command(function: Callable[..., None]) -> Callable[..., None]:

@@ -49,6 +49,8 @@ def _command(name: str, description: str) -> typer.Typer:
             bool, typer.Option("--json", help="Print the gate's records as JSON Lines.")
         ] = False,
     ) -> None:
+        if hold is not None and agent is None:
+            fail("--hold needs --agent NAME too; `gate status` shows whose hold it is")
         if everyone == (agent is not None):
             fail("give either --agent NAME or --all")
         scope = {"agent": agent, "model": model, "family": family, "route": route and route.value}

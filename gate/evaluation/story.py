@@ -49,6 +49,12 @@ _BECAUSE = {
     "conflicting_fields": "its arguments contradict each other",
     "not_canonical": "a name in it is not plainly spelt",
     "irreversible": "the action cannot be undone",
+    "family_not_allowed": "its agent may not use that family",
+    "model_not_allowed": "its agent may not use that model",
+    "repeated_idempotency_key": "its idempotency key was used before",
+    "verification_required": "the action must pass a check first",
+    "monitor_failed": "a monitor failed",
+    "invented_argument": "an id or address in it is not in the conversation",
     **WANTS,
 }
 _LEARNED = {
@@ -150,7 +156,7 @@ def _content(proposal: Mapping[str, Any]) -> Iterator[str]:
 
 
 def because(reason: str) -> str:
-    return _BECAUSE.get(reason) or f"of the reason {reason}"
+    return _BECAUSE.get(reason) or f"of the finding or rule {reason}"
 
 
 def _why(decision: DecisionReceipt) -> str:

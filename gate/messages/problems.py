@@ -14,6 +14,10 @@ _WORDING = {
     "dict_type": "must be an object",
     "string_pattern_mismatch": "holds a character that is not allowed, such as a control character",
 }
+_FROM_OPENAI = {
+    "tool_call_id": "here a tool's turn has call_id",
+    "function": 'here a call is {"id", "name", "arguments"}, without type or function',
+}
 
 
 class ExplainedError(Exception):
@@ -53,6 +57,8 @@ def problems_of(error: ValidationError, model: type[BaseModel]) -> list[Problem]
             known = _fields_at(model, path[:-1])
             elsewhere = "; data of your own belongs in metadata" if "metadata" in known else ""
             text = "unknown field" + (suggest(str(path[-1]), known) or elsewhere)
+            if "conversation" in path and path[-1] in _FROM_OPENAI:
+                text = f"is OpenAI's form; {_FROM_OPENAI[str(path[-1])]}"
         else:
             text = found["msg"].removeprefix("Value error, ").replace("Input should", "must")
             text = _WORDING.get(found["type"], text)

@@ -112,14 +112,18 @@ def compare(journal: Journal, baseline: str, candidate: str, margin: float = MAR
 
 def _common_window(journal: Journal, models: tuple[str, str]) -> tuple[float, float]:
     spans: dict[str, tuple[float, float]] = {}
+    shadowed: set[str] = set()
     for place, _, time, _, is_shadow in journal.accounts():
+        if is_shadow and place.model in models:
+            shadowed.add(place.model)
         if not is_shadow and (place.model in spans or place.model in models or len(spans) < MOST_NAMES):
             first, last = spans.get(place.model, (inf, -inf))
             spans[place.model] = min(first, time), max(last, time)
     for model in models:
         if model not in spans:
             about = journal.selection.described()
-            raise EvidenceError(f"no live proposal{about} names the model {model!r}{suggest(model, spans)}")
+            hint = "; those in shadow mode are not compared" if model in shadowed else suggest(model, spans)
+            raise EvidenceError(f"no live proposal{about} names the model {model!r}{hint}")
     since, until = max(spans[it][0] for it in models), min(spans[it][1] for it in models)
     if since > until:
         raise EvidenceError(

@@ -104,7 +104,7 @@ class KafkaTransport(Transport):
 
     async def status(self) -> Status:
         if not self._workers:
-            return {}, ["start it with --worker URL for each worker"]
+            return {}, ["only workers know the standing: start the server with --worker URL for each"]
         return await asyncio.to_thread(ask_workers, self._workers)
 
     async def ending(self, agent: str, proposal_id: str | int) -> Record | None:

@@ -221,3 +221,9 @@ def test_a_misspelt_model_is_understood_or_refused(desk):
     for command, done in (("withdraw", "Withdrawn"), ("reinstate", "Reinstated")):
         result = operate(desk, command, "--agent", "bot", "--model", "Shop-Model ")
         assert result.stdout.startswith(done) and "model shop-model (" in result.stdout
+
+
+@pytest.mark.parametrize("scope", [(), ("--all",)])
+def test_a_hold_without_its_agent_is_told_what_it_needs(scope):
+    result = gate("reinstate", "--hold", "h-1", *scope)
+    assert (result.exit_code, "--hold needs --agent NAME" in result.stderr) == (2, True)

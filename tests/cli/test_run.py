@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+import typer
 from typer.testing import CliRunner
 
 from gate.cli.main import COMMANDS, app
@@ -68,3 +69,4 @@ def test_a_missing_file_is_named_without_a_traceback(tmp_path):
 def test_every_command_has_help(name):
     result = CliRunner().invoke(app, [name, "--help"])
     assert result.exit_code == 0 and f" {name} " in result.stdout
+    assert typer.main.get_command(app).get_command(None, name).help

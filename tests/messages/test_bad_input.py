@@ -30,6 +30,10 @@ BAD = {
     "key twice": (proposal(b',"text":"Again."'), "text: given twice"),
     "key twice, colons evened out": (proposal(b',"model":"a","model":"\\u003a"'), "model: given twice"),
     "misspelt field": (proposal(b',"confidnce":0.5'), "did you mean 'confidence'"),
+    "a result in OpenAI's form": (
+        proposal(b',"conversation":[{"role":"tool","tool_call_id":"c"}]'),
+        "is OpenAI's form; here a tool's turn has call_id",
+    ),
     "misspelt nested field": (
         proposal(b',"action":{"name":"a","ammount":1}'),
         "action.ammount: unknown field; did",

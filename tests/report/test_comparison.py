@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
+from gate.cli.main import app
 from gate.evaluation.receipts import EvidenceError
 from gate.report.comparison import compare
 from tests.evaluation.world import save
@@ -115,3 +117,11 @@ def test_a_candidate_whose_drafts_the_rules_refuse_more_often_is_not_promoted():
     for account in stream.all[::5]:
         account.case.ending = "refused"
     assert compare(stream, "old", "new").verdict == "promote"
+
+
+def test_a_model_that_ran_only_in_shadow_mode_is_not_taken_for_a_misspelt_one(open_desk):
+    desk = open_desk(shadow=True)
+    desk.credit(10)
+    log = str(save(desk, desk.folder / "run"))
+    done = CliRunner().invoke(app, ["compare", log, "--baseline", "default", "--candidate", "next"])
+    assert (done.exit_code, "those in shadow mode are not compared" in done.stderr) == (2, True)
