@@ -86,6 +86,8 @@ class Summary(Struct, kw_only=True):
     reviews: int
     repairs: int
     audits: int
+    without_stake: int
+    """Nobody is asked to label these, so they are in no estimate."""
     labels: int
     endings: dict[str, int]
     accuracy: Estimate | None
@@ -104,6 +106,7 @@ class ShadowSummary(Struct, kw_only=True):
     automatic: int
     reviews: int
     repairs: int
+    without_stake: int
     labels: int
     accuracy: Estimate | None
     wrong_released: Estimate | None
@@ -173,6 +176,8 @@ class Figures(Struct, array_like=True):
             reviews=round(amount("reviews")),
             repairs=round(amount("repairs")),
             audits=round(amount("audits")),
+            without_stake=round(amount("proposals") - sum(map(amount, _NEVER_LABELLED)))
+            - self.wrong_drafts.cases,
             labels=self.wrong_drafts.labels,
             endings={it: round(amount(it)) for it in endings},
             accuracy=self.accuracy(),

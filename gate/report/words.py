@@ -15,6 +15,7 @@ from gate.report.comparison import ModelComparison
 from gate.report.statement import CostlyCase, GroupSummary, ShadowPart, Statement
 
 TOO_FEW = "too few checked"
+NO_STAKE = "no stake"
 TITLES: dict[Dimension, str] = {
     "action": "tool",
     "family": "family of work",
@@ -99,7 +100,7 @@ def cells(it: Summary) -> list[tuple[str, str]]:
     estimates = (it.accuracy, "share"), (it.wrong_stopped, "count"), (it.wrong_released, "count")
     return [
         *((f"{count:,}", "") for count in (it.proposals, it.automatic, it.reviews)),
-        *((value(*each), likely_range(*each)) for each in estimates),
+        *(_cell(it, *each) for each in estimates),
         (money(it.costs.total), ""),
         (value(it.saving, "money"), likely_range(it.saving, "money")),
     ]
@@ -110,8 +111,24 @@ def shadow_cells(it: ShadowSummary) -> list[tuple[str, str]]:
     estimates = (it.accuracy, "share"), (it.wrong_held, "count"), (it.wrong_released, "count")
     return [
         *((f"{count:,}", "") for count in (it.proposals, it.automatic, it.reviews)),
-        *((value(*each), likely_range(*each)) for each in estimates),
+        *(_cell(it, *each) for each in estimates),
     ]
+
+
+def _cell(it: Summary | ShadowSummary, estimate: Estimate | None, kind: str) -> tuple[str, str]:
+    return (NO_STAKE, "") if _has_no_stake(it) else (value(estimate, kind), likely_range(estimate, kind))
+
+
+def _has_no_stake(it: Summary | ShadowSummary) -> bool:
+    return 0 < it.without_stake == it.proposals
+
+
+def _unchecked(it: Summary | ShadowSummary) -> Iterator[str]:
+    if it.without_stake:
+        yield (
+            f"Nothing was at stake in {it.without_stake:,} of them, as in a lookup. Nobody is asked to "
+            "check those, so they count as neither right nor wrong."
+        )
 
 
 def name_of(part: GroupSummary | ShadowPart, dimension: Dimension) -> str:
@@ -183,6 +200,9 @@ def _shadow_findings(it: ShadowSummary, subject: str) -> Iterator[str]:
         f"{automatic} out at once, had {repairs} looked up or checked, sent {reviews} to a person, and "
         f"turned {declined} down."
     )
+    yield from _unchecked(it)
+    if _has_no_stake(it):
+        return
     if it.accuracy and it.wrong_held and it.wrong_released:
         yield (
             f"Of these, {ranged(it.accuracy, 'share')} were right. It would have held about "
@@ -203,6 +223,10 @@ def _live_findings(it: Statement) -> Iterator[str]:
         f"Of {it.proposals:,} answers and actions proposed, {automatic} went out automatically, and "
         f"{reviews} went to a person."
     )
+    yield from _unchecked(it)
+    if _has_no_stake(it):
+        yield f"The gate's work cost {money(it.costs.total, it.unit)}."
+        return
     if it.accuracy:
         yield f"The first draft was right {ranged(it.accuracy, 'share')} of the time."
     else:

@@ -232,3 +232,14 @@ def test_the_page_fits_a_phone_and_has_a_dark_mode(sampled, gate, tmp_path, brow
         driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
         backgrounds.add(driver.execute_script("return getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+
+def test_work_without_a_stake_is_not_said_to_be_right(open_desk, reported, gate, tmp_path):
+    levels = {"consequences": {"none": 0, "low": 1}, "actions": {}, "grants": [], "denials": []}
+    desk = open_desk(families={"chat": {"consequence": "none"}, "orders": {"consequence": "low"}}, **levels)
+    desk.propose(family="chat")
+    said = gate("report", save(desk, tmp_path / "run"), "--by", "family").stdout
+    assert "Nothing was at stake in 1 of them" in said and said.count("no stake") == 3
+    assert "wrong ones went out" not in said and "Answer the audits" not in said
+    desk.propose(family="orders")
+    assert (reported(desk)["proposals"], reported(desk)["without_stake"]) == (2, 1)
