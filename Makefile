@@ -65,6 +65,15 @@ $(VENV)/.installed-models: requirements-models.txt $(VENV)/.installed-dev
 		--editable '.[entailment,feedback]'
 	@touch $@
 
+.PHONY: test-gateway
+test-gateway: $(VENV)/litellm/.installed ## The tests that drive the real LiteLLM proxy
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m gateway tests/gateway
+
+$(VENV)/litellm/.installed: tests/gateway/requirements.txt | $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/litellm
+	$(BIN)/uv pip install --quiet --python $(VENV)/litellm --requirement $<
+	@touch $@
+
 .PHONY: stack
 stack: install ## Kafka, a worker, simulated traffic and the monitoring, without Docker; ARGS=--help lists the options
 	@$(BIN)/python deploy/stack.py $(ARGS)

@@ -190,3 +190,13 @@ topics:
     max.message.bytes: '1048588'
     retention.ms: '86400000'
     cleanup.policy: delete
+- name: conversations
+  role: internal
+  purpose: A gateway's requests, for the server that gets the response.
+  partitions: 4
+  config:
+    message.timestamp.type: LogAppendTime
+    max.message.bytes: '1048588'
+    retention.ms: '86400000'
+    segment.ms: '3600000'
+    cleanup.policy: delete

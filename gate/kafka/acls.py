@@ -12,7 +12,7 @@ from aiokafka.protocol.api import Request
 
 from gate.kafka.errors import StreamError, explained
 from gate.kafka.internals import ask
-from gate.kafka.manifest import CHANGELOG, CONSUMED, INPUTS, LEASES, TOPICS
+from gate.kafka.manifest import CHANGELOG, CONSUMED, CONVERSATIONS, INPUTS, LEASES, TOPICS
 from gate.kafka.settings import Settings
 from gate.kafka.topics import admin_client
 from gate.messages.receipts import ROUTES
@@ -59,7 +59,8 @@ ROLES = {
     "monitor": KafkaRole(("monitor-requests",), ("monitor-replies",), "monitors"),
     "console": KafkaRole((*_SHOWN, "proposals", LEASES), ("reviews", "outcomes", "control", LEASES)),
     "server": KafkaRole(
-        (*_SHOWN, "proposals", LEASES), ("proposals", "results", "reviews", "outcomes", "control", LEASES)
+        (*_SHOWN, "proposals", LEASES, CONVERSATIONS),
+        ("proposals", "results", "reviews", "outcomes", "control", LEASES, CONVERSATIONS),
     ),
 }
 

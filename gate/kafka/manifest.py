@@ -17,6 +17,7 @@ RECORD_BYTES = 1_000_000
 FORWARDED = "forwarded"
 CHANGELOG = "changelog"
 LEASES = "leases"
+CONVERSATIONS = "conversations"
 INPUTS = tuple(MODELS)
 CONSUMED = (*INPUTS, FORWARDED)
 
@@ -57,6 +58,8 @@ class Topic:
             # Compaction skips the open segment, and a cold restore must read all of it.
             config["segment.bytes"] = str(128 * 2**20)
             config[COMPACTION_LAG] = str(7 * DAY_MS)  # or erased content would stay in a quiet log for ever
+        if self.name == CONVERSATIONS:
+            config["segment.ms"] = str(DAY_MS // 24)  # Kafka deletes only closed segments
         return config | self.required
 
 
@@ -84,6 +87,7 @@ TOPICS = (
 EVERY_TOPIC = (
     *TOPICS,
     Topic(LEASES, "internal", "Who holds work that is served over HTTP, or reads a case.", 1),
+    Topic(CONVERSATIONS, "internal", "A gateway's requests, for the server that gets the response.", 1),
 )
 
 

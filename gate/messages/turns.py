@@ -1,13 +1,14 @@
 """A conversation in the gate's form, from OpenAI's or Anthropic's."""
 
 import json
+import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from gate.messages.content import read_arguments
-from gate.messages.jsontext import encode, read_json
+from gate.messages.jsontext import encode, fields_of, read_json
 
 NAMESPACE_MARK = "::"
 
@@ -22,6 +23,7 @@ _HOSTED_RESULTS = ("output", "outputs", "results", "tools")
 _FRAMING = ("type", "media_type", "mime_type", "mimeType", "detail", "cache_control", "format")
 _BYTES = ("blob", "base64", "bytes", "file_data", "encrypted_content")
 _BINARY = ("base64", "image", "audio")
+_AN_ERROR = re.compile(r"\s*(?:error|exception|traceback)\b(?! rate| log| count)", re.IGNORECASE)
 
 
 class Calls:
@@ -42,6 +44,16 @@ def turns_of(messages: Iterable[Any], met: Calls | None = None) -> list[Turn]:
     turns = [turn | {"content": _whole(turn.get("content", ""))} for turn in turns]
     _drop_needless_ids(turns)
     return [{name: it for name, it in turn.items() if it} for turn in turns]
+
+
+def is_failure(result: Turn) -> bool:
+    """OpenAI's form has no mark for a failure, so there the text must say it."""
+    text = result.get("content", "")
+    return bool(
+        result.get("error")
+        or _AN_ERROR.match(text)
+        or ('"error"' in text and fields_of(text.encode()).get("error"))
+    )
 
 
 def _drop_needless_ids(turns: list[Turn]) -> None:
@@ -149,7 +161,7 @@ def _result(result: Mapping[str, Any], met: Calls) -> Turn:
     content = result.get("output") if result.get("content") is None else result["content"]
     if isinstance(content, list | tuple):
         content = [it.model_dump() if hasattr(it, "model_dump") else it for it in content]
-    has_failed = bool(
+    is_error = bool(
         result.get("error")
         or result.get("is_error")
         or result.get("status") in ("error", "failed")
@@ -163,7 +175,7 @@ def _result(result: Mapping[str, Any], met: Calls) -> Turn:
         "role": "tool",
         "name": name,
         "content": text or "",
-        "error": has_failed,
+        "error": is_error,
         "cut": result.get("cut"),
         "call_id": call and _whole(str(call)),
     }

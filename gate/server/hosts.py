@@ -5,14 +5,16 @@ import logging
 import signal
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
 from gate.embedded import Gate, Internals
+from gate.kafka.manifest import CONVERSATIONS
 from gate.messages.receipts import ROUTES
 from gate.messages.record import Record
 from gate.server.api.admission import Admission, Quotas
+from gate.server.api.gateway.guardrail import Guardrail
 from gate.server.api.handlers import Api
 from gate.server.api.routes import routes
 from gate.server.app import listening, until_stopped
@@ -44,16 +46,17 @@ class Front(NamedTuple):
     async def serve(self, backend: Backend, metrics: Callable[[], bytes]) -> None:
         """Until SIGINT or SIGTERM."""
         stopped = asyncio.create_task(until_stopped())
-        try:
+        async with AsyncExitStack() as stack:
+            stack.callback(stopped.cancel)
             server = listening(backend, self.people, self.site)
             if bounds := self.bounds and self.bounds.fitted():
-                handlers = routes(backend, Api(backend, self.people), Admission(self.people, bounds), metrics)
+                api, guardrail = Api(backend, self.people), Guardrail(backend)
+                await stack.enter_async_context(guardrail.running())
+                handlers = routes(backend, api, guardrail, Admission(self.people, bounds), metrics)
                 server = listening(backend, self.people, self.site, handlers, bounds.connections)
             async with server as url:
                 self.on_ready(url)
                 await stopped
-        finally:
-            stopped.cancel()
 
 
 async def serve_embedded(policy: Path, state: Path, front: Front) -> None:
@@ -84,7 +87,9 @@ async def serve_on_kafka(to: OnKafka, index_file: Path | None, keeping: Keeping,
         backend = Backend(transport := to.open(), index, keeping)
         try:
             backend.follower = await transport.follow_into(index, TOPICS)
-            await transport.follow("receipts", "dead-letter", *(ROUTES if front.bounds else ()))
+            await transport.follow(
+                "receipts", "dead-letter", *((*ROUTES, CONVERSATIONS) if front.bounds else ())
+            )
             await front.serve(backend, lambda: b"")
         finally:
             await transport.close()

@@ -1,20 +1,18 @@
 """The proposals that a client would have sent for a conversation: its tool calls and its answers."""
 
-import re
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 from gate.client.actions import action_of
 from gate.client.conversation import fitted
-from gate.messages.jsontext import encode, fields_of
-from gate.messages.turns import Turn
+from gate.messages.jsontext import encode
+from gate.messages.turns import Turn, is_failure
 from gate.transcripts.archive import Call, Passage, is_answer
 
 ANSWER_FAMILY = "answer"
 """An answer has this family if the policy lists it, unless the log names another that the policy lists."""
 
 _ROOM_BYTES = 4_096  # for the command that carries a labelled step
-_AN_ERROR = re.compile(r"\s*(?:error|exception|traceback)\b(?! rate| log| count)", re.IGNORECASE)
 
 
 class Step(NamedTuple):
@@ -57,16 +55,7 @@ def _results(turns: list[Turn], at: int) -> list[int | None]:
 
 
 def has_failed(passage: Passage, step: Step) -> bool:
-    """OpenAI's form has no mark for a failure, so there the text must say it."""
-    if step.result is None:
-        return False
-    result = passage.turns[step.result]
-    text = result.get("content", "")
-    return bool(
-        result.get("error")
-        or _AN_ERROR.match(text)
-        or ('"error"' in text and fields_of(text.encode()).get("error"))
-    )
+    return step.result is not None and is_failure(passage.turns[step.result])
 
 
 def action_in(call: Turn) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from gate.kafka.manifest import TOPICS
 from gate.messages import inputs, outputs
 from gate.policy.schema import policy_schema
 from gate.server.api.endpoints import ENDPOINTS
+from gate.server.api.gateway import guardrail
 from gate.worker.metrics import CATALOG
 
 ROOT = Path(__file__).parents[2]
@@ -101,6 +102,7 @@ def _metrics():
 
 
 def _routes():
+    yield f"route POST {guardrail.PATH}"
     for it in ENDPOINTS:
         path = f"route {it.method} {it.path}"
         yield from (

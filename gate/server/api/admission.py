@@ -12,6 +12,7 @@ from gate.server.api.errors import ApiError
 from gate.server.callers import People, Person
 
 _OTHER_CONNECTIONS = 64
+_LARGE_BODIES_BYTES = 256 * 2**20
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class Admission:
         self._people, self._bounds = people, bounds
         self._allowances: dict[str, tuple[float, float]] = {}
         self._open: Counter[str] = Counter()
-        self.open_requests = 0
+        self.open_requests = self._body_bytes = 0
 
     def caller(self, authorization: str) -> Person:
         scheme, _, token = authorization.partition(" ")
@@ -48,6 +49,22 @@ class Admission:
         if person is None:
             raise ApiError(401, "send Authorization: Bearer TOKEN, with a token from `gate serve add`")
         return person
+
+    def gateway(self, api_key: str) -> Person:
+        if (person := self._people.with_token(api_key)) is None:
+            raise ApiError(401, "send x-api-key: TOKEN, with an agent's token from `gate serve add`")
+        return person
+
+    @contextmanager
+    def room(self, size: int) -> Iterator[None]:
+        """For a body that may be larger than a message."""
+        if self._body_bytes + size > _LARGE_BODIES_BYTES:
+            raise ApiError(503, f"bodies of {self._body_bytes:,} bytes are under way already")
+        self._body_bytes += size
+        try:
+            yield
+        finally:
+            self._body_bytes -= size
 
     @contextmanager
     def place(self, name: str, *, waits: bool) -> Iterator[None]:

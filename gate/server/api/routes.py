@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Awaitable, Callable
+from functools import cache, partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -15,9 +15,11 @@ from gate.server.api.admission import Admission
 from gate.server.api.call import Call
 from gate.server.api.endpoints import ENDPOINTS, Endpoint
 from gate.server.api.errors import ApiError
+from gate.server.api.gateway.guardrail import BODY_BYTES, PATH, Guardrail
 from gate.server.api.handlers import Api, Reply
 from gate.server.api.openapi import openapi_document
 from gate.server.backend import Backend
+from gate.server.callers import Role
 from gate.server.errors import ConsoleError
 from gate.transport.errors import ClientError
 from gate.worker.metrics import CONTENT_TYPE
@@ -29,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 def routes(
-    backend: Backend, api: Api, admission: Admission, gate_metrics: Callable[[], bytes]
+    backend: Backend, api: Api, guardrail: Guardrail, admission: Admission, gate_metrics: Callable[[], bytes]
 ) -> list[web.RouteDef]:
     registry = CollectorRegistry()
     requests = Counter("gate_http_requests", "Requests answered.", ("operation", "status"), registry=registry)
@@ -38,10 +40,10 @@ def routes(
     )
     document = cache(lambda: encode(openapi_document()))
 
-    def guarded(endpoint: Endpoint) -> Handler:
+    def guarded(operation: str, answer: Callable[[web.Request], Awaitable[Reply]]) -> Handler:
         async def handler(request: web.Request) -> web.Response:
             try:
-                reply = await _answer(request, endpoint, api, admission)
+                reply = await answer(request)
             except ApiError as error:
                 reply = error.status, error.body
             except ClientError as error:  # over a lease, before anything else was sent
@@ -52,7 +54,7 @@ def routes(
             except Exception:
                 _log.exception("failed on a request")
                 reply = _error(504, "the server failed; its log says why")
-            requests.labels(endpoint.handler.__name__, reply[0]).inc()
+            requests.labels(operation, reply[0]).inc()
             return _json(reply)
 
         return handler
@@ -87,11 +89,12 @@ def routes(
             web.RouteDef(
                 it.method,
                 it.path.replace("{id}", "{id:[^/]+}"),
-                guarded(it),
+                guarded(it.handler.__name__, partial(_answer, it, api, admission)),
                 {"allow_head": False} if it.method == "GET" else {},
             )
             for it in ENDPOINTS
         ),
+        web.post(PATH, guarded("guardrail", partial(_answer_gateway, guardrail, admission))),
         web.route("*", r"/v1/{anything:[\s\S]*}", unknown),
         web.get("/openapi.json", openapi),
         web.get("/healthz", health),
@@ -100,7 +103,7 @@ def routes(
     ]
 
 
-async def _answer(request: web.Request, endpoint: Endpoint, api: Api, admission: Admission) -> Reply:
+async def _answer(endpoint: Endpoint, api: Api, admission: Admission, request: web.Request) -> Reply:
     caller = admission.caller(request.headers.get("Authorization", ""))
     with admission.place(caller.name, waits="wait" in request.query):
         if caller.roles.isdisjoint(endpoint.roles):
@@ -110,20 +113,28 @@ async def _answer(request: web.Request, endpoint: Endpoint, api: Api, admission:
         )
 
 
-async def _body(request: web.Request) -> bytes:
+async def _answer_gateway(guardrail: Guardrail, admission: Admission, request: web.Request) -> Reply:
+    caller = admission.gateway(request.headers.get("x-api-key", ""))
+    is_plain = "Content-Encoding" not in request.headers
+    size = min((is_plain and request.content_length) or BODY_BYTES, BODY_BYTES)
+    with admission.place(caller.name, waits=True), admission.room(size):
+        if Role.AGENT not in caller.roles:
+            raise ApiError(403, f"this needs the role {Role.AGENT}")
+        return await guardrail.answer(Call(request, caller, await _body(request, BODY_BYTES)))
+
+
+async def _body(request: web.Request, most: int = limits.MESSAGE_BYTES) -> bytes:
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_SECONDS):
-            while len(body) <= limits.MESSAGE_BYTES and (
-                part := await request.content.read(limits.MESSAGE_BYTES)
-            ):
+            while len(body) <= most and (part := await request.content.read(most)):
                 body += part
     except TimeoutError:
         raise ApiError(408, f"the body took more than {_BODY_SECONDS:g} s") from None
     except (web.RequestPayloadError, ConnectionError):
         raise ApiError(400, "the body cannot be read") from None
-    if len(body) > limits.MESSAGE_BYTES:
-        raise ApiError(413, f"the body has more than {limits.MESSAGE_BYTES:,} bytes")
+    if len(body) > most:
+        raise ApiError(413, f"the body has more than {most:,} bytes")
     return bytes(body)
 
 
