@@ -5,6 +5,7 @@ what a reviewer approved, or where the user chose unattended use. Otherwise it d
 """
 
 import json
+from collections.abc import Callable
 
 from gate.hook import Json, evidence, places
 from gate.hook.calling import HookCaller, Unanswered
@@ -18,6 +19,7 @@ _QUESTIONS = {
     "unlisted_action": "The gate's policy does not list this tool.",
     "may_be_denied": "This may run a command that the gate's policy denies.",
 }
+_BY_A_REVIEWER = ("approved", "edited")
 _SEARCH_ADVICE = " If this is a search, one that leaves secret files out, by its path or a glob, may pass."
 
 
@@ -29,42 +31,73 @@ def before_tool(
         proposed = places.as_proposed(tool, given, event["cwd"])
         if proposed == given and is_proxied(event, options, started_in):  # the proxy cannot see the disk
             return None
-        purpose = "unattended" if options.is_unattended else "attended"
-        action = {"name": tool, "arguments": proposed, "purpose": purpose}
+        return _PendingCall(event, session, caller, options).verdict(proposed)
+    except (Unanswered, OSError) as error:
+        reason = f"{tool} was not run, as the gate could not rule on it: {error}. Tell the user."
+        return _verdict("deny", reason)
+
+
+class _PendingCall:
+    def __init__(self, event: Json, session: Session, caller: HookCaller, options: Options) -> None:
+        self._event, self._session, self._caller, self._options = event, session, caller, options
+        self._tool = event["tool_name"]
+
+    def verdict(self, proposed: Json) -> Json | None:
         # The user at the terminal is one person, and cannot stand in for two.
-        decision = caller.decide(
-            session.proposal(event, {"action": action}),
-            waits=lambda it: options.reviews_in_console or (it.get("approvals") or 1) > 1,
+        decision = self._decide(
+            proposed, lambda it: self._options.reviews_in_console or (it.get("approvals") or 1) > 1
         )
         if decision.get("shadow"):
-            session.add({"call": event.get("tool_use_id"), "decision_id": decision.get("decision_id")})
+            self._note(decision)
             return None
         if decision["route"] == "human":
             return _verdict("ask", _question(decision))
         if decision["route"] != "answer":
-            is_search = tool in ("Grep", "Bash") and "no-secrets" in (decision.get("detail") or "")
-            return _verdict("deny", refusal(tool, decision) + _SEARCH_ADVICE * is_search)
-        released, id = decision["proposal"].get("action", {}), decision["decision_id"]
+            return self._denial(decision)
+        released, is_approved = decision["proposal"].get("action", {}), decision["reason"] in _BY_A_REVIEWER
+        arguments, given = released.get("arguments", {}), self._event["tool_input"]
+        run = places.as_run(arguments, proposed, given)
         # Authority may have ruled on a resource that an edit added, and that the tool ignores.
-        if released.get("name") != tool or released.keys() - action.keys():
-            caller.report(id, "failed")
-            return _verdict("deny", f"{tool} was not run: a reviewer changed more than its arguments.")
-        session.add({"call": event.get("tool_use_id"), "decision_id": id, "model": event.get("model")})
-    except (Unanswered, OSError) as error:
-        reason = f"{tool} was not run, as the gate could not rule on it: {error}. Tell the user."
-        return _verdict("deny", reason)
-    is_approved, arguments = decision["reason"] in ("approved", "edited"), released.get("arguments", {})
-    if is_approved:
-        verdict = _verdict("allow", "A reviewer approved it")
-    elif options.is_unattended:
-        verdict = _verdict("allow", "The gate's policy grants it")
-    elif arguments != proposed:
-        verdict = _verdict("ask", "The gate revised this call")
-    else:
-        return None
-    if arguments != proposed:
-        verdict |= _edit(tool, given, places.as_run(arguments, proposed, given), is_approved)
-    return verdict
+        if released.get("name") != self._tool or released.keys() - {"name", "arguments", "purpose"}:
+            denial: Json | None = _verdict(
+                "deny", f"{self._tool} was not run: more than its arguments was changed."
+            )
+        else:
+            denial = None if arguments == proposed else self._denial_of_edit(run, arguments, is_approved)
+        if denial:
+            self._caller.report(decision["decision_id"], "failed")
+            return denial
+        self._note(decision)
+        if is_approved or self._options.is_unattended:
+            verdict = _verdict("allow", "A reviewer approved it" if is_approved else "The gate grants it")
+        elif arguments == proposed:
+            return None
+        else:
+            verdict = _verdict("ask", "The gate revised this call")
+        return verdict if arguments == proposed else verdict | _edit(self._tool, given, run, is_approved)
+
+    def _denial_of_edit(self, run: Json, ruled_on: Json, is_approved: bool) -> Json | None:
+        """An editor does not update what the hook added, so a call that goes further is ruled on again."""
+        fresh = places.as_proposed(self._tool, run, self._event["cwd"])
+        names = [places.REACHES, places.CHANGES, *([] if is_approved else [places.COMMANDS])]
+        if all(it in (ruled_on.get(name) or ()) for name in names for it in fresh.get(name) or ()):
+            return None
+        decision = self._decide(fresh, lambda _: False)
+        passes = decision["route"] == "answer" or (decision["route"] == "human" and is_approved)
+        return None if passes else self._denial(decision)
+
+    def _decide(self, arguments: Json, waits: Callable[[Json], bool]) -> Json:
+        purpose = "unattended" if self._options.is_unattended else "attended"
+        action = {"name": self._tool, "arguments": arguments, "purpose": purpose}
+        return self._caller.decide(self._session.proposal(self._event, {"action": action}), waits=waits)
+
+    def _denial(self, decision: Json) -> Json:
+        is_search = self._tool in ("Grep", "Bash") and "no-secrets" in (decision.get("detail") or "")
+        return _verdict("deny", refusal(self._tool, decision) + _SEARCH_ADVICE * is_search)
+
+    def _note(self, decision: Json) -> None:
+        call, model = self._event.get("tool_use_id"), self._event.get("model")
+        self._session.add({"call": call, "decision_id": decision.get("decision_id"), "model": model})
 
 
 def _verdict(decision: str, reason: str) -> Json:

@@ -144,6 +144,18 @@ def test_with_the_console_a_call_waits_for_its_review(server, verdict):
     assert ("git status" in answer.get("additionalContext", "")) == bool(edit)
 
 
+@pytest.mark.parametrize(("name", "verdict"), [("tls.key", "deny"), ("b.py", "allow")])
+def test_an_edit_of_the_path_meets_the_denials_again(server, name, verdict):
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(Agent(server, "--console").ask, "Read", file_path="/elsewhere/a.py")
+        [case] = server.work("first", "human")
+        action = case["proposal"]["action"]
+        action["arguments"]["file_path"] = f"/elsewhere/{name}"
+        server.review(case, "edit", action=action)
+        server.review(*server.work("first", "human"))
+    assert asking.result()["permissionDecision"] == verdict and server.work("first", "human", "") == []
+
+
 def test_a_hook_that_runs_out_of_time_or_is_stopped_ends_its_case(server):
     agent = Agent(server, "--console", "--timeout", 2)
     assert agent.ask("Bash", command="./deploy")["permissionDecision"] == "deny"
