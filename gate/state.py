@@ -24,23 +24,22 @@ PLAIN_IN_FORMAT_1 = ("budget", "idempotency")
 ERASURE_KIND = "erasure"
 """A store that is given such an entry also wipes from its disk all that it has deleted."""
 
-_SEPARATOR = "\x1f"  # no name or id may hold a control character, so keys cannot collide
+SEPARATOR = "\x1f"  # no name or id may hold a control character, so keys cannot collide
 _MOST_CACHED = 20_000
 _SMALL_BYTES = 200
 _TIMER_WINDOW_SECONDS = 60.0
 _TIMERS_PER_WINDOW = 2_000
-_UNREAD: Any = object()
 
 Entry = TypeVar("Entry", bound=msgspec.Struct)
 Timer = tuple[float, str]
 
 
 def key_of(*kind_and_names: str) -> str:
-    return _SEPARATOR.join(kind_and_names)
+    return SEPARATOR.join(kind_and_names)
 
 
 def parts_of(key: str) -> list[str]:
-    return key.split(_SEPARATOR)
+    return key.split(SEPARATOR)
 
 
 def _with_digest(*parts: str) -> str:
@@ -74,12 +73,12 @@ class Kind(Generic[Entry]):
             _CODECS[struct] = codec
 
     def key(self, *names: str) -> str:
-        return _SEPARATOR.join((self.name, *names))
+        return SEPARATOR.join((self.name, *names))
 
     def get(self, state: "State", *names: str) -> Entry | None:
-        key = _SEPARATOR.join((self.name, *names))
-        entry: Entry | None = state._cached.get(key, _UNREAD)
-        return state.get(key, self.struct) if entry is _UNREAD else entry
+        key = SEPARATOR.join((self.name, *names))
+        cached: dict[str, Entry | None] = state._cached
+        return cached[key] if key in cached else state.get(key, self.struct)
 
     def get_by_digest(self, state: "State", *names: str) -> Entry | None:
         return state.get(self.digest_key(*names), self.struct)
@@ -184,7 +183,7 @@ class State:
         self._on_timer[kind.name] = handler
 
     def fire(self, key: str, now: float) -> None:
-        if handler := self._on_timer.get(key.partition(_SEPARATOR)[0]):
+        if handler := self._on_timer.get(key.partition(SEPARATOR)[0]):
             handler(key, now)
         else:
             self.delete(key)
@@ -211,7 +210,8 @@ class State:
         """What changed since the last call. The host must write it to the store before the next event."""
         cached, changes = self._cached, []
         for key, due in self._changed.items():
-            value = None if (entry := cached[key]) is None else packed(entry)
+            codec = _CODECS.get(type(entry := cached[key]))
+            value = None if entry is None else codec.pack(entry) if codec else _encode(entry)
             changes.append(tuple.__new__(Change, (key, value, due)))  # a third of the cost of `Change(...)`
             # Large entries with a timer are cases: many, and seldom read again soon.
             if value is None or (due is not None and len(value) > _SMALL_BYTES):

@@ -6,6 +6,7 @@ Each call is an entry of its own, so a release writes that call and a byte for e
 
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
+from itertools import islice
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -67,10 +68,11 @@ class Releases:
     def add(self, request: Request, action: str, now: float, *, has_failed: bool = False) -> None:
         agent, thread = request.agent, str(request.thread)
         known = _RELEASED.get(self._state, agent, thread) or _Thread()
-        values = list(_values(request.arguments, request.resource).items())
-        kept = values[:_MOST_ARGUMENTS]
-        exact, loose = (b"".join(digest(*it) for it in kept) for digest in (_exact, _loose))
-        call = _Call(action, exact, loose, len(kept) == len(values), has_failed)
+        values = _values(request.arguments, request.resource)
+        call = _Call(action, b"", b"", len(values) <= _MOST_ARGUMENTS, has_failed)
+        for name, value in islice(values.items(), _MOST_ARGUMENTS):
+            call.exact += _exact(name, value)
+            call.loose += _loose(name, value)
         earlier, known.calls = known.calls, []
         for it in (*earlier, call):
             self._store(agent, thread, known, it)
@@ -79,12 +81,14 @@ class Releases:
     def _store(self, agent: str, thread: str, known: _Thread, call: _Call) -> None:
         """In place of the same call, or else in a new entry, or else in place of the oldest call."""
         tag, count = bytes([crc32(call.action.encode() + call.exact) % 256]), len(known.tags)
-        alike = [at for at, it in enumerate(known.tags) if it == tag[0]]
-        calls = zip(alike, self._read(agent, thread, alike), strict=True)
-        same = ((at, it) for at, it in calls if (it.action, it.exact) == (call.action, call.exact))
-        at, earlier = next(same, (count, None))
-        if earlier:
-            call.repeats = earlier.repeats + (not call.has_failed)
+        at = -1
+        while (at := known.tags.find(tag, at + 1)) >= 0:
+            [earlier] = self._read(agent, thread, [at])
+            if (earlier.action, earlier.exact) == (call.action, call.exact):
+                call.repeats = earlier.repeats + (not call.has_failed)
+                break
+        else:
+            at = count
         if at >= _MOST_CALLS:
             at, oldest = min(enumerate(self._read(agent, thread, range(count))), key=lambda it: it[1].turn)
             _forget(known, oldest)

@@ -2,7 +2,9 @@
 
 from decimal import Context, Decimal, Inexact
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gate.authority.conditions import Facts, Gap, values_at
 from gate.authority.spelling import Alphabet
@@ -22,7 +24,7 @@ class Unreadable(Exception):
     """The action can be read in more than one way. Its arguments are a reason code and a detail."""
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     resource: str | None
     amount: Decimal | None
     """None where it is missing or is no amount."""
@@ -63,25 +65,23 @@ class Reader:
         if self._resource_from:
             (value,) = values_at(arguments, self._resource_from)
             resources.append(_resource_of(value))
-        resource = _agreed(resources, "resource")
+        resource = _agreed(resources, "resource") if resources else None
         if resource is not None:
             flaw = self._alphabet.flaw(resource) if type(resource) is str else "is not one string"
             if flaw:
                 raise Unreadable("not_canonical", f"the resource {flaw}")
-        has_key = action.idempotency_key is not None
-        amount = _agreed(amounts, "amount")
-        thread, subject = (None if it is None else str(it) for it in (proposal.thread, proposal.subject))
-        labels = action.purpose, proposal.model, proposal.family
         return Request(
             resource,
-            amount,
-            *labels,
-            has_key,
+            _agreed(amounts, "amount") if amounts else None,
+            action.purpose,
+            proposal.model,
+            proposal.family,
+            action.idempotency_key is not None,
             arguments,
             self._alphabet,
             proposal.agent,
-            thread,
-            subject,
+            None if proposal.thread is None else str(proposal.thread),
+            None if proposal.subject is None else str(proposal.subject),
             facts,
             action,
         )
@@ -103,4 +103,4 @@ def _amount_of(values: list[Any]) -> Decimal | None:
 def _agreed(statements: list[Any], field: str) -> Any:
     if len(statements) > 1 and any(other != statements[0] for other in statements):
         raise Unreadable("conflicting_fields", f"the action and its arguments do not agree on the {field}")
-    return statements[0] if statements else None
+    return statements[0]

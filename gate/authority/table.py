@@ -45,9 +45,10 @@ class _Row(NamedTuple):
     grants: list[GrantMatcher]
     """Those that need the fewest approvals come first."""
     most_approvals: int
+    has_budget: bool = False
 
 
-class _Cover(NamedTuple):
+class _Cover(msgspec.Struct):
     grant: Grant | None
     """The first grant that covers the request and has room, else the first that covers it."""
     has_room: bool
@@ -93,7 +94,7 @@ class Authority:
             row, request = self._read(proposal, proposal.action, facts or {})
         except Unreadable as error:
             return Ruling("deny", error.args[0], detail=error.args[1])
-        denial = _denial(row, request, now)
+        denial = _denial(row, request, now) if row.denials else None
         if denial and denial.verdict == "deny":
             return denial
         if (key := _idempotency_key(proposal)) and not self._is_available(key, proposal):
@@ -130,7 +131,7 @@ class Authority:
             _KEY_USE.delete_by_digest(self._state, *key)
             use = KeyUse(str(proposal.id), is_spent=True)
             self._state.put(_KEY_USE.digest_key(*key), use, due=now + self._policy.retention)
-        has_budget = any(it.grant.budget for it in self._row(proposal.agent, proposal.action.name).grants)
+        has_budget = self._row(proposal.agent, proposal.action.name).has_budget
         if not has_budget and proposal.thread is None:
             return
         row, request = self._read(proposal, proposal.action, facts or {})
@@ -166,7 +167,10 @@ class Authority:
             return _Row(_UNLISTED_ACTION, self._unlisted_reader, denials, [], 1)
         grants = [it for it in self._grants.get(agent, ()) if names_match(it.grant.action, action)]
         most_approvals = max([rule.approvals, *(it.grant.approvals or 1 for it in grants)])
-        row = self._rows[agent, action] = _Row(rule, Reader(rule), denials, grants, most_approvals)
+        has_budget = any(it.grant.budget for it in grants)
+        row = self._rows[agent, action] = _Row(
+            rule, Reader(rule), denials, grants, most_approvals, has_budget
+        )
         return row
 
     def _cover(self, row: _Row, agent: str, request: Request, now: float) -> _Cover:

@@ -8,7 +8,6 @@ from gate.controller.context import Context
 from gate.controller.pricing import Choice
 from gate.learning.detectors.judges import grade_of
 from gate.learning.figures import CaseSummary, Ending, exposure_of, released_exposure
-from gate.learning.recent_figures import RecentFigures
 from gate.learning.trace import Labels, Trace
 from gate.messages.receipts import ENDINGS, REPAIR_ROUTES
 
@@ -21,7 +20,7 @@ def on_decision(ctx: Context, case: Case, choice: Choice) -> None:
     """Call it before the case forgets its claims."""
     if (trace := case.trace) is None:
         return
-    stakes, figures = [ctx.stake(it.level) for it in case.claims], RecentFigures(ctx.state)
+    stakes, figures = [ctx.stake(it.level) for it in case.claims], ctx.figures
     if case.step == 1:
         case.account = Account(stakes, block=figures.open_block(trace.scope, ctx.now))
     if (account := case.account) is None or account.ending != "open":
@@ -44,10 +43,10 @@ def on_decision(ctx: Context, case: Case, choice: Choice) -> None:
     ending = _ending(account, choice)
     gaps = choice.claims if choice.operation == "partial" else []
     is_revised = account.is_revised or ending == "edited"
-    last = [(it.id, stake, it.look.p) for it, stake in zip(case.claims, stakes, strict=True)]
     block = account.block if case.step == 1 else figures.open_block(trace.scope, ctx.now)
     case.account = Account(account.stakes, ending, block)
     if is_revised or gaps:
+        last = [(it.id, stake, it.look.p) for it, stake in zip(case.claims, stakes, strict=True)]
         case.account.is_revised, case.account.last, case.account.gaps = is_revised, last, gaps
     summary = _summary(case, trace, case.account)
     summary.was_repaired, summary.was_sent_to_person = account.was_repaired, account.was_sent_to_person
@@ -66,7 +65,7 @@ def take_back(ctx: Context, case: Case) -> None:
     """Stops counting an open case. Call it before the case loses its trace."""
     if (trace := case.trace) and (account := case.account):
         summary = _summary(case, trace, account)
-        RecentFigures(ctx.state).count(trace.scope, trace.action, account.block, summary, False, -1)
+        ctx.figures.count(trace.scope, trace.action, account.block, summary, False, -1)
 
 
 def on_review(case: Case, verdict: str) -> None:
@@ -85,9 +84,8 @@ def recounting(ctx: Context, case: Case) -> Iterator[None]:
     old = _summary(case, trace, account)
     yield
     if (new := _summary(case, trace, account)) != old:
-        figures = RecentFigures(ctx.state)
         for summary, times in ((old, -1), (new, 1)):
-            figures.count(trace.scope, trace.action, account.block, summary, case.shadow, times)
+            ctx.figures.count(trace.scope, trace.action, account.block, summary, case.shadow, times)
 
 
 def _ending(account: Account, choice: Choice) -> Ending:

@@ -173,7 +173,7 @@ def _first_trace(ctx: Context, case: Case, scope: Scope, choice: Choice) -> Trac
     if not case.shadow:
         _explore(ctx, choice, int.from_bytes(bits[6:]) / 2**48)
     # A review brings its own label, but in shadow nobody reviews.
-    sd = 0.0 if choice.route == "human" and not case.shadow else max(it.look.sd for it in case.claims)
+    sd = 0.0 if choice.route == "human" and not case.shadow else max([it.look.sd for it in case.claims])
     explored, rate = choice.reason == "exploration", ctx.learner.audits.rate_for(scope, sd)
     rate = rate if ctx.has_stake(case) else 0.0
     is_drawn = int.from_bytes(bits[:6]) / 2**48 < rate

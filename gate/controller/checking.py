@@ -46,11 +46,15 @@ def note_rewrite(case: Case, proposal: Proposal) -> None:
 
 def verified(ctx: Context, case: Case, proposal: Proposal) -> bool | None:
     """For the receipt. Where a check is required, no other word is shown as that."""
+    if not (case.check or case.action_check):
+        return None
     check = _on_action(case, proposal) if is_required(ctx, proposal) else _on_claims(case, proposal)
     return check.passed if check else None
 
 
 def findings(case: Case, proposal: Proposal) -> list[Finding]:
+    if not (case.check or case.action_check):
+        return []
     return [
         Finding("verify", "failed_check", "uncertain", True, check.reason or _NO)
         for check in (_on_action(case, proposal), _on_claims(case, proposal))

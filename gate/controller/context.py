@@ -15,6 +15,7 @@ from gate.controller.packing import CASE
 from gate.controller.pricing import Prices
 from gate.controller.workload import Workload
 from gate.learning.learner import Learner
+from gate.learning.recent_figures import RecentFigures
 from gate.messages.ids import DecisionId
 from gate.messages.inputs import Proposal
 from gate.messages.jsontext import canonical, digest_of, read_trusted
@@ -50,7 +51,7 @@ class Context:
         self.state = state
         self.owns = owns
         self.out = Emitter()
-        self.workload = Workload(state)
+        self.workload, self.figures = Workload(state), RecentFigures(state)
         self.has_early_cancellations = bool(state.keys(CANCELLED))
         """They are rare, and without any a proposal is spared a read of the store."""
         self.now = 0.0
@@ -74,6 +75,8 @@ class Context:
         self.learner = Learner(policy, self.state, self.panel.signals, self.alert)
         self.stamp = Stamp(edition.digest, policy.revision)
         self._prices: dict[tuple[str, str], Prices] = {}
+        self.floors: dict[tuple[str, str | None], str] = {}
+        """By listed family and action."""
 
     @property
     def is_catching_up(self) -> bool:
@@ -130,6 +133,8 @@ class Context:
         self.out.receipt(key, ControlReceipt(format=FORMAT, time=self.now, policy=self.stamp, **fields))
 
     def prices(self, case: Case) -> Prices:
+        if prices := self._prices.get((case.family, case.level)):
+            return prices
         key = self.policy.family_of(case.family)[0], self.level(case.level)
         if key not in self._prices:
             self._prices[key] = Prices.of(self.policy, *key)

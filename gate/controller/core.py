@@ -89,9 +89,10 @@ class Core:
 
     def read_ahead(self, coming: list[tuple[Inbound, float]]) -> None:
         """For speed alone: these are likely to be handled next, at these times."""
-        self._ctx.panel.read_ahead(
-            [(it.message, now) for it, now in coming if isinstance(it.message, Proposal)]
-        )
+        drafts = [(it.message, now) for it, now in coming if isinstance(it.message, Proposal)]
+        for draft, _ in drafts:  # in a row, each read of the store costs a third
+            self._ctx.case(draft.agent, ref_of(draft.agent, draft.id))
+        self._ctx.panel.read_ahead(drafts)
 
     def tick(self, now: float, limit: int | None = None, wall: float | None = None) -> list[Record]:
         self._fire_timers(now, limit, wall)

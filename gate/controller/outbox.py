@@ -1,7 +1,7 @@
 """Collects an event's records, and the counts that the host turns into metrics after its commit."""
 
 import base64
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 from gate.controller.case import Case
@@ -19,7 +19,7 @@ _ERROR_CHARACTERS = 2_000
 class Emitter:
     def __init__(self) -> None:
         self.records: list[Record] = []
-        self.counts: Counter[tuple[str, ...]] = Counter()
+        self.counts: dict[tuple[str, ...], int] = defaultdict(int)
         self.explains_shadow = False
 
     def emit(

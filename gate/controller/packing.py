@@ -68,7 +68,7 @@ class _Packing:
             (
                 bytes.fromhex(entry.draft_digest.removeprefix(_DIGEST)),
                 None if entry.digest == entry.draft_digest else entry.digest,
-                entry.release_id == entry.decision_id or entry.release_id,
+                entry.release_id and (entry.release_id == entry.decision_id or entry.release_id),
                 trace,
                 dict(compress(enumerate(values), map(ne, values, _BLANK))),
             )

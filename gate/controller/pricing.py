@@ -168,7 +168,7 @@ def choose(version: Version, prices: Prices, situation: Situation) -> Choice:
     for workers in situation.workers.values():
         cheapest = min(cheapest, workers.cost)
     forced = _forced(pricing.blockers, prices, situation)
-    if not situation.approval and not any(it.stake for it in version.claims):
+    if not (situation.approval or pricing.whole_stake):
         forced, options["answer"] = plain_allow(), Option(0.0, Terms("release", []))
     is_fast = not forced and not options["answer"].barred and pricing.risk <= cheapest
     for name, workers in situation.workers.items():
@@ -271,17 +271,15 @@ class _Pricing:
 
     def __init__(self, version: Version, prices: Prices) -> None:
         self._version, self._prices, claims = version, prices, version.claims
-        self._whole_stake = sum([claim.stake for claim in claims])
+        self.whole_stake = sum([claim.stake for claim in claims])
         if extra := version.surcharge:
             claims = [structs.replace(it, stake=it.stake + extra) for it in claims]
             self._version = structs.replace(version, claims=claims)
         self.risk = risk([(claim.stake, claim.p) for claim in claims])
-        self.blockers = [
-            it
-            for found in (version.findings, *[claim.findings for claim in claims])
-            for it in found
-            if it.blocks
-        ]
+        found = [*version.findings]
+        for claim in claims:
+            found += claim.findings
+        self.blockers = found and [it for it in found if it.blocks]
         self._treatable = self._claims_by_repair()
 
     def answer(self) -> Option:
@@ -311,7 +309,7 @@ class _Pricing:
         costs, loss = self._prices.costs, options["answer"].loss
         if "declined" in costs or not (is_likely_wrong or self._version.has_action):
             return None
-        if "human" in options and costs["human"] + self._prices.review_error * self._whole_stake < loss:
+        if "human" in options and costs["human"] + self._prices.review_error * self.whole_stake < loss:
             return options["human"].barred or "queue_crowded"
         if not is_likely_wrong:
             return None
@@ -325,7 +323,7 @@ class _Pricing:
         return "max_spend" if self._version.lacks_score else None
 
     def declined(self) -> Option:
-        loss = self._prices.costs.get("declined", self._whole_stake)
+        loss = self._prices.costs.get("declined", self.whole_stake)
         return Option(loss, Terms("abstain", [], loss))
 
     def human(self, reviewers: Reviewers) -> Option:
@@ -334,7 +332,7 @@ class _Pricing:
         price = review_price(self._prices.costs["human"], depth, capacity)
         terms = Terms("review", [], price, error=error, seconds=seconds, in_flight=depth, capacity=capacity)
         barred = "queue_full" if depth >= capacity else self._too_slow(seconds)
-        return Option(price + error * self._whole_stake, terms, barred)
+        return Option(price + error * self.whole_stake, terms, barred)
 
     def repair(self, route: str, workers: Workers, fallback: float, *, look_ahead: bool) -> Option:
         """The best operation on this route. `fallback` is the loss of not answering after it."""
@@ -434,8 +432,9 @@ class _Pricing:
         left, stake, p = self.risk, targets[0].stake, targets[0].p
         for claim in targets[1:]:
             left -= claim.stake * (after_repair(claim.p, workers.fix, workers.spoil) - claim.p)
-        outlook = workers.outlook(p) if look_ahead else [(1.0, after_repair(p, workers.fix, workers.spoil))]
-        return [(chance, left - stake * (after - p)) for chance, after in outlook]
+        if not look_ahead:
+            return [(1.0, left - stake * (after_repair(p, workers.fix, workers.spoil) - p))]
+        return [(chance, left - stake * (after - p)) for chance, after in workers.outlook(p)]
 
     def _further_cost(self, operation: Repair) -> float | None:
         """Of the other repairs that blocking findings need before an answer; None if they cannot be had."""

@@ -138,10 +138,15 @@ def follow_policy(ctx: Context, case: Case, proposal: Proposal) -> None:
 
 def floor_level(ctx: Context, case: Case, proposal: Proposal) -> str:
     """The higher of the levels that the policy sets for the family and the action."""
-    level = ctx.level(ctx.policy.family_of(case.family)[1].consequence)
-    if proposal.action:
-        rule = ctx.policy.actions.get(proposal.action.name)
+    name = action.name if (action := proposal.action) else None
+    if level := ctx.floors.get((case.family, name)):
+        return level
+    family, entry = ctx.policy.family_of(case.family)
+    level, rule = ctx.level(entry.consequence), ctx.policy.actions.get(name or "")
+    if action:
         level = ctx.higher(level, ctx.level(rule.consequence if rule else None))
+    if rule or not action:
+        ctx.floors[family, name] = level
     return level
 
 

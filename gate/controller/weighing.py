@@ -28,7 +28,7 @@ def weigh(
             workers[name] = Workers(
                 record.cost(prices.costs[name], ctx.now),
                 *ctx.learner.repairs.fix_and_spoil(scope, name),
-                partial(_outlook, ctx, scope, name),
+                partial(ctx.learner.repairs.outlook, scope, name),
                 record.seconds(route.duration or route.timeout, ctx.now),
                 record.in_flight,
                 _off_offer(standing, name) or ("unserved" if record.is_resting(ctx.now) else None),
@@ -102,7 +102,3 @@ def _reviewers(ctx: Context, case: Case) -> Reviewers | None:
     return Reviewers(
         ctx.workload.backlog(case.agent).reviews, ctx.policy.review_capacity(case.agent), seconds
     )
-
-
-def _outlook(ctx: Context, scope: Scope, route: str, p: float) -> pricing.Branches:
-    return ctx.learner.repairs.outlook(scope, route, p).branches

@@ -92,6 +92,7 @@ EVERY_TOPIC = (
 
 
 @lru_cache(maxsize=16_384)
+@lru_cache(1_024)
 def partition_of(agent: str, partitions: int) -> int:
     """Java's default partitioner, so that records keyed by their agent need no forwarding."""
     return (int(murmur2(agent.encode())) & 0x7FFFFFFF) % partitions

@@ -10,7 +10,7 @@ from gate.learning.alarms import Alarm, Notice
 from gate.learning.audits import SHIFTS
 from gate.learning.calibrator import UNTAUGHT, Calibrator, Example, Posterior
 from gate.learning.detectors.drift import DriftDetector
-from gate.learning.features import CONFIDENCE, Encoder, logit, readable, sigmoid
+from gate.learning.features import CONFIDENCE, Encoder, Features, logit, readable, sigmoid
 from gate.learning.shiryaev_roberts import DRAFT_STAKES
 from gate.learning.trace import WITHIN, Labels, Prediction, Scope, Trace
 from gate.learning.verdicts import Labelling, Trial, claim_labels, claim_weight, mean_factors, whole_verdict
@@ -88,12 +88,17 @@ class DraftCalibration:
 
     def predict(self, scope: Scope, action: str | None, claims: list[dict[str, float]]) -> list[Prediction]:
         posterior, epoch = self._posterior(scope, action), self._epochs(scope).current
-        looks = [Prediction(*self._predict(posterior, it, action), it, epoch) for it in claims]
-        if action is not None and (labels := self._baseline(scope, action).experience) < _PROBATION:
-            # The weights that tools share may have been earned by others.
-            for look in looks:
-                untaught = logit(self._predict(UNTAUGHT, look.signals, action)[0])
-                look.p = min(look.p, sigmoid(untaught + log1p(labels)))
+        is_on_probation = (
+            action is not None and (labels := self._baseline(scope, action).experience) < _PROBATION
+        )
+        looks = []
+        for signals in claims:
+            features = self._encoder.encode(signals, action is not None)
+            p, sd = self._predict(posterior, features, action)
+            if is_on_probation:  # the weights that tools share may have been earned by others
+                untaught = p if posterior is UNTAUGHT else self._predict(UNTAUGHT, features, action)[0]
+                p = min(p, sigmoid(logit(untaught) + log1p(labels)))
+            looks.append(Prediction(p, sd, signals, epoch))
         return looks
 
     def inherit(self, agent: str, source: str, heir: str) -> None:
@@ -206,8 +211,10 @@ class DraftCalibration:
     def present_errors(self, trace: Trace) -> dict[str, float]:
         """Each claim's log-odds of an error by the labels so far, averaged over what they leave open."""
         posterior = self._posterior(trace.scope, trace.action)
+        encoded = (self._encoder.encode(it.signals, trace.action is not None) for it in trace.draft.values())
         looks = {
-            claim: self._predict(posterior, it.signals, trace.action) for claim, it in trace.draft.items()
+            claim: self._predict(posterior, it, trace.action)
+            for claim, it in zip(trace.draft, encoded, strict=True)
         }
         return {claim: -logit(p) / sqrt(1 + pi * sd**2 / 8) for claim, (p, sd) in looks.items()}
 
@@ -308,10 +315,7 @@ class DraftCalibration:
         calibrator, pool = self._pool(scope, action)
         return calibrator.posterior(pool, _cell(scope, action).family)
 
-    def _predict(
-        self, posterior: Posterior, signals: Mapping[str, float], action: str | None
-    ) -> tuple[float, float]:
-        features = self._encoder.encode(signals, action is not None)
+    def _predict(self, posterior: Posterior, features: Features, action: str | None) -> tuple[float, float]:
         z, variance = posterior.predict(
             features, (self._of_texts if action is None else self._of_actions).priors
         )

@@ -81,6 +81,7 @@ def split_odds(p: float) -> tuple[float, float]:
 class Encoder:
     def __init__(self, signals: Mapping[str, Signal]) -> None:
         self._signals = {name: it for name, it in signals.items() if name != CONFIDENCE}
+        self._linear: dict[str, tuple[float, float]] = {}
         self.priors = {
             BASE: Prior(0.0, 1.5, 1.2),
             UNSTATED: Prior(0.0, 1.5, 0.7),
@@ -93,25 +94,28 @@ class Encoder:
             if signal.shape == "probability":
                 self.priors[name + _NINES] = Prior(0.05 * signal.sign, 0.4, 0.15, unit=unit)
                 self.priors[name + _PRESENT] = Prior(0.0, 0.7, 0.15, unit=unit)
+            else:
+                self._linear[name] = signal.neutral, signal.spread or 1.0
 
     def encode(self, signals: Mapping[str, float], is_action: bool = False) -> Features:
         features = {BASE: 1.0}
         if not (is_action or CONFIDENCE in signals):
             features[UNSTATED] = 1.0
         for name, value in signals.items():
+            if linear := self._linear.get(name):
+                if value != linear[0]:
+                    spreads = (value - linear[0]) / linear[1]
+                    is_usual = -_MOST_SPREADS <= spreads <= _MOST_SPREADS
+                    features[name] = spreads if is_usual else copysign(_MOST_SPREADS, spreads)
+                continue
             if name == CONFIDENCE:
                 features[name], nines = split_odds(value)
             elif (signal := self._signals.get(name)) is None:
                 continue  # from a case that was decided under an earlier policy
-            elif signal.shape == "probability":
+            else:
                 body, nines = split_odds(value)
                 features[name] = (body - logit(signal.neutral)) / _LOGITS_PER_SPREAD
                 features[name + _PRESENT] = 1.0
-            else:
-                if value != signal.neutral:
-                    spreads = (value - signal.neutral) / (signal.spread or 1.0)
-                    features[name] = max(-_MOST_SPREADS, min(_MOST_SPREADS, spreads))
-                continue
             if nines:
                 features[name + _NINES] = nines
         return features

@@ -5,6 +5,7 @@ reviewers cost, the price of work declined unreviewed, and the stakes of the wro
 """
 
 from math import prod
+from operator import attrgetter
 from typing import Literal, Self
 
 from msgspec import Struct, field
@@ -24,6 +25,9 @@ In shadow mode, all that would not have gone out at once is `declined`.
 _RELEASED: tuple[Ending, ...] = ("automatic", "approved", "edited")
 _REVIEWED: tuple[Ending, ...] = ("approved", "edited", "rejected")
 _NEVER_LABELLED: tuple[Ending, ...] = ("refused", "cancelled")
+_COSTS = ("machine_cost", "review_cost", "reviewer_risk", "declining_cost")
+_AMOUNTS = ("reviews", "repairs", "audits", *_COSTS)
+_amounts_of = attrgetter("was_sent_to_person", "was_repaired", "is_audited", *_COSTS)
 
 
 class Exposure(Struct, gc=False):
@@ -129,19 +133,13 @@ class Figures(Struct, array_like=True):
 
     def count(self, case: CaseSummary, times: float = 1.0) -> None:
         """When a case changes, take its old summary back with `times=-1`, and count the new one."""
-        for name, amount in (
-            ("proposals", 1),
-            (case.ending, 1),
-            ("reviews", case.was_sent_to_person),
-            ("repairs", case.was_repaired),
-            ("audits", case.is_audited),
-            ("machine_cost", case.machine_cost),
-            ("review_cost", case.review_cost),
-            ("reviewer_risk", case.reviewer_risk),
-            ("declining_cost", case.declining_cost),
-        ):
-            if amount:
-                self.counts[name] = self.counts.get(name, 0.0) + times * amount
+        counts = self.counts
+        counts["proposals"] = counts.get("proposals", 0.0) + times
+        counts[case.ending] = counts.get(case.ending, 0.0) + times
+        if any(amounts := _amounts_of(case)):
+            for name, amount in zip(_AMOUNTS, amounts, strict=True):
+                if amount:
+                    counts[name] = counts.get(name, 0.0) + times * amount
         if case.ending not in _NEVER_LABELLED and case.draft.stake:  # without a stake, no label is asked for
             self._tally(case, times)
 
@@ -192,13 +190,13 @@ class Figures(Struct, array_like=True):
     def _tally(self, case: CaseSummary, times: float) -> None:
         is_reviewed, draft, last = case.ending in _REVIEWED, case.draft, case.released or case.draft
         group = case.ending + (" revised" if case.released else "")
-        chance = label_chance(is_reviewed, case.is_audited, case.audit_chance)
+        verdict = None if is_reviewed else case.passed_judge
 
         def add(tally: Tally, predicted: float, size: float, value: float | None) -> None:
             if size > 0:
-                item = Item(group, predicted, size, None if is_reviewed else case.passed_judge)
-                tally.count(item, times)
+                tally.count(item := Item(group, predicted, size, verdict), times)
                 if value is not None:
+                    chance = label_chance(is_reviewed, case.is_audited, case.audit_chance)
                     tally.label(item, value, chance, times)
 
         if is_reviewed:  # a person's verdict is a better guess than the gate's

@@ -65,9 +65,10 @@ class Learner:
         self, agent: str, model: str | None, family: str, now: float, *, inherits: bool = True
     ) -> Scope:
         """A new model starts from its predecessor's calibration. History speaks for itself, and does not."""
-        is_new = (model or UNNAMED_MODEL) not in self.holds.models(agent)
-        name = self._names.admit(agent, model, now)
-        if is_new and inherits and name != OTHER_MODELS and (source := self._names.predecessor(agent, name)):
+        if (name := model or UNNAMED_MODEL) in self.holds.models(agent):
+            return Scope(agent, name, family)
+        name = self._names.admit(agent, name, now)
+        if inherits and name != OTHER_MODELS and (source := self._names.predecessor(agent, name)):
             for part in (self.drafts, self.repairs, self._falls):
                 part.inherit(agent, source, name)
             self.audits.raise_for_new_model(agent, name)

@@ -44,13 +44,14 @@ class RecentFigures:
         self._state = state
 
     def open_block(self, scope: Scope, now: float) -> int:
-        key = _BLOCKS.key(scope.agent, scope.model)
-        if (blocks := self._state.get(key, _Blocks)) is None:
-            self._state.put(key, blocks := _Blocks(now, now))
-        elif blocks.labels >= LABELS_PER_BLOCK:
+        blocks = _BLOCKS.get(self._state, scope.agent, scope.model)
+        if blocks and blocks.labels < LABELS_PER_BLOCK:
+            return blocks.number
+        if blocks:
             for old in self._state.keys(_FIGURES, scope.agent, scope.model, str(blocks.number - 1)):
                 self._state.delete(old)
-            self._state.put(key, blocks := _Blocks(blocks.opened_at, now, blocks.number + 1))
+        blocks = _Blocks(blocks.opened_at, now, blocks.number + 1) if blocks else _Blocks(now, now)
+        self._state.put(_BLOCKS.key(scope.agent, scope.model), blocks)
         return blocks.number
 
     def count(
@@ -61,9 +62,10 @@ class RecentFigures:
             return
         is_labelled = case.draft.wrong is not None
         # Cases of one sort share an entry, which keeps what each proposal rewrites small.
-        sort = f"{case.ending} {bool(case.released):d}{is_labelled:d} {case.passed_judge}"
-        place = str(block), scope.family, action or "", _SHADOW * is_shadow, sort
-        key = _FIGURES.key(scope.agent, scope.model, *place)
+        sort = f"{case.ending} {+bool(case.released)}{+is_labelled} {case.passed_judge}"
+        key = _FIGURES.key(
+            scope.agent, scope.model, str(block), scope.family, action or "", _SHADOW * is_shadow, sort
+        )
         figures = self._state.get(key, Figures) or Figures()
         before = figures.wrong_drafts.labels if is_labelled else 0
         figures.count(case, times)

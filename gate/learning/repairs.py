@@ -31,7 +31,7 @@ from gate.learning.repair_rates import (
     rates,
     transitions,
 )
-from gate.learning.trace import Branch, Outlook, Prediction, RepairTrace, Scope, Trace
+from gate.learning.trace import Prediction, RepairTrace, Scope, Trace
 from gate.learning.verdicts import claim_labels, claim_weight
 from gate.state import Kind, State, parts_of
 
@@ -86,14 +86,15 @@ class Repairs:
         p = before * if_right / (before * if_right + (1 - before) * if_wrong)
         return Prediction(min(p, before), 1 / sqrt(1 + p * (1 - p) * self.counts(scope, route).labels), {})
 
-    def outlook(self, scope: Scope, route: str, p: float) -> Outlook:
+    def outlook(self, scope: Scope, route: str, p: float) -> list[tuple[float, float]]:
+        """Each way in which a repair can come back: its chance, and the probability after it."""
         rates, results = self.rates(scope, route), self.results(scope, route)
         failure, silence = results.failure, results.silence
         weight = self._calibrator.posterior(_owner(scope, route), scope.family).weight
         # Rare branches are left out, as each costs the controller time and a line in the receipt.
         failure = failure if failure > _RARE else 0.0
         silence = 0.0 if silence < _RARE else 1.0 if silence > 1 - _RARE else silence
-        branches = [Branch(failure, p)] if failure else []
+        branches = [(failure, p)] if failure else []
         centred = _centred(p)
         for kind, share in ((SILENT, silence), (SAME, 1 - silence), (CHANGED, 1 - silence)):
             if not share:
@@ -102,15 +103,15 @@ class Repairs:
             chance *= share * (1 - failure)
             mean, sd = results.shift(kind)
             if kind == SILENT and not (mean or sd):
-                branches.append(Branch(chance, after))
+                branches.append((chance, after))
                 continue
             z = logit(after) + mean + weight(_LEVEL[kind], self._priors)
             z += weight(_SLOPE[kind], self._priors) * centred
             if sd < _SMALL_SD:
-                branches.append(Branch(chance, sigmoid(z)))
+                branches.append((chance, sigmoid(z)))
             else:
-                branches += (Branch(chance / 2, sigmoid(z - sd)), Branch(chance / 2, sigmoid(z + sd)))
-        return Outlook(rates.overall(False, silence), 1 - rates.overall(True, silence), branches)
+                branches += ((chance / 2, sigmoid(z - sd)), (chance / 2, sigmoid(z + sd)))
+        return branches
 
     def fix_and_spoil(self, scope: Scope, route: str) -> tuple[float, float]:
         if (found := self._overall.get((scope, route))) is None:

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from gate.state import Kind
+from gate.state import SEPARATOR, Kind
 
 ReviewCause = Literal["chosen", "after_result", "withdrawn", "forced"]
 
@@ -20,7 +20,7 @@ class Scope(msgspec.Struct, frozen=True, array_like=True):
     family: str
 
     def key(self, kind: Kind[Any], *more: str) -> str:
-        return kind.key(self.agent, self.model, self.family, *more)
+        return SEPARATOR.join((kind.name, self.agent, self.model, self.family, *more))
 
 
 class Prediction(msgspec.Struct, array_like=True):
@@ -85,20 +85,6 @@ class Labels(msgspec.Struct, array_like=True):
     final_correct: bool | None
     claims: dict[str, bool]
     """The draft's claims whose truth is known, with bare verdicts already spread over them."""
-
-
-class Branch(NamedTuple):
-    """One way in which a repair can come back."""
-
-    chance: float
-    p: float
-
-
-class Outlook(NamedTuple):
-    fix: float
-    spoil: float
-    branches: list[Branch]
-    """Their chances sum to 1."""
 
 
 class Standing(NamedTuple):

@@ -121,6 +121,8 @@ class ToolCall(Input):
 
 
 class _Notes(dict[Callable[[str], Any], Any]):
+    __slots__ = ("_content",)
+
     def __init__(self, content: str) -> None:
         self._content = content
 
@@ -166,6 +168,8 @@ class Action(Input):
 
     @model_validator(mode="after")
     def _agrees_with_arguments(self) -> Self:
+        if self.amount is None and self.resource is None:
+            return self
         for name, value in (self.arguments or {}).items():
             # Some decoders, Go's among them, match keys without regard to case.
             field = name.casefold()

@@ -54,7 +54,7 @@ class Inbound:
 
     @property
     def is_broadcast(self) -> bool:
-        return isinstance(self.message, Control) and self.message.agent is None
+        return type(self.message) is Control and self.message.agent is None
 
     @property
     def traceparent(self) -> bytes | None:

@@ -34,6 +34,8 @@ def _id(value: Any) -> str | int:
 
 def read_instant(value: Any) -> float:
     """Unix seconds, from themselves, a date (midnight UTC) or an ISO 8601 time with its zone."""
+    if type(value) in (float, int, Decimal) and 0 <= value <= _LAST_INSTANT:
+        return float(value)
     if isinstance(value, str):
         try:
             value = date.fromisoformat(value) if len(value) == 10 else datetime.fromisoformat(value.upper())
@@ -45,8 +47,6 @@ def read_instant(value: Any) -> float:
         return min(value.timestamp(), _LAST_INSTANT)  # datetime.max often stands for never
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp()
-    if type(value) in (int, float, Decimal) and 0 <= value <= _LAST_INSTANT:
-        return float(value)
     raise ValueError("must be a time such as 2027-01-15T08:00:30Z, or Unix seconds (not milliseconds)")
 
 

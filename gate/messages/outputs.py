@@ -19,7 +19,7 @@ FORMAT = 1
 
 
 def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+    return encode(datetime.fromtimestamp(seconds, UTC))[1:-1].decode()
 
 
 def without_content(proposal_id: str | int, agent: str) -> bytes:

@@ -55,11 +55,9 @@ class _Sources:
     def __init__(self, conversation: list[Turn], evidence: str = "") -> None:
         self._conversation, self._evidence = conversation, evidence
         self._requests = [at for at, it in enumerate(conversation) if it.role in ("system", "user")]
-        requests = [conversation[at].notes for at in self._requests]
         # The first is mostly a long system prompt that every thread shares, so its search is kept.
-        self._user = TokenSearch(
-            [it[folded] for it in requests[1:]], requests[0][_search] if requests else None
-        )
+        first = conversation[self._requests[0]].notes[_search] if self._requests else None
+        self._user = TokenSearch([conversation[at].notes[folded] for at in self._requests[1:]], first)
         self._field_searches = 0
 
     @cached_property

@@ -107,7 +107,7 @@ class Overtaking:
     def undone_by(self, inbound: Inbound) -> Iterator[Inbound]:
         """Copies of the withdrawals that passed this reinstatement, and that it must not end."""
         command = inbound.message
-        if not isinstance(command, Control) or command.command != "reinstate":
+        if type(command) is not Control or command.command != "reinstate":
             return
         for early in self.applied.values():
             fields = read_trusted(early.withdrawal) if early.withdrawal else None

@@ -31,7 +31,7 @@ def take_in(ctx: Context, inbound: Inbound, *, is_trusted: bool) -> None:
     if message is None or sent is None:
         raise Refusal(inbound.error, RefusalCode.MALFORMED)
     is_signed = not is_trusted and ctx.signatures.check(inbound, ctx.now)
-    if isinstance(message, MonitorReply):
+    if type(message) is MonitorReply:
         on_reply(ctx, message)
         return
     digest = digest_of(inbound.canonical)
