@@ -184,7 +184,18 @@ class _Leases(ConsumerPool):
     """Each of the worker's places asks for one decision at a time, so none is leased before it can start."""
 
     def __init__(self, transport: HttpTransport, worker: Subscription, handler: Handler) -> None:
-        super().__init__(worker, handler)
+        under_way: set[str] = set()
+
+        async def handle(record: Record) -> None:
+            # Work that outlasts its lease comes again. Taking it has renewed the lease, and that is enough.
+            if (id := fields_of(record.value)["decision_id"]) not in under_way:
+                under_way.add(id)
+                try:
+                    await handler(record)
+                finally:
+                    under_way.remove(id)
+
+        super().__init__(worker, handle)
         self._transport = transport
         self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
