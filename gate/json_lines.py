@@ -13,7 +13,7 @@ from gate.messages.encoding import utf8_lines
 from gate.messages.fields import read_instant
 from gate.messages.jsontext import encode
 from gate.messages.problems import ExplainedError
-from gate.messages.record import Record
+from gate.messages.record import UNEDITED, Record
 
 
 class _InputLine(msgspec.Struct, forbid_unknown_fields=True):
@@ -93,6 +93,6 @@ class Feeder:
 
 def line_of(record: Record) -> bytes:
     line: dict[str, object] = {"topic": record.topic, "value": msgspec.Raw(record.value)}
-    if record.headers:
-        line["headers"] = {name: value.decode() for name, value in record.headers}
+    if headers := {name: value.decode() for name, value in record.headers if name != UNEDITED}:
+        line["headers"] = headers
     return encode(line) + b"\n"

@@ -155,10 +155,13 @@ def _decide(
     trace = case.trace
     if choice.route == "human" and trace.review is None and not case.shadow:
         trace.review = _review_cause(case, choice)
+    weighed = case.proposal
     if choice.operation == "partial":
         revision.replace_version(ctx, case, revision.without_gaps(ctx, case, proposal, choice.claims))
         trace.edited = True
     put_into_words(ctx, case, choice)
+    if choice.reworded or choice.operation == "partial":
+        choice.unedited = weighed
     return choice
 
 

@@ -61,7 +61,8 @@ def dispatch(
     else:
         _wait(ctx, case, choice, None if is_released else case.deadline)
     if not case.shadow or ctx.out.explains_shadow:
-        ctx.out.about(case, "shadow" if case.shadow else route, decision_record(case, choice, ruling))
+        decision = decision_record(case, choice, ruling)
+        ctx.out.about(case, "shadow" if case.shadow else route, decision, choice.unedited)
     write_receipt(ctx, case, proposal, choice, ruling)
     kind = "shadow" if case.shadow else "decision"
     ctx.out.counts[kind, ctx.label(case.agent), case.family, route, choice.reason] += 1

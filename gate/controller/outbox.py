@@ -11,7 +11,7 @@ from gate.messages.inputs import MODELS
 from gate.messages.jsontext import encode
 from gate.messages.outputs import FORMAT
 from gate.messages.receipts import Receipt
-from gate.messages.record import Record
+from gate.messages.record import UNEDITED, Record
 
 _ERROR_CHARACTERS = 2_000
 
@@ -35,8 +35,11 @@ class Emitter:
         headers = (("traceparent", traceparent),) if traceparent else ()
         self.records.append(Record(topic, str(key).encode(), encode(value), headers))
 
-    def about(self, case: Case, topic: str, value: dict[str, Any]) -> None:
+    def about(self, case: Case, topic: str, value: dict[str, Any], unedited: bytes | None = None) -> None:
         self.emit(topic, case.id, {"proposal_id": case.id, "agent": case.agent, **value}, case.traceparent)
+        if unedited:  # not in the value, which must hold nothing of what was left out
+            record = self.records.pop()
+            self.records.append(record._replace(headers=(*record.headers, (UNEDITED, unedited))))
 
     def alert(self, alert: dict[str, Any], now: float) -> None:
         self.emit("alerts", alert["agent"], {"model": None, "family": None, **alert, "time": now})

@@ -146,6 +146,8 @@ class Choice(Struct):
     wording: dict[str, Any] | None = None
     reworded: bytes | None = None
     """The version that is released, where its wording differs from the case's."""
+    unedited: bytes | None = None
+    """The version that was weighed, where less or other words are released."""
     checked: list[str] | None = None
     """For a required check: the claims that stand for the action."""
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 Headers = Sequence[tuple[str, bytes]]
+UNEDITED = "gate-unedited"
+"""A header of a release that the gate has shortened or reworded: the version before that, for the console."""
 
 
 class Record(NamedTuple):

@@ -13,7 +13,7 @@ from gate.messages.inputs import GUARDED
 from gate.messages.jsontext import encode, fields_of, read_trusted, subject_digest
 from gate.messages.outputs import emptied
 from gate.messages.receipts import ENDINGS
-from gate.messages.record import Record
+from gate.messages.record import Headers, Record
 from gate.store.sqlite import SqliteStore, checksum
 
 HEADER = "gate-outbox"
@@ -106,7 +106,7 @@ class Outbox:
         self._db.execute(_TABLE)
         for column in _ADDED_IN_FORMAT_3:
             self._db.execute(f"ALTER TABLE outbox ADD COLUMN {column}")
-        self._db.create_function("subject_in", 2, _subject_in)
+        self._db.create_function("subject_in", 2, subject_in)
         self._db.create_function("checksum", 2, checksum)
         self._db.execute(
             "UPDATE outbox SET subject = subject_in(topic, value), row_sum = checksum(topic, value)"
@@ -124,9 +124,9 @@ class Outbox:
                 continue
             self.last_number += 1
             row = (self.last_number, now, topic, key, value, dict(headers).get("traceparent"))
-            more = (_subject_in(topic, value), self.reader, checksum(topic, value))
+            more = (subject_in(topic, value), self.reader, checksum(topic, value))
             self._db.execute("INSERT INTO outbox VALUES (?, ?, 0, ?, ?, ?, ?, ?, ?, ?)", row + more)
-            records[at] = self._record(self.last_number, *row[2:])
+            records[at] = self._record(self.last_number, topic, key, value, headers)
             if subject := erased_subject(records[at]):
                 self._erase(subject)
 
@@ -212,11 +212,13 @@ class Outbox:
         for _, topic, _, value, _, row_sum in rows:
             if not (type(topic) is str and type(value) is bytes and checksum(topic, value) == row_sum):
                 raise self._store.damaged("a record in the outbox does not match its checksum")
-        return [self._record(*row[:-1]) for row in rows]
+        return [
+            self._record(seq, topic, key, value, (("traceparent", trace),) if trace else ())
+            for seq, topic, key, value, trace, _ in rows
+        ]
 
-    def _record(self, seq: int, topic: str, key: bytes, value: bytes, traceparent: bytes | None) -> Record:
-        trace = (("traceparent", traceparent),) if traceparent else ()
-        record = _Stored(topic, key, value, [*trace, (HEADER, b"%d" % seq)] if self.keeps_all else trace)
+    def _record(self, seq: int, topic: str, key: bytes, value: bytes, headers: Headers) -> Record:
+        record = _Stored(topic, key, value, [*headers, (HEADER, b"%d" % seq)] if self.keeps_all else headers)
         record.number = seq
         return record
 
@@ -250,7 +252,7 @@ def _is_of_a_command(receipt: bytes) -> bool:
     return _read_command(receipt).command not in (None, "cancel")
 
 
-def _subject_in(topic: str, value: bytes) -> str | None:
+def subject_in(topic: str, value: bytes) -> str | None:
     has_one = topic in _WITH_PROPOSAL and b'"subject":' in value
     subject = _read_content(value).proposal.subject if has_one else None
     return None if subject is None else subject_digest(subject)

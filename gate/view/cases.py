@@ -98,7 +98,7 @@ def versions(index: Index, agent: str, proposal: str | int) -> dict[str, Json]:
     return dict(sorted(found.items(), key=lambda it: DecisionId.parse(it[0]).step))
 
 
-def audited_draft(index: Index, agent: str, proposal: str | int) -> Json | None:
+def unedited(index: Index, agent: str, proposal: str | int) -> Json | None:
     return next(iter(index.values(f"drafts {_OF_CASE}", ref(agent, proposal))), None)
 
 

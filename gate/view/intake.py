@@ -14,7 +14,7 @@ from gate.messages.ids import DecisionId, ref_of
 from gate.messages.inputs import AWAITED_UNTIL, GUARDED
 from gate.messages.jsontext import encode, read_trusted
 from gate.messages.receipts import ENDINGS, ROUTES
-from gate.messages.record import Record
+from gate.messages.record import UNEDITED, Record
 from gate.monitors.provenance import values_in
 from gate.view.packing import Json, pack, read
 from gate.view.retention import erase, wipe
@@ -34,7 +34,7 @@ def take(db: Connection, record: Record) -> None:
     if topic == "receipts":
         _take_receipt(db, value, record.value)
     elif topic in ROUTES:
-        _take_version(db, value, record.value)
+        _take_version(db, value, record.value, dict(record.headers).get(UNEDITED))
     elif topic == "audit":
         _take_audit(db, value, record.value)
     elif topic == "alerts":
@@ -88,7 +88,14 @@ def reconcile(db: Connection, listing: Iterable[Record]) -> None:
                 take_decision(db, case, value, record.value)
             set_approvals(db, decision, lapses)
     for case, decision in stale.items():
-        db.execute("UPDATE cases SET is_open = 0 WHERE case_seq = ? AND decision = ?", (case, decision))
+        # It has ended unseen. Without an ending it would pass for a case in shadow mode.
+        query = "SELECT version, route FROM versions WHERE case_seq = ? AND route IN ('answer', 'declined')"
+        ending, route = db.execute(query, [case]).fetchone() or ("", None)
+        db.execute(
+            "UPDATE cases SET is_open = 0, ending = coalesce(ending, ?), is_released = is_released OR ? "
+            "WHERE case_seq = ? AND decision = ?",
+            (ending, route == "answer", case, decision),
+        )
         db.execute("DELETE FROM work WHERE case_seq = ?", [case])
 
 
@@ -181,7 +188,7 @@ def take_decision(db: Connection, case: int, receipt: Json, raw: bytes) -> None:
     ).rowcount
     if not is_new:
         db.execute(
-            "UPDATE cases SET time = :time, version = :version, ending = coalesce(ending, :ending), "
+            "UPDATE cases SET time = :time, version = :version, ending = iif(is_released, ending, :ending), "
             "is_released = is_released OR :is_released, is_open = :is_open WHERE case_seq = :case",
             fields,
         )
@@ -233,13 +240,15 @@ def _is_forgotten(db: Connection, case: int, record: Json) -> bool:
     return any(DecisionId.parse(it).draft == draft for (it,) in db.execute(query, [case]))
 
 
-def _take_version(db: Connection, decision: Json, raw: bytes) -> None:
+def _take_version(db: Connection, decision: Json, raw: bytes, unedited: bytes | None = None) -> None:
     version, route, expires = version_of(decision["decision_id"]), decision["route"], decision["expires_at"]
     case = _case_of(db, decision)
     if decision["reason"] != "erased" and _is_forgotten(db, case, decision):
         return
     row = case, version, route, expires and read_instant(expires), is_guarded(decision), pack(raw)
     db.execute("REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?)", row)
+    if unedited and isinstance(read_trusted(unedited), dict):
+        db.execute("REPLACE INTO drafts VALUES (?, ?)", (case, pack(unedited)))
     if route == "human":
         _enqueue(db, case)
     elif route == "answer" and is_guarded(decision):
@@ -266,10 +275,6 @@ def _take_audit(db: Connection, request: Json, raw: bytes) -> None:
         return
     row = case, request["decision_id"], "draft" in request, summary(request), pack(raw)
     db.execute("INSERT OR IGNORE INTO audits VALUES (NULL, ?, ?, ?, ?, ?)", row)
-    draft = request.get("draft") or request["proposal"]  # which is the version before any rewording
-    if "action" not in draft and DecisionId.parse(request["decision_id"]).step == 1:
-        draft.pop("conversation", None)
-        db.execute("REPLACE INTO drafts VALUES (?, ?)", (case, pack(encode(draft))))
     query = "SELECT value FROM receipts WHERE case_seq = ? AND kind = 'outcome'"
     for (outcome,) in db.execute(query, [case]).fetchall():
         _close_audit(db, case, read(outcome))

@@ -19,7 +19,7 @@ TABLES = {
     "PRIMARY KEY (case_seq, version)",
     "receipts": "seq INTEGER PRIMARY KEY, case_seq INTEGER, message, kind, value",
     "audits": "seq INTEGER PRIMARY KEY, case_seq INTEGER, decision UNIQUE, is_revised, summary, value",
-    # From an audit's request, which alone has a draft that the gate shortened or reworded at once.
+    # What a release was before the gate shortened or reworded it.
     "drafts": "case_seq INTEGER PRIMARY KEY, value",
     "alerts": "seq INTEGER PRIMARY KEY, time, value",
     # The cases whose latest decision awaits an answer.

@@ -6,6 +6,8 @@ import random
 import pytest
 
 from gate import Gate
+from gate.authority.shell.reach import reach_of
+from gate.authority.shell.syntax import read_line
 from gate.messages import known_turns
 from gate.messages.decode import decode, decode_for_core
 from gate.messages.known_turns import KNOWN_TURNS, KnownTurns
@@ -100,6 +102,12 @@ def test_an_erasure_or_closing_the_gate_forgets_the_turns(tmp_path, forget):
     forget(desk)
     assert not KNOWN_TURNS
     desk.close()
+
+
+def test_an_erasure_forgets_the_shell_lines_too(desk):
+    reach_of("grep 'Elm Row' customers")
+    desk.control("erase", subject="customer-41")
+    assert (reach_of.cache_info().currsize, read_line.cache_info().currsize) == (0, 0)
 
 
 def test_a_process_that_hears_of_no_erasure_remembers_nothing():

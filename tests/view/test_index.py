@@ -95,6 +95,19 @@ def test_an_index_that_outlived_its_state_takes_the_new_state_s_cases(open_desk)
         assert queued.receipt["time"] == new.now
 
 
+@pytest.mark.parametrize("has_its_ending", [True, False])
+def test_a_case_that_ended_unseen_is_not_taken_for_one_in_shadow_mode(desk, has_its_ending):
+    asked = desk.credit(500, id="p").decision
+    with closing(Index(None)) as known:
+        known.add(records_of(desk.log))
+        declined = desk.review(asked, "reject").one("declined")
+        known.add(records_of([("declined", declined)] * has_its_ending))
+        known.reconcile([])
+        progress = cases.progress(known, "bot", "p")
+    assert (progress.has_ended, progress.is_shadow, progress.is_released) == (True, False, False)
+    assert (progress.decision and json.loads(progress.decision)) == (declined if has_its_ending else None)
+
+
 def test_a_page_costs_about_as_many_steps_with_2_000_open_cases_as_with_100(desk):
     desk.credit(500)
     pattern, steps = records_of(desk.log), {}

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from gate.authority.shell.reach import reach_of
+from gate.authority.shell.syntax import read_line
 from gate.controller import accounting, lapsing
 from gate.controller.case import Case
 from gate.controller.context import FILED, Context, current_version
@@ -34,7 +36,8 @@ def on_erase(ctx: Context, control: Control) -> str:
     """Returns the subject's digest."""
     assert control.subject is not None
     subject = subject_digest(control.subject)
-    KNOWN_TURNS.clear()
+    for forget in (KNOWN_TURNS.clear, read_line.cache_clear, reach_of.cache_clear):
+        forget()
     _go_on(ctx, subject, Erasure(ctx.now, control.id, control.operator))
     return subject
 

@@ -83,7 +83,7 @@ def _story(index: Index, found: list[Json]) -> Story:
     agent, proposal_id = found[0].get("agent"), found[0].get("proposal_id")
     chapters = [it for it in map(_chapter, found) if it]
     decisions = cases.versions(index, agent or "", str(proposal_id))
-    draft = cases.audited_draft(index, agent or "", str(proposal_id))
+    draft = cases.unedited(index, agent or "", str(proposal_id))
     scored = {it["decision_id"]: it["claims"] for it in found if it["kind"] == "decision"}
     versions: dict[str, list[ShownVersion]] = {}
     seen = set()
@@ -98,18 +98,18 @@ def _story(index: Index, found: list[Json]) -> Story:
 
 
 def _versions(decision: Json, draft: Json | None, scored: list[Json]) -> list[ShownVersion]:
-    """The gate publishes no version that it goes on to shorten or reword, so the draft may be unknown."""
+    """`draft` is the version that the gate went on to shorten or reword, if the index has it."""
     is_first, gaps = DecisionId.parse(decision["decision_id"]).step == 1, decision.get("gaps", [])
     changes = ["in part"] * bool(gaps) + ["reworded"] * bool(decision.get("wording", {}).get("edited_from"))
+    name = "The draft" if is_first else "The new version"
     if not changes:
-        return [ShownVersion("The draft" if is_first else "The new version", decision["proposal"], [])]
-    draft = draft if is_first else None
+        return [ShownVersion(name, decision["proposal"], [])]
     left_out = claims_of(draft or {}, gaps)
     for claim in left_out:
         claim.p = next((it["p"] for it in scored if it["id"] == claim.id), None)
     title = f"What was released, {' and '.join(changes)}"
     released = ShownVersion(title, decision["proposal"], left_out, is_first and not draft)
-    return [ShownVersion("The draft", draft, []), released] if draft else [released]
+    return [ShownVersion(name, draft, []), released] if draft else [released]
 
 
 def _chapter(receipt: Json) -> Chapter | None:

@@ -1,9 +1,11 @@
 """Work over HTTP is never done twice and never vanishes unsaid."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -12,6 +14,7 @@ import pytest
 
 from gate import Gate
 from gate.client import Client, ClientError
+from gate.transport import http
 from tests.server.served import RULES, Served, credit
 from tests.support.kafka import ROOT, wait_until
 from tests.support.office import path_of
@@ -73,6 +76,33 @@ def test_an_executor_that_is_added_later_is_asked_too(tmp_path, start, expected)
             release(server, "new")
             wait_until(lambda: "new" in ran, "the executor")
         assert ran == expected
+
+
+def test_an_action_that_outlasts_its_lease_is_not_run_beside_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr(http, "LEASE_SECONDS", 1)
+    ran, may_end = [], threading.Event()
+    with Served(tmp_path) as server, Client.http(server.url, server.tokens["backend"]) as executor:
+        executor.worker("answer")(lambda it: (ran.append(it.proposal_id), may_end.wait(60)))
+        executor.start()
+        release(server, "slow")
+        try:
+            polls = r'gate_http_requests_total{operation="work",status="200"} ([4-9]|\d\d)'
+            wait_until(lambda: re.search(polls, server.call(None, "GET", "/metrics").body), "two more leases")
+        finally:
+            may_end.set()
+        assert ran == ["slow"]
+
+
+@pytest.mark.kafka
+def test_a_story_has_the_draft_of_a_partial_release(tmp_path, kafka):
+    families = {"chat": {"consequence": "low", "partial": True}}
+    kafka.create_topics(1).worker(RULES | {"families": families, "routes": {"human": {"cost": 0.9}}})
+    claims = [{"text": "We deliver.", "confidence": 0.99}, {"text": "It is free.", "confidence": 0.01}]
+    with Served(tmp_path, kafka=kafka) as server:
+        ending = server.propose({"id": "part", "family": "chat", "claims": claims}, wait=30).body
+        assert ending["gaps"] == ["2"] and "It is free." not in json.dumps(ending)
+        visitor = server.visitor()
+        wait_until(lambda: "It is free." in visitor.get("/receipts?id=part").text, "the draft")
 
 
 def test_a_release_that_expires_or_is_erased_before_an_executor_takes_it_is_told_of(server):

@@ -135,11 +135,10 @@ def test_manual_reinstatement_gets_one_advice(new_office):
     )
 
 
-@pytest.mark.parametrize("audit_rate", [0, 1])
-def test_what_the_gate_shortened_or_reworded_is_not_called_the_draft(new_office, audit_rate):
+def test_what_the_gate_shortened_or_reworded_stands_beside_its_draft(new_office):
     families = {"chat": {"consequence": "low", "partial": True}}
     families["worded"] = {"consequence": "low", "audience": "general", "reword": True}
-    office = new_office(families=families, routes={"human": {"cost": 0.9}}, audit_rate=audit_rate).open()
+    office = new_office(families=families, routes={"human": {"cost": 0.9}}, audit_rate=0).open()
     claims = [
         {"id": "a", "text": "We deliver.", "confidence": 0.99},
         {"id": "b", "text": "It is free.", "confidence": 0.3},
@@ -150,8 +149,8 @@ def test_what_the_gate_shortened_or_reworded_is_not_called_the_draft(new_office,
     part, worded = (visitor.get(f"/receipts?id={it}").text for it in ("part", "worded"))
     assert re.search(r"What was released, in part: its claims ?We deliver\. ?Left out.*Claim b, \d", part)
     assert "What was released, reworded It is probably 12 euros." in worded
-    assert ("It is free." in part) == ("The draft It is definitely" in worded) == bool(audit_rate)
-    assert ("The draft itself is not here" in part) != bool(audit_rate)
+    assert re.search(r"Left out ?It is free\.", part) and "The draft It is definitely" in worded
+    assert "It is free." not in str(office.desk.log)
     office.desk.control("erase", subject="ann")
     assert "It is free." not in visitor.get("/receipts?id=part").text
 
