@@ -85,7 +85,8 @@ class _Account(msgspec.Struct, array_like=True):
     def vouch(self, answers: int, chance: float) -> None:
         """For a label of a case that was decided when that many answers had gone out."""
         if self.vouched is not None:
-            self.vouched = max(self.vouched, min(answers, self.answers, self.vouched + _LOST_LABELS / chance))
+            reached = min(answers, self.answers, self.vouched + _LOST_LABELS / chance)
+            self.vouched = max(self.vouched, float(reached))  # an int would be stored as other bytes
 
     def watch_for_fall(self, wrong: bool, error: float, cap: float) -> None:
         if error > _feared(cap):  # such drafts are not what goes out, and a fall would hardly show in them

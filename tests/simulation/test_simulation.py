@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 import gate.state
@@ -30,7 +30,7 @@ SEEDED = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    phases=[Phase.generate],
+    phases=[Phase.explicit, Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
 
@@ -157,6 +157,7 @@ def test_every_promise_holds_where_facts_come_from_tools():
 
 @settings(SEEDED, max_examples=max(1, EXAMPLES // 4))
 @given(SEEDS, FAULTS, st.sampled_from([World, ScarceWorld]))
+@example(300, Faults(lost=0.05, doubled=0.15, late=0.05, interrupted=0.3), World)
 def test_batches_restarts_and_crashes_change_no_byte(seed, faults, kind):
     run = simulate(seed, faults, kind=kind)
     with TemporaryDirectory() as folder:
