@@ -109,6 +109,9 @@ class Follower(ABC):
 
     async def start(self) -> None:
         await self._survey.take()
+        # It would later be read from its start, and an old release would answer a new message.
+        if missing := sorted({*self._order} - {log.topic for log in self._survey.ends}):
+            raise StreamError(f"the broker does not know the topic {missing[0]} at present; try again")
         self._begin()
         self._task = asyncio.create_task(self._follow())
 
