@@ -10,8 +10,8 @@ _log = logging.getLogger(__name__)
 
 
 def log_unserved_routes(committed: Iterable[Record]) -> None:
-    for alert in (read_trusted(it.value) for it in committed if it.topic == "alerts"):
-        if alert["cause"] == "route_unserved":
+    for record in committed:
+        if record.topic == "alerts" and (alert := read_trusted(record.value))["cause"] == "route_unserved":
             _log.warning(
                 "nobody serves the route %s: a request for agent %r, family %r, got no reply in %g seconds. "
                 "Have someone serve it, or take it out of the policy",

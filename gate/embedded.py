@@ -138,7 +138,8 @@ class Gate:
         elif not (value is None or isinstance(value, bytes)):
             raise TypeError(f"value must be JSON as bytes or str, not {type(value).__name__}")
         inbound = decode_for_core(topic, value, [*headers.items()] if hasattr(headers, "items") else headers)
-        self._tidy(self._checked_time(now))
+        if self._outbox:
+            self._tidy(self._checked_time(now))
         return self._with_slow_monitors(self._take(inbound, now), now)
 
     def tick(self, now: float | None = None) -> list[Record]:

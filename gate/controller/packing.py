@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from gate.controller.case import KIND, Case, Scored
+from gate.controller.case import KIND, Account, Case, Scored
 from gate.controller.lifecycle import OPEN
 from gate.learning.trace import Prediction, Scope, Trace
 from gate.state import Kind, parts_of
@@ -36,7 +36,7 @@ _WHOLE = {0.0: 0, 1.0: 1}  # a byte in place of nine
 _FIELDS = Case.__struct_fields__
 _BLANK = msgspec.structs.astuple(Case("", "", "", "", "", b"", None, "", None, None, False, None))
 _OWN_FORM = [*map(_FIELDS.index, ("agent", "ref", "draft_digest", "digest", "release_id", "trace"))]
-_CLAIMS = _FIELDS.index("claims")
+_CLAIMS, _ACCOUNT = map(_FIELDS.index, ("claims", "account"))
 _OWN_SIGNALS, _LOOK = map(Scored.__struct_fields__.index, ("signals", "look"))
 
 _encode, _decode_whole = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Case).decode
@@ -49,6 +49,8 @@ class _Packing:
         values, trace = [*msgspec.structs.astuple(entry)], None
         for at in _OWN_FORM:
             values[at] = _BLANK[at]
+        if (account := entry.account) and account == Account(account.stakes, account.ending, account.block):
+            values[_ACCOUNT] = account.stakes, account.ending, account.block
         if entry.trace:
             scope, level, draft, *rest = msgspec.structs.astuple(entry.trace)
             if entry.claims:

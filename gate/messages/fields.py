@@ -1,6 +1,5 @@
 """Field types that messages and the policy share."""
 
-import math
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Annotated, Any
@@ -10,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StringConstra
 from gate.messages import limits
 
 _LAST_INSTANT = 253_402_300_799.0  # the end of the year 9999
+_NUMBERS = (float, int, Decimal)
 
 
 class Input(BaseModel):
@@ -25,16 +25,16 @@ class Input(BaseModel):
 
 
 def _id(value: Any) -> str | int:
-    if type(value) is int and abs(value) < 2**63:
-        return value
     if isinstance(value, str) and 0 < len(value) <= limits.NAME_CHARACTERS and value.isprintable():
+        return value
+    if type(value) is int and abs(value) < 2**63:
         return value
     raise ValueError(f"must be a 64-bit integer or 1 to {limits.NAME_CHARACTERS} printable characters")
 
 
 def read_instant(value: Any) -> float:
     """Unix seconds, from themselves, a date (midnight UTC) or an ISO 8601 time with its zone."""
-    if type(value) in (float, int, Decimal) and 0 <= value <= _LAST_INSTANT:
+    if type(value) in _NUMBERS and 0 <= value <= _LAST_INSTANT:
         return float(value)
     if isinstance(value, str):
         try:
@@ -52,7 +52,7 @@ def read_instant(value: Any) -> float:
 
 def read_amount(value: Any) -> Decimal:
     """The exact decimal that a JSON or YAML number spells."""
-    if type(value) not in (int, float, Decimal):
+    if type(value) not in _NUMBERS:
         raise ValueError("must be a number, without quotes")
     amount = Decimal(repr(value)) if type(value) is float else Decimal(value)
     if not amount.is_finite() or amount < 0:
@@ -64,10 +64,10 @@ def read_amount(value: Any) -> Decimal:
 
 
 def _stated(value: Any) -> float | str:
+    if type(value) in _NUMBERS and -1e300 < value < 1e300:
+        return float(value)
     if isinstance(value, str) and len(value) <= limits.NAME_CHARACTERS:
         return value
-    if type(value) in (float, int, Decimal) and abs(value) < 1e300 and math.isfinite(value):
-        return float(value)
     raise ValueError('must be a number from 0 to 1, such as 0.82, or a percentage, such as "82%"')
 
 

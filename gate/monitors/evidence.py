@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import log1p
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -18,11 +19,13 @@ _STEM_LETTERS = 5
 _UNSETTLED = Phrases(["pending|queued|timeout|unconfirmed", "timed out", "in progress", "status unknown"])
 _ONLY_TAKEN = Phrases(["accepted|submitted|acknowledged|unknown|failed|error", "request sent|received"])
 _MISSING = "read the changed record back, and cite it as evidence of kind readback"
+_rank = attrgetter("rank")
 
 
 class _Dossier(Struct, frozen=True):
     signals: dict[str, float]
     findings: list[Finding]
+    is_cited: bool
     terms: set[str] | None
     """Of the support in force; None where that support comes without text."""
 
@@ -49,7 +52,7 @@ class EvidenceMonitor:
         cited = self._sources.weigh(evidence, context)
         dossier = context.once("evidence", cited, _dossier)
         signals, findings = dict(dossier.signals), list(dossier.findings)
-        if not any(it.item.stance in ("supports", None) and (it.item.source or it.item.text) for it in cited):
+        if not dossier.is_cited:
             findings.append(_finding("no_evidence", "missing_fact", "cite a source for it", bool(required)))
         if dossier.terms is not None and (terms := _terms(claim.text)):
             coverage = signals["evidence_coverage"] = len(terms & dossier.terms) / len(terms)
@@ -83,14 +86,14 @@ def _dossier(cited: list[Cited]) -> _Dossier:
     live = [it for it in support if it.is_live]
     against = [it for it in cited if it.item.stance == "contradicts" and it.is_live]
     is_in_force = bool(live)
-    if standing := _unamended(live, against):
-        against = _unamended(against, live)
-    live = standing
+    if against:
+        standing = _unamended(live, against)
+        live, against = standing, _unamended(against, live) if standing else against
     signals = {}
     if support:
-        signals["evidence_freshness"] = sum(it.stale is None for it in support) / len(support)
-        signals["evidence_superseded"] = sum(it.superseded is not None for it in support) / len(support)
-    best = max(live, key=lambda it: it.rank, default=None)
+        signals["evidence_freshness"] = [it.stale for it in support].count(None) / len(support)
+        signals["evidence_superseded"] = sum([it.superseded is not None for it in support]) / len(support)
+    best = max(live, key=_rank, default=None)
     if best is not None:
         signals["source_rank"] = best.rank / (abs(best.rank) + 1)  # ranks are an order, not a measure
         against = [it for it in against if it.rank >= best.rank]
@@ -98,7 +101,8 @@ def _dossier(cited: list[Cited]) -> _Dossier:
         signals["evidence_conflict"] = len(against) / max(1, len(against) + len(live))
     texts = [it.item.text for it in live if it.item.text]
     terms = None if live and not texts else _terms("\n".join(texts))
-    return _Dossier(signals, list(_findings(support, is_in_force, best, against)), terms)
+    is_cited = bool(texts) or any(it.item.source or it.item.text for it in support)
+    return _Dossier(signals, list(_findings(support, is_in_force, best, against)), is_cited, terms)
 
 
 def _unamended(side: list[Cited], other: list[Cited]) -> list[Cited]:
@@ -119,7 +123,7 @@ def _findings(
         yield _finding("missing_amendment", "missing_fact", detail)
     if not against:
         return
-    rival = max(against, key=lambda it: it.rank)
+    rival = max(against, key=_rank)
     objection = f"{rival.name} contradicts it: {excerpt(rival.item.text)}"
     if best is None or rival.rank > best.rank:
         yield _finding("contradicted", "missing_fact", objection)

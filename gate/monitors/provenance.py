@@ -114,7 +114,7 @@ def _as_source(result: str) -> str | None:
 def _first_with(search: TokenSearch, value: str, sort: str) -> int | None:
     for tokens in _spellings(value, sort):
         at = search.first_with(tokens[0]) if tokens else None
-        if at is not None and all(search.first_with(it) is not None for it in tokens[1:]):
+        if at is not None and None not in map(search.first_with, tokens[1:]):
             return at
     return None
 

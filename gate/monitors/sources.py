@@ -41,15 +41,15 @@ class Sources:
         return context.once("sources", evidence, lambda it: self._weigh(it, context.now))
 
     def _weigh(self, evidence: list[Evidence], now: float) -> list[Cited]:
-        rules = [self._rule(item.source) for item in evidence]
-        ranks = {item.source: rule.rank for item, rule in zip(evidence, rules, strict=True)}
+        ruled, ranks = [(item, self._rule(item.source)) for item in evidence], {}
         successors: dict[str | None, tuple[int, str]] = {}
-        for item, rule in zip(evidence, rules, strict=True):
+        for item, rule in ruled:
+            ranks[item.source] = rule.rank
             for old in item.supersedes or ():
                 if old != item.source and (old not in successors or rule.rank > successors[old][0]):
                     successors[old] = rule.rank, item.source or "a later source"
         cited = []
-        for item, rule in zip(evidence, rules, strict=True):
+        for item, rule in ruled:
             successor = rule.superseded_by or item.superseded_by
             if successor == item.source:  # a rule for terms/* may name terms/v7 as the successor
                 successor = None
@@ -57,17 +57,21 @@ class Sources:
             if not successor and item.source in successors and successors[item.source][0] >= rule.rank:
                 successor = successors[item.source][1]
             superseded = f"is superseded by {excerpt(successor)}" if successor else None
-            named = [it for it in (*rule.amended_by, *(item.amended_by or ())) if it != item.source]
-            missing = [it for it in named if it not in ranks]
-            amendments = [
-                it for it in named if it in ranks and (it in rule.amended_by or ranks[it] >= rule.rank)
-            ]
+            missing, amendments = [], []
+            for it in (*rule.amended_by, *(item.amended_by or ())):
+                if it not in ranks:
+                    missing.append(it)
+                elif it != item.source and (it in rule.amended_by or ranks[it] >= rule.rank):
+                    amendments.append(it)
             stale = self._staleness(item, rule, now)
             cited.append(Cited(item, rule.rank, superseded, stale, missing, amendments))
         return cited
 
     def _rule(self, source: str | None) -> SourceRule:
-        return next((rule for glob, rule in self._rules if glob.matches(source or "")), _UNLISTED)
+        for glob, rule in self._rules:
+            if glob.matches(source or ""):
+                return rule
+        return _UNLISTED
 
     def _staleness(self, item: Evidence, rule: SourceRule, now: float) -> str | None:
         if item.expires is not None and item.expires <= now:

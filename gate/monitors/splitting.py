@@ -69,9 +69,9 @@ def _with_overall_confidence(claims: list[Claim], top: ClaimFields, scale: Scale
     """The weakest claim is no surer than the whole."""
     if top.confidence is None:
         return claims
-    stated = [claim.confidence for claim in claims if claim.confidence is not None]
-    least, at = min((read_confidence(it, scale), at) for at, it in enumerate(stated))
-    if least > read_confidence(top.confidence, scale):
+    stated = [read_confidence(it.confidence, scale) for it in claims if it.confidence is not None]
+    if (least := min(stated)) > read_confidence(top.confidence, scale):
+        at = stated.index(least)
         claims[at] = claims[at].model_copy(update={"confidence": top.confidence})
     return claims
 

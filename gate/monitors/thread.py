@@ -1,6 +1,7 @@
 """How the thread has gone so far, and whether the user asked for anything like this action."""
 
 import re
+from functools import lru_cache
 from math import log1p
 
 from msgspec import Struct
@@ -66,13 +67,11 @@ def _signals(action: Action, conversation: list[Turn]) -> dict[str, float]:
             requests.append(turn.notes[_read_request])
     if conversation and conversation[-1].role == "assistant":  # the message that makes this very call
         calls = calls[: len(calls) - len(conversation[-1].tool_calls)]
-    uses = [call for call in calls if call.name == action.name]
-    verb = _WORD.search(_NAMESPACE_END.split(action.name)[-1])
-    stem = verb[0].lower()[:_STEM_LETTERS] if verb else ""
+    uses, stem = [call for call in calls if call.name == action.name], _stem_of(action.name)
     words, start = "".join([it.words for it in requests]), f" {stem} "[: _STEM_LETTERS + 1]
     last = results[-1] if results else None
     signals = {
-        "repeated_call": any(_arguments(call.arguments) == (action.arguments or {}) for call in uses),
+        "repeated_call": (action.arguments or {}) in [_arguments(call.arguments) for call in uses],
         "last_result_failed": last is not None and last.error,
         "last_result_empty": last is not None and not last.error and bool(_EMPTY.fullmatch(last.content)),
         "first_call": not calls,
@@ -85,6 +84,12 @@ def _signals(action: Action, conversation: list[Turn]) -> dict[str, float]:
         "last_result_size": 0 if last is None else log1p(len(last.content)),
     }
     return {name: float(value) for name, value in signals.items() if value}
+
+
+@lru_cache(1_024)
+def _stem_of(tool: str) -> str:
+    verb = _WORD.search(_NAMESPACE_END.split(tool)[-1])
+    return verb[0].lower()[:_STEM_LETTERS] if verb else ""
 
 
 def _arguments(given: object) -> object:
