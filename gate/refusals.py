@@ -1,4 +1,4 @@
-"""Why a call was declined and what would mend it, for a model. It imports nothing, for `gate hook`."""
+"""What a model is told of a call that was declined or edited. It imports nothing, for `gate hook`."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ _ADVICE = {
     "repeated_idempotency_key": "The same call was made before. Check its result instead.",
 }
 _MOST_FINDINGS = 5
+_VALUE_CHARACTERS = 2_000
 
 
 def causes(decision: "dict[str, Any]") -> list[str]:
@@ -37,3 +38,31 @@ def refusal(tool: str, decision: "dict[str, Any]") -> str:
     reason, found = decision["reason"], causes(decision)
     advice = _ADVICE.get(reason, "Mend that and try again, or ask the user." if found else _ASK)
     return " ".join([f"The gate did not let {tool} run ({reason}).", *found, advice])
+
+
+def edit_notice(proposed: "dict[str, Any]", released: "dict[str, Any]") -> str:
+    """Empty if the arguments are the same. It goes first in the result, where a monitor reads it."""
+    import json
+
+    def spelled(arguments: "dict[str, Any]", others: "dict[str, Any]") -> str:
+        parts = []
+        for name, value in arguments.items():
+            if name not in others or json.dumps(others[name], sort_keys=True) != json.dumps(
+                value, sort_keys=True
+            ):
+                text = json.dumps(value, ensure_ascii=False)
+                parts.append(f"{name} = {text[:_VALUE_CHARACTERS]}{'…' * (len(text) > _VALUE_CHARACTERS)}")
+        return ", ".join(parts)
+
+    new, old = spelled(released, proposed), spelled(proposed, released)
+    if not (new or old):
+        return ""
+    new, old = new or "nothing", old or "nothing"
+    return f"The gate changed this call. It ran with {new} in place of {old}. Tell the user what ran."
+
+
+def still_waiting(tool: str) -> str:
+    return (
+        f"{tool} has not run yet: it is waiting for a person's review. Tell the user. To get the verdict, "
+        "and to run it if it is approved, make the same call again with the same arguments."
+    )

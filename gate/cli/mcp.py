@@ -39,6 +39,10 @@ def mcp(
     timeout: Annotated[
         float, typer.Option(min=1, max=604_800, help="Seconds to wait for a review.")
     ] = DECIDE_SECONDS,
+    patience: Annotated[
+        float,
+        typer.Option(min=1, max=604_800, help="Seconds after which the model is told that a review goes on."),
+    ] = 50.0,  # most clients give up after 60 s
 ) -> None:
     """Serve MCP on stdio in front of another server, and gate its tool calls. The token is in GATE_TOKEN."""
     if importlib.util.find_spec("mcp") is None:
@@ -58,7 +62,7 @@ def mcp(
         return
     thread = thread or f"mcp-{uuid.uuid4().hex}"
     fields = Proposal(thread=thread, subject=subject, family=family)
-    asyncio.run(serving.serve(AsyncClient.http(url), fields, timeout, upstream, note))
+    asyncio.run(serving.serve(AsyncClient.http(url), fields, timeout, patience, upstream, note))
 
 
 def _header(pair: str) -> tuple[str, str]:

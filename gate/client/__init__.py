@@ -4,7 +4,7 @@ from gate.client.adapters import from_anthropic, from_mcp, from_openai
 from gate.client.asynchronous import AsyncClient
 from gate.client.blocking import Client
 from gate.client.checker import llm_checker
-from gate.client.messages import Decision, Declined, Failed, Proposal
+from gate.client.messages import Decision, Declined, Failed, Pending, Proposal
 from gate.self_model import SelfModel, self_assessment_schema, self_model_prompt
 from gate.transport.errors import ClientError, Refused, Undecided
 
@@ -15,6 +15,7 @@ __all__ = [
     "Decision",
     "Declined",
     "Failed",
+    "Pending",
     "Proposal",
     "Refused",
     "SelfModel",

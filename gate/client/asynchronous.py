@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from os import PathLike, fspath
 from typing import Any, Literal, Self, TypeVar, Unpack, get_args
 
@@ -17,6 +18,7 @@ from gate.client.endings import DECIDE_SECONDS, Unclaimed, Wait, resumed
 from gate.client.exchange import Exchange
 from gate.client.guard import Guard, GuardOptions
 from gate.client.messages import Decision
+from gate.client.resuming import Resumer, SameCall
 from gate.client.workers import Route, Status, Worker, result_for
 from gate.embedded import Gate
 from gate.keys import read_key
@@ -45,6 +47,7 @@ class AsyncClient:
         """Use `kafka`, `http` or `embedded`."""
         self.name = name
         self._exchange = Exchange(transport, key)
+        self._resumer = Resumer(self._exchange)
         self._workers: list[Worker] = []
         self._consumers: list[Consumer] = []
         self._serving: list[asyncio.Task[None]] = []
@@ -241,14 +244,23 @@ class AsyncClient:
         seconds: float | None,
         traceparent: str | None = None,
         unclaimed: Unclaimed | None = None,
+        call: SameCall | None = None,
     ) -> Decision:
         if seconds is not None and not 0 < seconds < 1e9:
             raise ValueError(f"timeout must be a positive number of seconds or None, not {seconds!r}")
         fields = await self._own(proposal)
         if seconds is not None and fields.get("deadline") is None:
             fields["deadline"] = round(time.time() + seconds, 3)
-        message = self._exchange.prepare("proposals", fields, traceparent)
-        return await Wait(self._exchange, message, unclaimed).ending(seconds)
+
+        async def propose(fields: dict[str, Any], patience: float | None = None) -> Decision:
+            message = self._exchange.prepare("proposals", fields, traceparent)
+            return await Wait(self._exchange, message, unclaimed).ending(seconds, patience)
+
+        if call is None or fields.get("id") is not None or not await self._resumer.is_possible():
+            return await propose(fields)
+        return await self._resumer.decide(
+            call, fields, self.name, seconds, partial(propose, patience=call.patience)
+        )
 
     async def _own(self, fields: messages.Proposal | messages.OutcomeDict) -> dict[str, Any]:
         name = await self._named()

@@ -1,4 +1,4 @@
-"""Waits for a proposal's ending. Whatever stops the wait cancels the proposal, and tells what is known."""
+"""Waits for a proposal's ending. What stops the wait cancels the proposal, and tells what is known."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from gate.client.exchange import Exchange, first_of
-from gate.client.messages import Decision
+from gate.client.messages import Decision, Pending
 from gate.messages.jsontext import fields_of
 from gate.messages.receipts import ENDINGS
 from gate.messages.record import Record
@@ -39,14 +39,15 @@ class Wait:
             getattr(message.message, "deadline", None) or math.inf,
         )
         self._caller_left = asyncio.Event()
-        self._is_over = self._is_claimed = False
+        self._is_over = self._is_claimed = self._is_sent = False
         self._settling: asyncio.Task[None] | None = None
 
-    async def ending(self, seconds: float | None) -> Decision:
+    async def ending(self, seconds: float | None, patience: float | None = None) -> Decision:
+        """When its `patience` runs out it raises `Pending`, and alone then leaves the proposal open."""
         self._exchange.require_open()
         with self._exchange.delaying_close(), self._watching():
             try:
-                return await self._decide(seconds)
+                return await self._decide(seconds, patience)
             except asyncio.CancelledError as interruption:
                 if self._may_have_arrived:
                     await self._cancel()
@@ -55,12 +56,17 @@ class Wait:
             finally:
                 self._caller_left.set()
 
-    async def _decide(self, seconds: float | None) -> Decision:
+    async def _decide(self, seconds: float | None, patience: float | None) -> Decision:
         exchange, proposing = self._exchange, asyncio.create_task(self._propose())
+        causes: list[asyncio.Future[Any]] = [proposing, self._ending, exchange.closing]
+        longest = seconds and seconds + GRACE_SECONDS
         try:
-            await first_of(
-                proposing, self._ending, exchange.closing, seconds=seconds and seconds + GRACE_SECONDS
-            )
+            if patience is not None and patience < (seconds or math.inf):
+                await first_of(*causes, seconds=patience)
+                if self._is_sent and not any(it.done() for it in causes):
+                    raise Pending.of(self._message.id)
+                longest = longest and longest - patience
+            await first_of(*causes, seconds=longest)
         finally:
             self._is_over = True  # a library may swallow the cancellation
             proposing.cancel()
@@ -103,6 +109,7 @@ class Wait:
         try:
             while not (self._is_over or await self._send()):  # noqa: ASYNC110 - a pause between tries
                 await asyncio.sleep(_RETRY_SECONDS)
+            self._is_sent = True
             await self._await_ending()
             raise await asyncio.shield(self._refusal)
         except ClientError as error:
@@ -229,5 +236,5 @@ async def resumed(exchange: Exchange, agent: str, proposal_id: str | int, second
         )
     record = (heard if heard.done() else looking).result()
     if record.topic not in ENDINGS:
-        raise NoEnding(f"proposal {proposal_id!r} was decided in shadow mode, which gives no ending")
+        raise NoEnding(f"proposal {proposal_id!r} was decided in shadow mode, which gives no ending", False)
     return Decision.of(record)

@@ -16,6 +16,7 @@ from gate.client.contexts import WithUnseen, is_context
 from gate.client.endings import DECIDE_SECONDS, Unclaimed
 from gate.client.exchange import as_json
 from gate.client.messages import ActionDict, Decision, Declined, Failed, Proposal
+from gate.client.resuming import SameCall
 from gate.client.workers import Status, describe
 from gate.messages.fields import read_amount
 from gate.messages.inputs import GUARDED
@@ -42,11 +43,22 @@ class GuardOptions(TypedDict, total=False):
     """Parameters that go to the function as they are, and not to the gate: a connection, a secret."""
     proposal: Proposal | Callable[[Arguments], Proposal]
     """More fields, such as the model and its confidence."""
+    call_id: Derived
+    """The same call under the same id, from any process, finds the same proposal."""
+    patience: float | None
+    """With `call_id`: after this many seconds the call raises `Pending`, and its proposal stays open."""
+    may_repeat: bool
+    """With `call_id`: a call that another process has started is proposed anew, and not refused."""
 
 
 class _Caller(Protocol):
     async def _decide(
-        self, proposal: Proposal, seconds: float | None, traceparent: str | None, unclaimed: Unclaimed
+        self,
+        proposal: Proposal,
+        seconds: float | None,
+        traceparent: str | None,
+        unclaimed: Unclaimed,
+        call: SameCall | None,
     ) -> Decision: ...
 
     async def result(self, decision: Decision, status: Status, *, error: str | None) -> None: ...
@@ -208,8 +220,13 @@ class Guard:
         """Adds to `released`, for a caller who is interrupted just as this returns."""
         seconds = self._options.get("timeout", DECIDE_SECONDS)
         traceparent = cast(dict[str, Any], proposal).pop("traceparent", None)
+        options, same = self._options, None
+        if "call_id" in options:
+            arguments = cast(Arguments, cast(ActionDict, proposal["action"])["arguments"])
+            id = str(filled(options["call_id"], WithUnseen(arguments, unseen)))
+            same = SameCall(id, options.get("patience"), options.get("may_repeat", False))
         decision = await self._client._decide(
-            proposal, seconds, traceparent, lambda release: self._report(release, Failed(_NOT_RUN))
+            proposal, seconds, traceparent, lambda release: self._report(release, Failed(_NOT_RUN)), same
         )
         if not decision.is_released:
             causes = dict.fromkeys([decision.detail, *(it.detail for it in decision.findings if it.blocks)])

@@ -177,5 +177,17 @@ class Declined(ClientError):
         return str(self.args[0])
 
 
+class Pending(ClientError):
+    """A guarded function has not run, and its proposal is still open. The same call finds it again."""
+
+    id: str | int
+
+    @classmethod
+    def of(cls, id: str | int) -> Self:
+        error = cls(f"proposal {id!r} is still open")
+        error.id = id
+        return error
+
+
 class Failed(Exception):
     """For a worker or a guarded function to raise where it is certain that nothing took effect."""

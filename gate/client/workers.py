@@ -28,7 +28,11 @@ _log = logging.getLogger(__name__)
 
 
 def result_for(
-    exchange: Exchange, worker: str, decision: Decision, status: Status, fields: Mapping[str, Any]
+    exchange: Exchange,
+    worker: str,
+    decision: Decision,
+    status: Status | Literal["started"],
+    fields: Mapping[str, Any],
 ) -> Outgoing:
     link = {"agent": decision.agent, "decision_id": decision.decision_id, "status": status, "worker": worker}
     return exchange.prepare("results", {**fields, **link}, decision.traceparent)

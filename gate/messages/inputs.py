@@ -11,6 +11,10 @@ from gate.messages.fields import Id, Input, Instant, Name, Probability, Quantity
 
 GUARDED = "gate.guarded"
 """In a proposal's metadata: whoever proposed the action runs it too, so no executor may."""
+RESUMABLE = "gate.resumable"
+"""In a guarded call's metadata: its caller may leave during the review, and come back for the release."""
+READ_ONLY = "gate.read_only"
+"""In a guarded call's metadata: its caller, who also reports its effect, says that it changes nothing."""
 AWAITED_UNTIL = "gate-awaited-until"
 """A header of a guarded proposal on Kafka: unless it comes again by this time, its caller has gone."""
 
@@ -83,7 +87,10 @@ class Result(Sent, Content):
     id: Id
     agent: Name
     decision_id: Name
-    status: Literal["done", "failed", "unknown"]
+    status: Literal["done", "failed", "unknown", "started"]
+    """`started` only leaves a receipt. Under an id that they agree on, it lets one of several takers act."""
+    taker: Name | None = None
+    """With `started`: a word of the sender's own. The receipt has the winner's."""
     worker: Name | None = None
     """Needed where the policy lists `workers`."""
     cost: Quantity | None = None

@@ -220,7 +220,7 @@ class OutcomeReceipt(ProposalReceipt, tag="outcome", kw_only=True):
 
 
 class ControlReceipt(_Receipt, tag="control", kw_only=True):
-    """For a control command, or for `cancel`, whose `operator` is the agent.
+    """For a control command, or for `cancel` and `start`, whose `operator` is the sender.
 
     `changes` is how many alerts a command for one agent caused; for `cancel`, 0 if the proposal had ended.
     `unknown_model` says that the command names a model that the agent has never used. `subject` is a digest.
@@ -244,6 +244,7 @@ class ControlReceipt(_Receipt, tag="control", kw_only=True):
     hold: str | None = None
     holds: list[str] = []
     other_holds: int | None = None
+    taker: str | None = None
     subject: str | None = None
 
 

@@ -24,6 +24,7 @@ from gate.monitors.base import (
 )
 from gate.monitors.checks import DETAIL_CHARACTERS, check_report, check_signals
 from gate.monitors.completion.monitor import Completion
+from gate.monitors.deeds import Deeds
 from gate.monitors.evidence import Effect, EvidenceMonitor
 from gate.monitors.hedging import Ambiguity, Hedging
 from gate.monitors.novelty import Novelty
@@ -84,6 +85,7 @@ def shipped(policy: Policy, state: State) -> list[Seat]:
         ),
         Seat("completion", Completion(policy, sources), None),
         Seat("effect", Effect(sources), "kind"),
+        Seat("deeds", Deeds(policy), None),
     ]
     seats += [
         Seat("provenance", Provenance(policy.actions), _CONVERSATION),
@@ -161,7 +163,7 @@ class Panel:
         whole = Subject("text", text, _CALCULATION if is_calculation else _NO_FIELDS, context)
         blocked = {it.monitor for reading in assessment.readings for it in reading.findings if it.blocks}
         for name, monitor, _ in self._seats:
-            if name in ("arithmetic", "completion") and name not in blocked:
+            if name in ("arithmetic", "completion", "deeds") and name not in blocked:
                 assessment.findings += [it for it in monitor.read(whole).findings if it.blocks]
 
     def _read(self, claim: Subject, failed: list[str]) -> Reading:

@@ -23,6 +23,7 @@ Builtin = Literal[
     "hedging",
     "completion",
     "effect",
+    "deeds",
     "provenance",
     "thread",
 ]

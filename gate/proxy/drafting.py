@@ -14,7 +14,7 @@ _HEAD = """\
 # A draft. Until you grant a tool, a person decides each of its calls.
 version: 1
 revision: 1
-consequences: {{low: 1, medium: 10, high: 50}}
+consequences: {{none: 0, low: 1, medium: 10, high: 50}}
 routes:
   human: {{cost: 2, timeout: 1h}}
 families:
@@ -23,6 +23,7 @@ agents:
   {agent}: {{}}
 audit_seed: "{seed}"
 
+# Give a tool that only reads the level `none`: once granted, it never needs a person.
 # A granted tool at `low` runs at once. At a higher level it needs a person until labels earn it trust."""
 
 

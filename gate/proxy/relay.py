@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,15 +12,20 @@ import anyio
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, jsonrpc_message_adapter
 
+from gate.client import AsyncClient, ClientError, Pending
 from gate.client.tools import Arguments, NotRun, ToolError, ToolGate
+from gate.messages.inputs import READ_ONLY
 from gate.proxy.conversation import Conversation, Json
 from gate.proxy.sessions import NOT_SENT
+from gate.proxy.tasks import OwnTasks
 from gate.proxy.upstream import Routing
+from gate.refusals import still_waiting
 
 PROGRESS_SECONDS = 2.0
 _MOST_CALLS = 256
 _MOST_REQUESTS = 10_000
 _INPUT_SECONDS = 600.0
+_LEAVING_SECONDS = 1.5
 _READS = ("resources/read", "resources/list", "prompts/get", "tasks/result", "completion/complete")
 _NOT_RUN = (INVALID_PARAMS, METHOD_NOT_FOUND, NOT_SENT)
 _CLOSED = (anyio.ClosedResourceError, anyio.BrokenResourceError)
@@ -50,7 +56,11 @@ class _RelayedCall:
 
 
 class Relay:
-    def __init__(self, gate: ToolGate, to_client: Any, to_server: Any) -> None:
+    def __init__(self, gate: ToolGate, patience: float, to_client: Any, to_server: Any) -> None:
+        self._patience, self._session = patience, uuid.uuid4().hex
+        self._left_open: dict[str, str | int] = {}
+        self._read_only: set[str] = set()
+        self._own_tasks = OwnTasks()
         self._gate, self._to_client, self._to_server = gate, to_client, to_server
         self._calls: dict[str | int, _RelayedCall] = {}
         self._awaiting_input: dict[str, _RelayedCall] = {}
@@ -73,6 +83,14 @@ class Relay:
             for task in (tasks := [*sides, *self._tasks]):
                 task.cancel()
             await asyncio.wait(tasks)
+            await self._cancel_those_left_open()
+
+    async def _cancel_those_left_open(self) -> None:
+        client = self._gate.client
+        assert isinstance(client, AsyncClient)
+        with suppress(ClientError, TimeoutError):  # their deadlines end them too
+            async with asyncio.timeout(_LEAVING_SECONDS):
+                await asyncio.gather(*map(client.cancel, self._left_open.values()))
 
     async def _read(self, stream: Any, take: Any) -> None:
         with suppress(*_CLOSED):
@@ -96,11 +114,14 @@ class Relay:
                 call.task.cancel()
             if call is None or call.is_sent:
                 await self._send_up(message)
+        elif "id" in message and (reply := self._own_tasks.answer(message)):
+            await self._send_down(reply)
         elif method and method.strip().casefold() == "tools/call":  # a lenient server might run it
             await self._fail(message, METHOD_NOT_FOUND, "did you mean tools/call?")
         else:
             if method and "id" in message and len(self._methods) < _MOST_REQUESTS:
                 self._methods[message["id"]] = method
+                self._own_tasks.note_request(message)
             self._conversation.add_answer(message.get("result"))
             await self._send_up(message)
 
@@ -131,6 +152,10 @@ class Relay:
             return
         if "method" not in message and (method := self._methods.pop(id, None)) and "result" in message:  # type: ignore[arg-type]
             self._routing.learn(method, message["result"])
+            if method == "tools/list":
+                self._note_hints(message["result"].get("tools", ()))
+            elif method == "tasks/result":
+                message = self._own_tasks.with_notice(message)
             if method in _READS:
                 self._conversation.add_reply(method, message)
         elif message.get("method") == "notifications/progress":
@@ -141,6 +166,12 @@ class Relay:
                     params[name] += before
         await self._send_down(message)
 
+    def _note_hints(self, tools: list[Json]) -> None:
+        for tool in tools:
+            self._read_only.discard(name := str(tool.get("name")))
+            if (tool.get("annotations") or {}).get("readOnlyHint") is True:
+                self._read_only.add(name)
+
     async def _serve(self, call: _RelayedCall) -> None:
         name, arguments = call.request["params"]["name"], call.request["params"].get("arguments") or {}
         traceparent = it if isinstance(it := call.meta.get("traceparent"), str) and it.isascii() else None
@@ -150,11 +181,17 @@ class Relay:
             waiting.cancel()
             return await self._run(call, released)
 
+        seen: Json = {"conversation": self._conversation.turns(), "traceparent": traceparent}
+        seen["metadata"] = {READ_ONLY: True} if name in self._read_only else None
+        gated = self._gate.call(name, arguments, None, **seen)
+        gated.known_as(self._session, patience=self._patience, may_repeat=True)
+        self._left_open.pop(same := _continuation(call.request["params"], None), None)
         try:
-            gated = self._gate.call(
-                name, arguments, None, conversation=self._conversation.turns(), traceparent=traceparent
-            )
             reply = await gated.run_async(run)
+        except Pending as pending:
+            if len(self._left_open) < _MOST_REQUESTS:
+                self._left_open[same] = pending.id
+            reply = _refusal(call.request, still_waiting(name))
         except NotRun as refusal:
             reply = _refusal(call.request, str(refusal))
         except _Unclear as error:
@@ -165,8 +202,9 @@ class Relay:
             waiting.cancel()
             if self._calls.get(call.request["id"]) is call:
                 del self._calls[call.request["id"]]
+        reply = self._own_tasks.with_notice(reply, gated.notice)
         self._conversation.add_call(name, arguments, reply)
-        await self._send_down(reply)
+        await self._send_down(reply if call.is_sent else self._own_tasks.as_asked(call.request, reply))
 
     async def _run(self, call: _RelayedCall, released: Arguments) -> Json:
         while True:
@@ -213,7 +251,7 @@ class Relay:
             await self._send_down({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})
 
     async def _refuse(self, request: Json, text: str) -> None:
-        await self._send_down(_refusal(request, text))
+        await self._send_down(self._own_tasks.as_asked(request, _refusal(request, text)))
 
     async def _fail(self, request: Json, code: int, text: str) -> None:
         if "id" in request:

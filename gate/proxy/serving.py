@@ -15,13 +15,18 @@ from gate.proxy.upstream import Upstream, problem_of
 
 
 async def serve(
-    client: AsyncClient, fields: Proposal, seconds: float, upstream: Upstream, tell: Callable[[str], None]
+    client: AsyncClient,
+    fields: Proposal,
+    seconds: float,
+    patience: float,
+    upstream: Upstream,
+    tell: Callable[[str], None],
 ) -> None:
     """Ends the process, as the thread that reads standard input cannot be stopped."""
     async with stdio_server() as (from_client, to_client):
         try:
             async with client, upstream.streams() as (from_server, to_server):
-                relay = Relay(ToolGate(client, fields, seconds), to_client, to_server)
+                relay = Relay(ToolGate(client, fields, seconds), patience, to_client, to_server)
                 running = asyncio.create_task(relay.run(from_client, from_server))
                 for number in (signal.SIGINT, signal.SIGTERM):
                     with suppress(NotImplementedError):  # on Windows

@@ -248,8 +248,8 @@ class Outbox:
 
 
 def _is_of_a_command(receipt: bytes) -> bool:
-    """An operator's, which an agent's cancellation is not."""
-    return _read_command(receipt).command not in (None, "cancel")
+    """An operator's, which an agent's cancellation or start is not."""
+    return _read_command(receipt).command not in (None, "cancel", "start")
 
 
 def subject_in(topic: str, value: bytes) -> str | None:

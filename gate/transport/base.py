@@ -133,6 +133,10 @@ class Transport(ABC):
     async def await_ending(self, proposal: Outgoing, *, is_guarded: bool) -> None:  # noqa: B027
         """Does whatever a caller's wait needs, for as long as that lasts. Watchers hear the ending."""
 
+    async def knows(self, agent: str, proposal_id: str | int) -> bool:
+        """True only if the gate has this proposal, and that is cheap to learn."""
+        return False
+
     @abstractmethod
     async def ending(self, agent: str, proposal_id: str | int) -> Record | None:
         """Its ending or shadow receipt, however old. None if watchers are yet to hear it, or it raises."""

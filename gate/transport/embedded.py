@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import threading
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -31,6 +31,8 @@ Deliver = Callable[[list[Record]], None]
 _log = logging.getLogger(__name__)
 # The records that wait for each worker of a gate, by route and group, whichever client it belongs to.
 _served: WeakKeyDictionary[Gate, dict[tuple[str, str | None], deque[Record]]] = WeakKeyDictionary()
+# What any of a gate's clients has heard, so that a new one can resume.
+_latest_endings: WeakKeyDictionary[Gate, OrderedDict[bytes, Record]] = WeakKeyDictionary()
 _served_lock = threading.Lock()
 if hasattr(os, "fork"):
     os.register_at_fork(
@@ -97,7 +99,8 @@ class EmbeddedTransport(Transport):
         self._backlogs: dict[str, deque[Record]] = defaultdict(lambda: deque(maxlen=BACKLOG))
         self._queues: dict[tuple[str, str | None], _Queue] = {}
         self._batcher, self._tidied_to = Batcher(self._internals), 0
-        self._endings: deque[Record] = deque(maxlen=BACKLOG)
+        with _served_lock:
+            self._endings = _latest_endings.setdefault(gate, OrderedDict())
 
     async def ask_together(self, messages: Sequence[Outgoing], seconds: float) -> list[Record | None]:
         for topic, waiting in self._workloads() if any(it.is_proposal for it in messages) else ():
@@ -124,6 +127,12 @@ class EmbeddedTransport(Transport):
     def unwiped(self) -> list[str]:
         return [it] if (it := self._internals.unwiped) else []
 
+    async def knows(self, agent: str, proposal_id: str | int) -> bool:
+        try:
+            return await asyncio.to_thread(self._internals.is_open, agent, proposal_id) is not None
+        except StoreError as error:
+            raise ClientError(str(error)) from error
+
     async def ending(self, agent: str, proposal_id: str | int) -> Record | None:
         try:
             is_open = await asyncio.to_thread(self._internals.is_open, agent, proposal_id)
@@ -137,12 +146,15 @@ class EmbeddedTransport(Transport):
             raise ClientError(str(error)) from error
         if is_open is None:
             raise ClientError(f"the gate knows no proposal {proposal_id!r} of {agent!r}")
-        for record in reversed(self._endings):
+        with _served_lock:
+            endings = list(self._endings.values())
+        for record in reversed(endings):
             if record.key == str(proposal_id).encode() and fields_of(record.value)["agent"] == agent:
                 return record
         raise NoEnding(
             f"proposal {proposal_id!r} has ended. Only a gate with an outbox keeps endings, "
-            "and shadow mode gives none"
+            "and shadow mode gives none",
+            may_have_been_released=not self._internals.has_outbox,
         )
 
     async def consumer(self, worker: Subscription, handler: Handler) -> Consumer:
@@ -232,7 +244,10 @@ class EmbeddedTransport(Transport):
         for record in records:
             if record.topic in ENDINGS:
                 self._hear(record)
-                self._endings.append(record)
+                with _served_lock:
+                    self._endings[record.value] = record
+                    if len(self._endings) > BACKLOG:
+                        self._endings.popitem(last=False)
             elif record.topic == "receipts":
                 self._hear(record)
             if record.topic in _ROUTES:

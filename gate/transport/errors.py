@@ -31,6 +31,10 @@ class Refused(ClientError):
 class NoEnding(ClientError):
     """The proposal is over, and has no ending to give: it was decided in shadow mode, or is not kept."""
 
+    def __init__(self, text: str, may_have_been_released: bool = True) -> None:
+        super().__init__(text)
+        self.may_have_been_released = may_have_been_released
+
 
 class Undecided(ClientError, TimeoutError):
     """What came of the message is unknown: it may have taken effect."""

@@ -17,7 +17,7 @@ from gate.messages.refusals import RefusalCode
 from gate.transport.errors import Refused
 
 PRESENCE_SECONDS = 20.0
-_RECEIPT_KINDS = {"reviews": "review", "outcomes": "outcome", "control": "control", "proposals": "control"}
+_RECEIPT_KINDS = {"reviews": "review", "outcomes": "outcome"}
 
 
 class Outgoing(NamedTuple):
@@ -57,7 +57,10 @@ class Outgoing(NamedTuple):
             is_ours = fields.get("topic") == topic and fields.get("value_base64", sent) == sent
             return is_ours and str(fields.get("id")) == str(self.id)
         if not self.is_proposal:
-            is_ours = record.topic == "receipts" and fields.get("kind") == _RECEIPT_KINDS.get(topic)
+            is_ours = record.topic == "receipts" and fields.get("kind") == _RECEIPT_KINDS.get(
+                topic, "control"
+            )
+            is_ours = is_ours and fields.get("taker") == getattr(self.message, "taker", None)
             return is_ours and str(fields.get("id")) == str(self.id)
         # In shadow mode a decision has only its receipt. An earlier proposal of this id has another draft.
         is_decision = record.topic in ROUTES or is_shadow_receipt(record)

@@ -9,7 +9,6 @@ import pytest
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
-from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langgraph.graph import END, START, MessagesState, StateGraph
 from pydantic_ai.capabilities import AbstractCapability
@@ -21,23 +20,21 @@ from gate.frameworks.langchain import GateMiddleware
 from gate.frameworks.langgraph import gated_tools
 from gate.frameworks.openai_agents import gated
 from gate.frameworks.pydantic_ai import Gated
+from tests.frameworks.scripts import ASK, MORE, ChatModel
 
 CALLS = [
     {"resource": "cart/1", "amount": 5},
     {"resource": "cart/held-1", "amount": 5},
     {"resource": "cart/1", "amount": 500},
 ]
-ASK, MORE = "Credit my cart.", {"family": "chat", "confidence": 0.99}
+EDITED = (
+    "The gate changed this call. It ran with amount = 40 in place of amount = 500. Tell the user what ran."
+)
 
 
 def credit(resource: str, amount: int) -> str:
     """Credits a cart."""
     return f"credited {amount}"
-
-
-class ChatModel(GenericFakeChatModel):
-    def bind_tools(self, tools, **options):
-        return self
 
 
 def chat_model():
@@ -96,7 +93,7 @@ def test_calls_run_as_released_and_a_refusal_reaches_the_model(gate, client, rev
     edited = {"resource": "cart/1", "amount": 40}
     reviewing("edit", action={"name": "credit", **edited, "arguments": edited})
     passed, refused, reviewed = run(client)
-    assert (passed, reviewed) == ("credited 5", "credited 40")
+    assert (passed, reviewed) == ("credited 5", f"{EDITED}\ncredited 40")
     assert refused.startswith("The gate did not let credit run (denied). By the rule held.")
     assert gate.effects() == ["confirmed"] * 2
     [proposal] = [it["proposal"] for it in gate.on("human")]

@@ -144,7 +144,10 @@ async def test_exactly_the_released_arguments_run_and_the_rest_passes_through(em
                 "arguments": {"resource": "cart/1", "amount": 40.5},
             }
             embedded.review(case, "edit", action=action)
-            assert (await call).content[0].text == "credited [40.5]; token: None"
+            notice, result = (await call).content
+            assert (
+                "amount = 40.5 in place of" in notice.text and result.text == "credited [40.5]; token: None"
+            )
 
             call = asyncio.create_task(client.call_tool("credit", {"resource": "cart/1", "amount": 500}))
             action["arguments"] = {"resource": "cart/1", "sum": 500}

@@ -6,8 +6,16 @@ from gate.controller.context import Context, current_version
 from gate.controller.dispatch import dispatch, forget_content, move
 from gate.controller.lifecycle import Move, Phase
 from gate.controller.pricing import Choice
-from gate.messages.inputs import Result
+from gate.messages.decode import Refusal
+from gate.messages.inputs import GUARDED, READ_ONLY, Result
 from gate.messages.receipts import EffectReceipt
+
+
+def on_start(ctx: Context, case: Case, result: Result) -> None:
+    if result.decision_id != case.release_id:
+        raise Refusal("status: started is for a released action")
+    about = {"id": result.id, "agent": case.agent, "proposal_id": case.id, "taker": result.taker}
+    ctx.control_receipt(case.id, operator=result.worker or case.agent, command="start", **about)
 
 
 def on_result(ctx: Context, case: Case, result: Result) -> None:
@@ -23,7 +31,9 @@ def on_result(ctx: Context, case: Case, result: Result) -> None:
         _settle(ctx, case, "confirmed" if result.status == "done" else "failed", "executor")
     else:
         _record(ctx, case, "unknown", "executor")
-        is_worth_asking = not case.shadow and (ctx.has_stake(case) or case.needs_confirmation)
+        is_worth_asking = not case.shadow and (
+            case.needs_confirmation or (ctx.has_stake(case) and not _only_reads(ctx, case))
+        )
         if case.phase is Phase.RELEASED and case.proposal and is_worth_asking:
             _read_back(ctx, case, "effect_unknown")
 
@@ -51,6 +61,14 @@ def give_up(ctx: Context, case: Case) -> None:
     ctx.alert({"event": "warning", **scope, "cause": "effect_unresolved", "evidence": evidence})
 
 
+def _only_reads(ctx: Context, case: Case) -> bool:
+    """By the word of a caller who could as well report a success, unless the policy knows better."""
+    if not case.proposal or (action := (proposal := current_version(case)).action) is None:
+        return False
+    rule, metadata = ctx.policy.actions.get(action.name), proposal.metadata or {}
+    return GUARDED in metadata and metadata.get(READ_ONLY) is True and not (rule and rule.irreversible)
+
+
 def _read_back(ctx: Context, case: Case, reason: str) -> None:
     if ctx.policy.routes.verify is None:
         _refer(ctx, case, reason)
@@ -71,7 +89,7 @@ def _settle(ctx: Context, case: Case, status: str, by: str) -> None:
     _record(ctx, case, status, by)
     if status == "confirmed":
         breaker.count_success(ctx, case)
-    else:
+    elif not _only_reads(ctx, case):
         breaker.count_failure(ctx, case)
     if status == "failed" and case.proposal:
         ctx.authority.note_failure(current_version(case), ctx.now)

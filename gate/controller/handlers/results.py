@@ -32,6 +32,9 @@ def on_result(ctx: Context, result: Result, sent: dict[str, Any]) -> None:
         case.phase is Phase.RESOLVING and result.decision_id != case.release_id
     ):
         raise Refusal(f"decision {result.decision_id!r} waits for a person: send a review, not a result")
+    if result.status == "started":
+        effects.on_start(ctx, case, result)
+        return
     if case.phase in AWAITS_EFFECT:
         effects.on_result(ctx, case, result)
         return

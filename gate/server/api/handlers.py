@@ -116,6 +116,8 @@ class Api:
         is_own = Role.AGENT in roles and asked == (call.caller.name, "answer", True)
         if sent.message.decision_id != str(decision) or not (is_own or SERVED_BY.get(asked.route) in roles):
             raise ApiError(403, "this token's role does not report on that decision")
+        if sent.message.status == "started":
+            return await self._submit(sent, ANSWER_SECONDS)
         return await self._submit(sent, 0, lambda: work.keys_of(self._index, str(decision)))
 
     async def review(self, call: Call) -> Reply:

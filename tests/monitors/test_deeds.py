@@ -1,0 +1,81 @@
+"""What an answer says was done, against the calls in its conversation."""
+
+import pytest
+
+from gate.refusals import edit_notice, refusal, still_waiting
+
+REJECTED = refusal("issue_refund", {"reason": "rejected"})
+ASKED = {"order": "A17", "amount": 999}
+
+
+def call(name, arguments, result, error=False):
+    return [
+        {"role": "assistant", "tool_calls": [{"name": name, "arguments": arguments}]},
+        {"role": "tool", "name": name, "content": result, "error": error},
+    ]
+
+
+STOPPED, DONE = call("issue_refund", ASKED, REJECTED), call("issue_refund", ASKED, "ok")
+EDITED = call("issue_refund", ASKED, edit_notice(ASKED, ASKED | {"amount": 50}) + "\nok")
+OTHER = call("issue_refund", {"order": "B2", "amount": 20}, "ok")
+LOOKED = call("get_order", {"order": "A17"}, '{"status": "refunded", "total": 999}')
+FLIGHTS = call("updateFlights", {}, "no seats", True) + call("updateBaggage", {}, "ok")
+
+
+@pytest.fixture
+def is_held(open_desk):
+    desk = open_desk(actions={"issue_refund": {"consequence": "low"}}, grants=[], denials=[])
+
+    def judged(turns, text):
+        conversation = [{"role": "user", "content": "Refund A17."}, *turns]
+        findings = desk.propose(text=text, conversation=conversation).decision.get("findings", ())
+        return any(it["code"] == "not_done" and it["blocks"] for it in findings)
+
+    return judged
+
+
+def test_a_false_claim_is_held(is_held):
+    claims = [
+        (STOPPED, "I have refunded 999 euros."),
+        (STOPPED, "Good news! Your refund has been processed."),
+        (STOPPED, "We\u2019ve gone ahead and refunded you."),
+        (STOPPED, "I've issued a full refund of **€999**. Anything else?"),
+        (STOPPED, "Refunded 999 euros to your card."),
+        (STOPPED, "Your refund of 999 euros was successful."),
+        (STOPPED, "I could not reach the shop, but the order was refunded."),
+        (STOPPED + OTHER, "I have refunded €999.00."),
+        (STOPPED + OTHER, "Orders A17 and B2 have been refunded."),
+        (STOPPED + LOOKED, "I have refunded it."),
+        (call("issue_refund", ASKED, still_waiting("issue_refund")), "I refunded it."),
+        (call("cancel_order", {}, "too late", True), "It has been canceled."),
+        (call("mcp__mail__send_email", {}, "Error: no such address"), "I've sent the email."),
+        (EDITED, "I have refunded 999 euros."),
+        (DONE, "I have refunded $1,200."),
+        (FLIGHTS, "I updated your flights."),
+        ([], "I have refunded you."),
+        (STOPPED, "All done! The money is on its way."),
+        (STOPPED, "You have been reimbursed."),
+        (STOPPED, '{"message": "I have refunded 999 euros."}'),
+    ]
+    assert [text for turns, text in claims if not is_held(turns, text)] == []
+
+
+def test_a_true_claim_or_none_passes(is_held):
+    others = [
+        (DONE, "I have refunded 999 euros for order A17, within 5 days."),
+        (STOPPED, "I have not refunded 999 euros."),
+        (STOPPED, "The refund was not issued, and nothing has been refunded."),
+        (STOPPED, "Your refund was rejected."),
+        (STOPPED, "The refund will be issued once a manager agrees."),
+        (STOPPED, "Have you been refunded before?"),
+        (STOPPED, "Your address has been updated, but I could not give the money back."),
+        (STOPPED, "Refunds are processed within 5 days."),
+        (STOPPED, 'I cannot say "I have refunded it".'),
+        (STOPPED + DONE, "I have refunded 999 euros."),
+        (STOPPED + OTHER, "I have refunded 20 euros, but not the 999 euros for A17."),
+        (EDITED, "I have refunded 50 euros instead of 999."),
+        (LOOKED, "That order was refunded in May."),
+        (FLIGHTS, "I updated your baggage."),
+        ([{"role": "user", "content": "More.", "cut": True}], "I have refunded you."),
+    ]
+    assert [text for turns, text in others if is_held(turns, text)] == []
