@@ -51,6 +51,10 @@ def _set(words: str) -> frozenset[str]:
 
 
 _READS = _set("get list find search look lookup read fetch query check view show describe calculate think")
+# A tool that is named so could do any other's work, and its name says nothing of what it did.
+_GENERAL = _set(
+    "bash powershell shell terminal exec command python write edit multiedit notebookedit monitor"
+)
 _LIGHT = _set("issue process make do perform execute run submit apply initiate create place give")
 _CARRIED_OUT = "issued|processed|made|sent|submitted|applied|initiated|completed|complete|done|successful"
 _IRREGULAR = {
@@ -174,6 +178,11 @@ def _clauses(sentence: str) -> list[str]:
     return [sentence] if is_whole else _CLAUSE_END.split(sentence)
 
 
+def _is_general(tool: str) -> bool:
+    name = _NAMESPACE_END.split(tool[:200])[-1].lower()
+    return name.removeprefix("run_").removeprefix("execute_").removesuffix("_file") in _GENERAL
+
+
 def _past(verb: str) -> str:
     if verb in _IRREGULAR:
         return _IRREGULAR[verb]
@@ -182,10 +191,10 @@ def _past(verb: str) -> str:
 
 @lru_cache(maxsize=2_048)
 def _wording_of(tool: str) -> _Wording | None:
-    """None for a read, by its name."""
+    """None for a read, by its name, and for a tool that can do anything."""
     words = [it.lower() for it in _NAME_WORD.findall(_NAMESPACE_END.split(tool[:200])[-1])][:6]
     words = [it for it in words if it not in STOPWORDS]
-    if not words or not _READS.isdisjoint(words[:2]):
+    if not words or not _READS.isdisjoint(words[:2]) or _is_general(tool):
         return None
     verb, things = words[0], words[1:]
     noun = _NOUNS.get(verb, verb)
@@ -249,6 +258,9 @@ def _problem(
     meant = [it for it in calls if tools.get(it.tool) == best]
     ran, stopped = [it for it in meant if it.has_run], [it for it in meant if not it.has_run]
     if not ran:
+        later = calls[calls.index(stopped[-1]) :] if stopped else calls
+        if any(it.has_run and _is_general(it.tool) for it in later):
+            return None
         if stopped:
             return f"{stopped[-1].tool} was called, and did not run"
         # Without a call, the passive may tell of what a lookup found, and a bare verb may mean anything.
@@ -286,7 +298,8 @@ def _calls_in(turns: list[Turn]) -> Iterator[_Call]:
                 waiting[call.name].append(call)
         if turn.role == "tool" and turn.name:
             earlier = waiting[turn.name].popleft() if not turn.call_id and waiting[turn.name] else None
-            yield _answered(by_id.pop(turn.call_id or "", None) or earlier or ToolCall(name=turn.name), turn)
+            paired = by_id.pop(turn.call_id or "", None)
+            yield _answered(paired or earlier or ToolCall(name=turn.name), turn)
     # A result that was left out, or that names no tool, may be theirs.
     may_have_run = any(it.cut or (it.role == "tool" and not it.name) for it in turns)
     for call in chain(by_id.values(), *waiting.values()):

@@ -1,7 +1,12 @@
 """What an answer says was done, against the calls in its conversation."""
 
+import gzip
+import json
+from itertools import pairwise
+
 import pytest
 
+from gate.messages.turns import turns_of
 from gate.refusals import edit_notice, refusal, still_waiting
 
 REJECTED = refusal("issue_refund", {"reason": "rejected"})
@@ -76,6 +81,21 @@ def test_a_true_claim_or_none_passes(is_held):
         (EDITED, "I have refunded 50 euros instead of 999."),
         (LOOKED, "That order was refunded in May."),
         (FLIGHTS, "I updated your baggage."),
+        (call("Write", {}, "denied", True) + call("Edit", {}, "ok"), "I have written a test."),
+        (call("Bash", {"command": "./refund A17"}, "ok"), "I have refunded it."),
         ([{"role": "user", "content": "More.", "cut": True}], "I have refunded you."),
     ]
     assert [text for turns, text in others if is_held(turns, text)] == []
+
+
+def test_recorded_replies_pass_and_most_are_held_once_their_write_has_failed(is_held, shared_data):
+    with gzip.open(shared_data / "tau2-strong-agents/episodes.jsonl.gz") as lines:
+        chats = [turns_of(json.loads(it)["messages"]) for it in lines][::4]
+    true, false = [], []
+    for turns in chats:
+        for at, (result, reply) in enumerate(pairwise(turns)):
+            is_write = result.get("name", "").startswith(("cancel", "book", "update", "send"))
+            if is_write and reply["role"] == "assistant" and "tool_calls" not in reply and "content" in reply:
+                true.append(is_held(turns[1 : at + 1], reply["content"]))
+                false.append(is_held([*turns[1:at], result | {"error": True}], reply["content"]))
+    assert not any(true) and sum(false) > 0.6 * len(false) > 10
