@@ -57,7 +57,7 @@ def test_open_cases_are_limited_for_each_agent_and_an_ending_makes_room():
 
 
 def test_the_manual_gives_the_limits_in_force():
-    manual = (Path(__file__).parents[1] / "docs/messages.md").read_text()
+    manual = (Path(__file__).parents[1] / "docs/reference/messages.md").read_text()
     for figures in (
         f"| {limits.MESSAGE_BYTES // 1024} KiB |",
         f"| {limits.NESTING} levels |",

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def python(*arguments, **options):
@@ -42,7 +42,7 @@ def test_the_readme_shows_what_the_gate_really_decides():
 
 
 def test_the_embedding_example_runs():
-    assert python("-c", blocks("docs/embedding.md", "python")[0]) == "We open at nine.\n"
+    assert python("-c", blocks("docs/guides/embedding.md", "python")[0]) == "We open at nine.\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

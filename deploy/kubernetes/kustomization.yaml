@@ -1,4 +1,4 @@
-# Fill in the image, the brokers, policy.yaml and server.yaml's --url, create the Secrets (docs/deployment.md), and then:
+# Fill in the image, the brokers, policy.yaml and server.yaml's --url, create the Secrets (docs/guides/deployment.md), and then:
 #   kubectl apply -k deploy/kubernetes
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization

@@ -18,14 +18,14 @@ tests:
           - exp_labels: {agent: bot, model: m, cause: dead_signal, severity: critical}
             exp_annotations:
               summary: "bot has lost the automatic answer (dead_signal): model m, family (all)"
-              runbook: "/user/runbook.md#gateagentwithdrawn"
+              runbook: "/user/reference/runbook.md#gateagentwithdrawn"
       - alertname: GateAgentWithdrawn
         eval_time: 6m
         exp_alerts:
           - exp_labels: {agent: bot, model: m, cause: dead_signal, severity: critical}
             exp_annotations:
               summary: "bot has lost the automatic answer (dead_signal): model m, family (all)"
-              runbook: "/user/runbook.md#gateagentwithdrawn"
+              runbook: "/user/reference/runbook.md#gateagentwithdrawn"
       - {alertname: GateAgentWithdrawn, eval_time: 14m, exp_alerts: []}
 
   - name: a planned withdrawal is a notice, and one that a new model inherits from it pages
@@ -44,14 +44,14 @@ tests:
           - exp_labels: {agent: bot, model: canary, hold: h-1, severity: info}
             exp_annotations:
               summary: "An operator has withdrawn bot: model canary, family (all)"
-              runbook: "/user/runbook.md#gatewithdrawnbyoperator"
+              runbook: "/user/reference/runbook.md#gatewithdrawnbyoperator"
       - alertname: GateAgentWithdrawn
         eval_time: 8m
         exp_alerts:
           - exp_labels: {agent: bot, model: next, cause: operator, hold: h-2, severity: critical}
             exp_annotations:
               summary: "bot has lost the automatic answer (operator): model next, family (all)"
-              runbook: "/user/runbook.md#gateagentwithdrawn"
+              runbook: "/user/reference/runbook.md#gateagentwithdrawn"
 
   - name: a worse model alerts for hours, until its own hold ends
     interval: 1m
@@ -67,7 +67,7 @@ tests:
           - exp_labels: {agent: bot, model: m, hold: h-1, severity: warning}
             exp_annotations:
               summary: "bot on m is not as good as before. Roll it back, or accept the new level by ending the hold h-1"
-              runbook: "/user/runbook.md#gateawaitsacceptance"
+              runbook: "/user/reference/runbook.md#gateawaitsacceptance"
       - {alertname: GateAwaitsAcceptance, eval_time: 248m, exp_alerts: []}
       - alertname: GateAccuracyFell
         eval_time: 248m
@@ -75,7 +75,7 @@ tests:
           - exp_labels: {agent: bot, model: m, hold: h-2, severity: critical}
             exp_annotations:
               summary: "bot on m is right less often than it was. Roll it back, or accept the new level by ending the hold h-2"
-              runbook: "/user/runbook.md#gateaccuracyfell"
+              runbook: "/user/reference/runbook.md#gateaccuracyfell"
       - {alertname: GateAccuracyFell, eval_time: 258m, exp_alerts: []}
 
   - name: trouble in shadow mode is a warning, and pages once the agent is switched on
@@ -94,7 +94,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "bot is in shadow mode. If it were live, it would be withdrawn or above its cap"
-              runbook: "/user/runbook.md#gatenotreadytoswitchon"
+              runbook: "/user/reference/runbook.md#gatenotreadytoswitchon"
       - {alertname: GateNotReadyToSwitchOn, eval_time: 11m, exp_alerts: []}
       - alertname: GateAgentWithdrawn
         eval_time: 11m
@@ -102,7 +102,7 @@ tests:
           - exp_labels: {agent: bot, cause: outcomes_silent, hold: h-1, severity: critical}
             exp_annotations:
               summary: "bot has lost the automatic answer (outcomes_silent): model (all), family (all)"
-              runbook: "/user/runbook.md#gateagentwithdrawn"
+              runbook: "/user/reference/runbook.md#gateagentwithdrawn"
 
   - name: a sure and lasting loss is a notice, and a saving that is only in doubt is none
     interval: 1m
@@ -118,7 +118,7 @@ tests:
           - exp_labels: {agent: bot, model: m, severity: info}
             exp_annotations:
               summary: "For bot on m, the gate costs more than the errors that it stops"
-              runbook: "/user/runbook.md#gatecostsmorethanitsaves"
+              runbook: "/user/reference/runbook.md#gatecostsmorethanitsaves"
 
   - name: a route that nobody serves is named until work comes back
     interval: 1m
@@ -133,7 +133,7 @@ tests:
           - exp_labels: {agent: bot, route: retrieve, severity: warning}
             exp_annotations:
               summary: "Nobody serves the route retrieve for bot"
-              runbook: "/user/runbook.md#gaterouteunserved"
+              runbook: "/user/reference/runbook.md#gaterouteunserved"
       - {alertname: GateRouteUnserved, eval_time: 13m, exp_alerts: []}
 
   - name: one release with an unknown effect fires
@@ -148,7 +148,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "Nobody knows whether a released action of bot ran"
-              runbook: "/user/runbook.md#gateeffectunknown"
+              runbook: "/user/reference/runbook.md#gateeffectunknown"
 
   - name: a suspension fires until it is lifted
     interval: 1m
@@ -163,7 +163,7 @@ tests:
           - exp_labels: {agent: bot, route: verify, cause: operator, severity: warning}
             exp_annotations:
               summary: "verify is suspended for bot (operator)"
-              runbook: "/user/runbook.md#gateroutesuspended"
+              runbook: "/user/reference/runbook.md#gateroutesuspended"
       - {alertname: GateRouteSuspended, eval_time: 9m, exp_alerts: []}
 
   - name: a new warning fires, and old ones that come with a restored partition do not
@@ -179,7 +179,7 @@ tests:
           - exp_labels: {agent: bot, severity: info}
             exp_annotations:
               summary: "bot behaves differently, so the gate asks for more audits"
-              runbook: "/user/runbook.md#gateearlywarning"
+              runbook: "/user/reference/runbook.md#gateearlywarning"
       - {alertname: GateEarlyWarning, eval_time: 25m, exp_alerts: []}
 
   - name: GateErrorAboveCap fires
@@ -194,7 +194,7 @@ tests:
           - exp_labels: {agent: bot, severity: critical}
             exp_annotations:
               summary: "Audits find more errors in the automatic answers of bot than max_error allows"
-              runbook: "/user/runbook.md#gateerrorabovecap"
+              runbook: "/user/reference/runbook.md#gateerrorabovecap"
 
   - name: GateErrorCapUnvouched fires
     interval: 1m
@@ -208,7 +208,7 @@ tests:
           - exp_labels: {agent: bot, severity: info}
             exp_annotations:
               summary: "Too few audits of bot have come to vouch for max_error"
-              runbook: "/user/runbook.md#gateerrorcapunvouched"
+              runbook: "/user/reference/runbook.md#gateerrorcapunvouched"
 
   - name: GateJudgeChanged fires
     interval: 1m
@@ -222,7 +222,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "A judge of bot no longer agrees with people as it did"
-              runbook: "/user/runbook.md#gatejudgechanged"
+              runbook: "/user/reference/runbook.md#gatejudgechanged"
 
   - name: drift evidence fires when it stays high, and not on a spike
     interval: 1m
@@ -238,7 +238,7 @@ tests:
           - exp_labels: {agent: bot, model: m, severity: info}
             exp_annotations:
               summary: "bot on m is nearing a withdrawal"
-              runbook: "/user/runbook.md#gatedriftevidencerising"
+              runbook: "/user/reference/runbook.md#gatedriftevidencerising"
 
   - name: calibration error fires only on enough labels
     interval: 1m
@@ -257,7 +257,7 @@ tests:
           - exp_labels: {agent: bot, model: m, family: faq, severity: warning}
             exp_annotations:
               summary: "The gate's probabilities for bot in faq are off"
-              runbook: "/user/runbook.md#gatemiscalibrated"
+              runbook: "/user/reference/runbook.md#gatemiscalibrated"
 
   - name: unanswered audits fire until an outcome comes
     interval: 1m
@@ -271,7 +271,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "No outcomes arrive for bot, so the gate cannot see drift"
-              runbook: "/user/runbook.md#gateoutcomesstopped"
+              runbook: "/user/reference/runbook.md#gateoutcomesstopped"
       - {alertname: GateOutcomesStopped, eval_time: 14m, exp_alerts: []}
 
   - name: days without an outcome fire for a busy agent, and not for an idle one
@@ -289,7 +289,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "No outcomes arrive for bot, so the gate cannot see drift"
-              runbook: "/user/runbook.md#gateoutcomesstopped"
+              runbook: "/user/reference/runbook.md#gateoutcomesstopped"
 
   - name: a queue fires when it stays above 80%
     interval: 1m
@@ -306,7 +306,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "The review queue of bot is over 80% full"
-              runbook: "/user/runbook.md#gatereviewqueuefilling"
+              runbook: "/user/reference/runbook.md#gatereviewqueuefilling"
 
   - name: a full queue fires through a dip, and an agent without a queue never does
     interval: 1m
@@ -323,7 +323,7 @@ tests:
           - exp_labels: {agent: bot, severity: critical}
             exp_annotations:
               summary: "The review queue of bot is full, and the overflow is declined"
-              runbook: "/user/runbook.md#gatereviewqueuefull"
+              runbook: "/user/reference/runbook.md#gatereviewqueuefull"
       - {alertname: GateReviewQueueFull, eval_time: 12m, exp_alerts: []}
 
   - name: a review fires after four hours
@@ -338,7 +338,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "A review for bot has waited over four hours"
-              runbook: "/user/runbook.md#gatereviewswaiting"
+              runbook: "/user/reference/runbook.md#gatereviewswaiting"
 
   - name: time-outs fire as a share of the endings
     interval: 1m
@@ -356,7 +356,7 @@ tests:
           - exp_labels: {agent: bot, severity: warning}
             exp_annotations:
               summary: "Over 5% of the proposals of bot end in a time-out"
-              runbook: "/user/runbook.md#gatecasesexpiring"
+              runbook: "/user/reference/runbook.md#gatecasesexpiring"
 
   - name: a monitor's failure fires on a series that is born at 1, and on a later rise
     interval: 1m
@@ -371,7 +371,7 @@ tests:
           - exp_labels: {monitor: judge, severity: warning}
             exp_annotations:
               summary: "The monitor judge has failed"
-              runbook: "/user/runbook.md#gatemonitorfailing"
+              runbook: "/user/reference/runbook.md#gatemonitorfailing"
       - {alertname: GateMonitorFailing, eval_time: 25m, exp_alerts: []}
       - alertname: GateMonitorFailing
         eval_time: 31m
@@ -379,7 +379,7 @@ tests:
           - exp_labels: {monitor: judge, severity: warning}
             exp_annotations:
               summary: "The monitor judge has failed"
-              runbook: "/user/runbook.md#gatemonitorfailing"
+              runbook: "/user/reference/runbook.md#gatemonitorfailing"
 
   - name: a dead letter fires on a series that is born at 1, and on a later rise
     interval: 1m
@@ -394,7 +394,7 @@ tests:
           - exp_labels: {topic: reviews, severity: warning}
             exp_annotations:
               summary: "The gate has refused records on reviews"
-              runbook: "/user/runbook.md#gatedeadletters"
+              runbook: "/user/reference/runbook.md#gatedeadletters"
       - {alertname: GateDeadLetters, eval_time: 25m, exp_alerts: []}
       - alertname: GateDeadLetters
         eval_time: 31m
@@ -402,7 +402,7 @@ tests:
           - exp_labels: {topic: reviews, severity: warning}
             exp_annotations:
               summary: "The gate has refused records on reviews"
-              runbook: "/user/runbook.md#gatedeadletters"
+              runbook: "/user/reference/runbook.md#gatedeadletters"
 
   - name: a retention gap fires on a series that is born at 1, and on a later rise
     interval: 1m
@@ -417,7 +417,7 @@ tests:
           - exp_labels: {topic: proposals, severity: critical}
             exp_annotations:
               summary: "Kafka deleted records on proposals before the gate had read them"
-              runbook: "/user/runbook.md#gateretentiongap"
+              runbook: "/user/reference/runbook.md#gateretentiongap"
       - {alertname: GateRetentionGap, eval_time: 25m, exp_alerts: []}
       - alertname: GateRetentionGap
         eval_time: 31m
@@ -425,7 +425,7 @@ tests:
           - exp_labels: {topic: proposals, severity: critical}
             exp_annotations:
               summary: "Kafka deleted records on proposals before the gate had read them"
-              runbook: "/user/runbook.md#gateretentiongap"
+              runbook: "/user/reference/runbook.md#gateretentiongap"
 
   - name: a rewound input fires, also on a worker that has just started
     interval: 1m
@@ -440,7 +440,7 @@ tests:
           - exp_labels: {topic: proposals, severity: critical}
             exp_annotations:
               summary: "proposals has lost its newest records, or was made again"
-              runbook: "/user/runbook.md#gateinputrewound"
+              runbook: "/user/reference/runbook.md#gateinputrewound"
       - {alertname: GateInputRewound, eval_time: 25m, exp_alerts: []}
 
   - name: a worker that stays down fires, and a restart does not
@@ -457,7 +457,7 @@ tests:
           - exp_labels: {job: gate, severity: critical}
             exp_annotations:
               summary: "A gate worker cannot be scraped"
-              runbook: "/user/runbook.md#gateworkerdown"
+              runbook: "/user/reference/runbook.md#gateworkerdown"
 
   - name: no worker at all fires
     interval: 1m
@@ -470,7 +470,7 @@ tests:
           - exp_labels: {job: gate, severity: critical}
             exp_annotations:
               summary: "A gate worker cannot be scraped"
-              runbook: "/user/runbook.md#gateworkerdown"
+              runbook: "/user/reference/runbook.md#gateworkerdown"
 
   - name: a partition without a worker fires, though another is reported twice
     interval: 1m
@@ -487,7 +487,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "No worker serves 1 of the gate's partitions"
-              runbook: "/user/runbook.md#gatepartitionunowned"
+              runbook: "/user/reference/runbook.md#gatepartitionunowned"
 
   - name: a worker that restores nothing fires
     interval: 1m
@@ -500,7 +500,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "No worker serves 2 of the gate's partitions"
-              runbook: "/user/runbook.md#gatepartitionunowned"
+              runbook: "/user/reference/runbook.md#gatepartitionunowned"
 
   - name: waiting input without commits fires, and neither a drained nor a busy partition does
     interval: 1m
@@ -519,7 +519,7 @@ tests:
           - exp_labels: {partition: "0", severity: critical}
             exp_annotations:
               summary: "Partition 0 has input waiting and commits nothing"
-              runbook: "/user/runbook.md#gatepartitionstalled"
+              runbook: "/user/reference/runbook.md#gatepartitionstalled"
 
   - name: a transaction fires once it has been open for five minutes, until it ends
     interval: 1m
@@ -533,7 +533,7 @@ tests:
           - exp_labels: {topic: answer, severity: critical}
             exp_annotations:
               summary: "An open transaction blocks the readers of answer"
-              runbook: "/user/runbook.md#gatetransactionstuck"
+              runbook: "/user/reference/runbook.md#gatetransactionstuck"
       - {alertname: GateTransactionStuck, eval_time: 10m, exp_alerts: []}
 
   - name: lasting lag fires, and neither a commit marker nor a burst does
@@ -550,7 +550,7 @@ tests:
           - exp_labels: {partition: "0", severity: warning}
             exp_annotations:
               summary: "Partition 0 is over 1,000 records behind"
-              runbook: "/user/runbook.md#gateconsumerlag"
+              runbook: "/user/reference/runbook.md#gateconsumerlag"
 
   - name: a slow tail fires
     interval: 1m
@@ -569,7 +569,7 @@ tests:
           - exp_labels: {partition: "0", severity: warning}
             exp_annotations:
               summary: "On partition 0, over 1% of the inputs wait more than 5 s"
-              runbook: "/user/runbook.md#gateslowdecisions"
+              runbook: "/user/reference/runbook.md#gateslowdecisions"
 
   - name: repeated aborts fire, and one does not
     interval: 1m
@@ -583,7 +583,7 @@ tests:
           - exp_labels: {partition: "0", cause: timeout, severity: warning}
             exp_annotations:
               summary: "Partition 0 keeps starting over (timeout)"
-              runbook: "/user/runbook.md#gatetransactionsaborting"
+              runbook: "/user/reference/runbook.md#gatetransactionsaborting"
 
   - name: two policies fire once a roll-out should be over
     interval: 1m
@@ -600,4 +600,4 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "The partitions decide by different policies"
-              runbook: "/user/runbook.md#gatepoliciesdiffer"
+              runbook: "/user/reference/runbook.md#gatepoliciesdiffer"

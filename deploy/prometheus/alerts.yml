@@ -20,7 +20,7 @@ groups:
           summary: >-
             {{ $labels.agent }} has lost the automatic answer ({{ $labels.cause }}):
             model {{ or $labels.model "(all)" }}, family {{ or $labels.family "(all)" }}
-          runbook: "{{ $externalURL }}/user/runbook.md#gateagentwithdrawn"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateagentwithdrawn"
 
       - alert: GateWithdrawnByOperator
         expr: |
@@ -32,7 +32,7 @@ groups:
           summary: >-
             An operator has withdrawn {{ $labels.agent }}:
             model {{ or $labels.model "(all)" }}, family {{ or $labels.family "(all)" }}
-          runbook: "{{ $externalURL }}/user/runbook.md#gatewithdrawnbyoperator"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatewithdrawnbyoperator"
 
       - alert: GateAwaitsAcceptance
         expr: max by (agent, model, family, hold) (max_over_time(gate_awaits_acceptance[2m])) == 1
@@ -41,7 +41,7 @@ groups:
           summary: >-
             {{ $labels.agent }} on {{ $labels.model }} is not as good as before.
             Roll it back, or accept the new level by ending the hold {{ $labels.hold }}
-          runbook: "{{ $externalURL }}/user/runbook.md#gateawaitsacceptance"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateawaitsacceptance"
 
       - alert: GateAccuracyFell
         expr: max by (agent, model, family, hold) (max_over_time(gate_accuracy_fell[2m])) == 1
@@ -50,14 +50,14 @@ groups:
           summary: >-
             {{ $labels.agent }} on {{ $labels.model }} is right less often than it was.
             Roll it back, or accept the new level by ending the hold {{ $labels.hold }}
-          runbook: "{{ $externalURL }}/user/runbook.md#gateaccuracyfell"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateaccuracyfell"
 
       - alert: GateRouteSuspended
         expr: max by (agent, model, family, route, cause, hold) (max_over_time(gate_route_suspended[2m])) == 1
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.route }} is suspended for {{ $labels.agent }} ({{ $labels.cause }})"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateroutesuspended"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateroutesuspended"
 
       - alert: GateErrorAboveCap
         expr: |
@@ -66,7 +66,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Audits find more errors in the automatic answers of {{ $labels.agent }} than max_error allows"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateerrorabovecap"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateerrorabovecap"
 
       - alert: GateErrorCapUnvouched
         expr: max by (agent, family) (max_over_time(gate_error_cap_standing{standing="too_few_audits"}[2m])) == 1
@@ -74,7 +74,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Too few audits of {{ $labels.agent }} have come to vouch for max_error"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateerrorcapunvouched"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateerrorcapunvouched"
 
       - alert: GateNotReadyToSwitchOn
         expr: |
@@ -86,7 +86,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.agent }} is in shadow mode. If it were live, it would be withdrawn or above its cap"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatenotreadytoswitchon"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatenotreadytoswitchon"
 
       - alert: GateCostsMoreThanItSaves
         expr: max by (agent, model) (max_over_time(gate_window_saving{bound="high"}[2m])) < 0
@@ -94,14 +94,14 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "For {{ $labels.agent }} on {{ $labels.model }}, the gate costs more than the errors that it stops"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatecostsmorethanitsaves"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatecostsmorethanitsaves"
 
       - alert: GateJudgeChanged
         expr: sum by (agent) (increase(gate_alerts_total{cause="judge_changed"}[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "A judge of {{ $labels.agent }} no longer agrees with people as it did"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatejudgechanged"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatejudgechanged"
 
       - alert: GateEarlyWarning
         # This counter is part of the state, so a new series may carry old warnings.
@@ -109,7 +109,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.agent }} behaves differently, so the gate asks for more audits"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateearlywarning"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateearlywarning"
 
       - alert: GateDriftEvidenceRising
         expr: |
@@ -119,7 +119,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.agent }} on {{ $labels.model }} is nearing a withdrawal"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatedriftevidencerising"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatedriftevidencerising"
 
       - alert: GateMiscalibrated
         expr: |
@@ -129,7 +129,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The gate's probabilities for {{ $labels.agent }} in {{ $labels.family }} are off"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatemiscalibrated"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatemiscalibrated"
 
       - alert: GateOutcomesStopped
         # The second part covers an agent without audits, whose labels came from reviews.
@@ -142,7 +142,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "No outcomes arrive for {{ $labels.agent }}, so the gate cannot see drift"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateoutcomesstopped"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateoutcomesstopped"
 
   - name: gate-work
     rules:
@@ -152,7 +152,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The review queue of {{ $labels.agent }} is over 80% full"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatereviewqueuefilling"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatereviewqueuefilling"
 
       - alert: GateReviewQueueFull
         # A queue under pressure dips below its capacity with every verdict.
@@ -161,7 +161,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The review queue of {{ $labels.agent }} is full, and the overflow is declined"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatereviewqueuefull"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatereviewqueuefull"
 
       - alert: GateReviewsWaiting
         expr: time() - min by (agent) (gate_review_oldest_timestamp_seconds) > 4 * 3600
@@ -169,14 +169,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A review for {{ $labels.agent }} has waited over four hours"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatereviewswaiting"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatereviewswaiting"
 
       - alert: GateRouteUnserved
         expr: max by (agent, route) (max_over_time(gate_route_unserved[2m])) == 1
         labels: {severity: warning}
         annotations:
           summary: "Nobody serves the route {{ $labels.route }} for {{ $labels.agent }}"
-          runbook: "{{ $externalURL }}/user/runbook.md#gaterouteunserved"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gaterouteunserved"
 
       - alert: GateCasesExpiring
         expr: |
@@ -186,14 +186,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over 5% of the proposals of {{ $labels.agent }} end in a time-out"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatecasesexpiring"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatecasesexpiring"
 
       - alert: GateEffectUnknown
         expr: sum by (agent) (increase(gate_alerts_total{cause=~"effect_unknown|effect_unresolved"}[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "Nobody knows whether a released action of {{ $labels.agent }} ran"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateeffectunknown"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateeffectunknown"
 
       - alert: GateMonitorFailing
         expr: |
@@ -204,7 +204,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The monitor {{ $labels.monitor }} has failed"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatemonitorfailing"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatemonitorfailing"
 
       - alert: GateDeadLetters
         expr: |
@@ -215,7 +215,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The gate has refused records on {{ $labels.topic }}"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatedeadletters"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatedeadletters"
 
   - name: gate-service
     rules:
@@ -225,7 +225,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A gate worker cannot be scraped"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateworkerdown"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateworkerdown"
 
       - alert: GatePartitionUnowned
         expr: max(gate_partitions) - (count(count by (partition) (gate_partition_owned)) or vector(0)) > 0
@@ -233,7 +233,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No worker serves {{ $value }} of the gate's partitions"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatepartitionunowned"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatepartitionunowned"
 
       - alert: GatePartitionStalled
         # Above 1, since a commit marker at the end of a drained topic may count as a record.
@@ -244,14 +244,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Partition {{ $labels.partition }} has input waiting and commits nothing"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatepartitionstalled"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatepartitionstalled"
 
       - alert: GateTransactionStuck
         expr: max by (topic) (gate_open_transaction_seconds) > 300
         labels: {severity: critical}
         annotations:
           summary: "An open transaction blocks the readers of {{ $labels.topic }}"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatetransactionstuck"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatetransactionstuck"
 
       - alert: GateConsumerLag
         expr: sum by (partition) (gate_consumer_lag_records) > 1000
@@ -259,7 +259,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Partition {{ $labels.partition }} is over 1,000 records behind"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateconsumerlag"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateconsumerlag"
 
       - alert: GateSlowDecisions
         expr: histogram_quantile(0.99, sum by (partition, le) (rate(gate_latency_seconds_bucket[5m]))) > 5
@@ -267,14 +267,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "On partition {{ $labels.partition }}, over 1% of the inputs wait more than 5 s"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateslowdecisions"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateslowdecisions"
 
       - alert: GateTransactionsAborting
         expr: sum by (partition, cause) (increase(gate_transactions_aborted_total[10m])) > 5
         labels: {severity: warning}
         annotations:
           summary: "Partition {{ $labels.partition }} keeps starting over ({{ $labels.cause }})"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatetransactionsaborting"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatetransactionsaborting"
 
       - alert: GateRetentionGap
         expr: |
@@ -285,7 +285,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Kafka deleted records on {{ $labels.topic }} before the gate had read them"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateretentiongap"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateretentiongap"
 
       - alert: GateInputRewound
         expr: |
@@ -296,7 +296,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.topic }} has lost its newest records, or was made again"
-          runbook: "{{ $externalURL }}/user/runbook.md#gateinputrewound"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateinputrewound"
 
       - alert: GatePoliciesDiffer
         expr: count(count by (digest) (gate_policy_info)) > 1
@@ -304,4 +304,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The partitions decide by different policies"
-          runbook: "{{ $externalURL }}/user/runbook.md#gatepoliciesdiffer"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gatepoliciesdiffer"

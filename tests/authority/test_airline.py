@@ -23,7 +23,7 @@ def test_the_replay_gives_the_documented_figures(shared_data, capsys):
     assert counts["right write", "answer"] >= 68
     assert counts["wrong write", "answer"] <= 88 - 45
     script["print_table"]("Kind", counts, script["KINDS"].values())
-    assert capsys.readouterr().out in (ROOT / "docs/authority.md").read_text(encoding="utf-8")
+    assert capsys.readouterr().out in (ROOT / "docs/reference/authority.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def connect(cluster, name="shop-assistant"):
     return Client.kafka(cluster.bootstrap, prefix=cluster.prefix, name=name)
 
 
-@pytest.mark.parametrize("page", ["docs/client.md"])
+@pytest.mark.parametrize("page", ["docs/reference/client.md"])
 def test_the_snippets_in_the_docs_run(running, page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     producer, worker = (

@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md from its second step on, but for the console's port."""
+"""Follows docs/guides/tutorial.md from its second step on, but for the console's port."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from tests.support.office import Visitor
 
 
 def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/guides/tutorial.md").read_text(), re.DOTALL)
 
 
 def test_the_tutorial_leads_to_an_approved_call(tmp_path):

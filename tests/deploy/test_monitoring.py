@@ -54,10 +54,12 @@ def test_every_rule_is_tested_for_firing_and_for_silence():
 
 
 def test_every_rule_links_to_its_runbook_entry():
-    entries = re.findall(r"^### (\w+)\n\n\S", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    entries = re.findall(r"^### (\w+)\n\n\S", (ROOT / "docs/reference/runbook.md").read_text(), re.MULTILINE)
     assert sorted(entries) == sorted(RULES)
     for name, rule in RULES.items():
-        assert rule["annotations"]["runbook"] == "{{ $externalURL }}/user/runbook.md#" + name.lower()
+        assert (
+            rule["annotations"]["runbook"] == "{{ $externalURL }}/user/reference/runbook.md#" + name.lower()
+        )
 
 
 def test_every_metric_and_label_in_the_rules_and_the_dashboard_exists():
@@ -73,11 +75,11 @@ def test_every_metric_and_label_in_the_rules_and_the_dashboard_exists():
 
 
 def test_the_docs_list_every_metric_with_its_labels():
-    text = (ROOT / "docs/metrics.md").read_text()
+    text = (ROOT / "docs/reference/metrics.md").read_text()
     rows = re.findall(r"^\| `(gate_\w+)` \|(.*?)\|", text, re.MULTILINE)
     documented = {name: tuple(re.findall(r"\w+", labels)) for name, labels in rows}
     assert documented == {name: it.labels for name, it in CATALOG.items()} | {"gate_partitions": ()}
-    for page in ("metrics", "runbook", "operating"):
+    for page in ("reference/metrics", "reference/runbook", "guides/operating"):
         named = re.findall(r"\bgate_\w+", (ROOT / f"docs/{page}.md").read_text())
         assert set(named) <= served_labels().keys() | CATALOG.keys()
 

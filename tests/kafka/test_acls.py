@@ -65,4 +65,4 @@ def test_a_broker_without_an_authorizer_is_not_passed_off_as_secured(kafka):
 
 
 def test_the_docs_have_the_present_table():
-    assert acls("roles").stdout in (ROOT / "docs/security.md").read_text()
+    assert acls("roles").stdout in (ROOT / "docs/reference/security.md").read_text()

@@ -11,7 +11,9 @@ from gate.policy.load import policy_from
 from tests.authority.shop import NOW, POLICY
 
 ROOT = Path(__file__).parents[2]
-TEXT = "".join((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("policy.md", "authority.md"))
+TEXT = "".join(
+    (ROOT / "docs/reference" / name).read_text(encoding="utf-8") for name in ("policy.md", "authority.md")
+)
 EXAMPLES = [read_document(block.encode(), "docs") for block in re.findall(r"```yaml\n(.*?)```", TEXT, re.S)]
 MODELS = [
     *(model.Policy, model.Agent, model.Family, model.Limits, routes.RepairRoute, routes.HumanRoute),

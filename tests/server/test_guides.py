@@ -62,7 +62,7 @@ def followed(page, folder, changes=(), **variables):
         shell.wait()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/coding-agent.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guides/coding-agent.md"])
 def test_a_coding_agent(page, tmp_path):
     (tmp_path / "project").mkdir()
     with followed(page, tmp_path, PROJECT=str(tmp_path / "project")) as variables:
@@ -74,8 +74,10 @@ def test_a_coding_agent(page, tmp_path):
 
 async def test_an_mcp_server(tmp_path, filesystem):  # noqa: F811
     npx = f"npx -y {FILESYSTEM}"
-    with followed("docs/mcp.md", tmp_path, {npx: " ".join(filesystem)}) as variables:
-        [settings] = [json.loads(text) for language, text in blocks("docs/mcp.md") if language == "json"]
+    with followed("docs/guides/mcp.md", tmp_path, {npx: " ".join(filesystem)}) as variables:
+        [settings] = [
+            json.loads(text) for language, text in blocks("docs/guides/mcp.md") if language == "json"
+        ]
         line = (
             " ".join(settings["args"])
             .replace(npx, " ".join(filesystem))
@@ -89,17 +91,17 @@ async def test_an_mcp_server(tmp_path, filesystem):  # noqa: F811
 
 
 def test_a_rag_bot(tmp_path):
-    with followed("docs/rag-bot.md", tmp_path):
+    with followed("docs/guides/rag-bot.md", tmp_path):
         assert '"reporter":"grader"' in (tmp_path / "state/receipts.jsonl").read_text()
 
 
 def test_choosing_the_numbers(tmp_path):
-    with followed("docs/numbers.md", tmp_path):
+    with followed("docs/guides/numbers.md", tmp_path):
         assert "0.05" in (tmp_path / "output").read_text()
 
 
 def test_production(kafka, tmp_path):
     with followed(
-        "docs/production.md", tmp_path, {"127.0.0.1:9092": kafka.bootstrap}, GATE_PREFIX=kafka.prefix
+        "docs/guides/production.md", tmp_path, {"127.0.0.1:9092": kafka.bootstrap}, GATE_PREFIX=kafka.prefix
     ):
         assert kafka.wait_for("answer")[0]["agent"] == "assistant"

@@ -125,7 +125,7 @@ def _reasons():
 
 def documented_reasons():
     for page in ("messages", "authority", "monitors", "slow-monitors"):
-        text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
+        text = (ROOT / f"docs/reference/{page}.md").read_text(encoding="utf-8")
         yield from map("".join, re.findall(r"the finding `(\w+)`|`(\w+)` \(repair", text))
         for table in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE):
             for heading, *cells in zip(*(row.split("|") for row in table.splitlines()), strict=False):
@@ -161,7 +161,7 @@ def _fields(path, schema, definitions):
 
 def shown_in_docs(lines):
     """Leaves out the Python names and parameters that no page for users has."""
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "examples").rglob("*.py")]
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md"), *(ROOT / "examples").rglob("*.py")]
     texts = (it.read_text(encoding="utf-8") for it in pages if it.name != "development.md")
     words = {"__enter__", "__aenter__", "is", "at", "required", *re.findall(r"\w+", " ".join(texts))}
     return {it for it in lines if it.split()[0] != "python" or set(re.findall(r"[A-Za-z_]\w*", it)) <= words}

@@ -8,7 +8,7 @@ import msgspec
 
 from gate.server.api.errors import ApiError
 
-_GUIDE = "See docs/gateway.md"
+_GUIDE = "See docs/guides/gateway.md"
 _MARGIN_SECONDS = 5.0
 
 
