@@ -5,17 +5,19 @@ import logging
 import math
 import os
 import threading
-from collections import OrderedDict, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from gate.embedded import Gate, Internals
-from gate.messages.jsontext import fields_of
+from gate.messages.jsontext import fields_of, read_trusted
+from gate.messages.outputs import emptied
 from gate.messages.receipts import ENDINGS
 from gate.messages.record import Record
-from gate.store.outbox import number_of
+from gate.store.outbox import erased_subject, number_of, subject_in
 from gate.store.sqlite import StoreError
 from gate.transport.base import Consumer, ConsumerPool, Handler, Start, Status, Subscription, Transport
 from gate.transport.batching import Batcher
@@ -31,8 +33,8 @@ Deliver = Callable[[list[Record]], None]
 _log = logging.getLogger(__name__)
 # The records that wait for each worker of a gate, by route and group, whichever client it belongs to.
 _served: WeakKeyDictionary[Gate, dict[tuple[str, str | None], deque[Record]]] = WeakKeyDictionary()
-# What any of a gate's clients has heard, so that a new one can resume.
-_latest_endings: WeakKeyDictionary[Gate, OrderedDict[bytes, Record]] = WeakKeyDictionary()
+# Since a gate's first client, so that a new one can resume.
+_latest_endings: WeakKeyDictionary[Gate, deque[Record]] = WeakKeyDictionary()
 _served_lock = threading.Lock()
 if hasattr(os, "fork"):
     os.register_at_fork(
@@ -99,8 +101,6 @@ class EmbeddedTransport(Transport):
         self._backlogs: dict[str, deque[Record]] = defaultdict(lambda: deque(maxlen=BACKLOG))
         self._queues: dict[tuple[str, str | None], _Queue] = {}
         self._batcher, self._tidied_to = Batcher(self._internals), 0
-        with _served_lock:
-            self._endings = _latest_endings.setdefault(gate, OrderedDict())
 
     async def ask_together(self, messages: Sequence[Outgoing], seconds: float) -> list[Record | None]:
         for topic, waiting in self._workloads() if any(it.is_proposal for it in messages) else ():
@@ -147,7 +147,7 @@ class EmbeddedTransport(Transport):
         if is_open is None:
             raise ClientError(f"the gate knows no proposal {proposal_id!r} of {agent!r}")
         with _served_lock:
-            endings = list(self._endings.values())
+            endings = list(_latest_endings.get(self._gate, ()))
         for record in reversed(endings):
             if record.key == str(proposal_id).encode() and fields_of(record.value)["agent"] == agent:
                 return record
@@ -207,6 +207,10 @@ class EmbeddedTransport(Transport):
     async def _attach(self) -> None:
         if self._loop is None:
             self._loop = asyncio.get_running_loop()
+            with _served_lock:
+                endings = _latest_endings.setdefault(self._gate, first := deque[Record](maxlen=BACKLOG))
+            if endings is first:  # for the gate's life, as an erasure may come while it has no client
+                self._internals.watch(partial(_keep_endings, endings))
             self._internals.watch(self._saw)
             self._ticker = asyncio.create_task(self._tick())
 
@@ -242,20 +246,30 @@ class EmbeddedTransport(Transport):
 
     def _deliver(self, records: list[Record], served: Container[str]) -> None:
         for record in records:
-            if record.topic in ENDINGS:
+            if record.topic in (*ENDINGS, "receipts"):
                 self._hear(record)
-                with _served_lock:
-                    self._endings[record.value] = record
-                    if len(self._endings) > BACKLOG:
-                        self._endings.popitem(last=False)
-            elif record.topic == "receipts":
-                self._hear(record)
+            if subject := erased_subject(record):  # as in the outbox, no worker gets their content any more
+                for waiting in (*self._backlogs.values(), *(it.records for it in self._queues.values())):
+                    others = [it for it in waiting if subject_in(it.topic, it.value) != subject]
+                    waiting.clear()
+                    waiting.extend(others)
             if record.topic in _ROUTES:
                 queues = [queue for (topic, _), queue in self._queues.items() if topic == record.topic]
                 for queue in queues:
                     queue.offer(record)
                 if not queues and record.topic not in served:  # or a later worker would do it again
                     self._backlogs[record.topic].append(record)
+
+
+def _keep_endings(endings: deque[Record], records: list[Record]) -> None:
+    with _served_lock:
+        for record in records:
+            if record.topic in ENDINGS:
+                endings.append(record)
+            elif subject := erased_subject(record):
+                for at, it in enumerate(list(endings)):
+                    if subject_in(it.topic, it.value) == subject:
+                        endings[at] = Record(it.topic, it.key, emptied(read_trusted(it.value)))
 
 
 class GuestTransport(EmbeddedTransport):

@@ -158,6 +158,29 @@ def test_expired_work_is_not_executed(gate, client):
     assert (gate.effects(), executed) == (["unknown"] * 2, [])
 
 
+@pytest.mark.parametrize("is_running", [True, False])
+def test_an_erased_subjects_content_leaves_the_queues_and_the_endings(gate, client, is_running):
+    executed, go = [], threading.Event()
+    client.worker("answer", concurrency=1)(lambda it: (go.wait(60), executed.append(it.proposal_id)))
+    if is_running:
+        client.start()
+    for name in ("bo", "ann", "cy"):
+        client.decide(**CREDIT, id=name, subject=name)
+    gate.handle("control", '{"id": "e", "operator": "ops", "command": "erase", "subject": "ann"}')
+    ending = client.resume("ann")
+    go.set()
+    client.start()
+    client.close()
+    assert (executed, ending.proposal) == (["bo", "cy"], {"agent": "bot", "id": "ann", "erased": True})
+
+
+def test_an_erasure_between_two_clients_empties_the_ending_too(gate, client, open_client):
+    client.decide(**CREDIT, id="p", subject="ann")
+    client.close()
+    gate.handle("control", '{"id": "e", "operator": "ops", "command": "erase", "subject": "ann"}')
+    assert open_client(gate).resume("p").proposal["erased"] is True
+
+
 def test_two_executors_on_one_embedded_gate_are_refused(gate, open_client):
     first, second = open_client(gate), open_client(gate)
     for client in (first, second):
