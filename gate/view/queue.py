@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlencode
 
+from gate.messages.inputs import RESUMABLE
 from gate.messages.jsontext import read_trusted
 from gate.view.index import PAGE_ROWS, Index
 from gate.view.intake import DUE_SOON_SECONDS
@@ -68,6 +69,10 @@ class OpenCase(NamedTuple):
     @property
     def is_effect(self) -> bool:
         return _asks_about_effect(self.receipt)
+
+    @property
+    def is_resumable(self) -> bool:
+        return RESUMABLE in self.decision["proposal"].get("metadata", ())
 
 
 class Queue:

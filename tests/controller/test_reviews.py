@@ -118,7 +118,8 @@ def test_an_edit_that_raises_the_amount_meets_authority_again(desk):
     assert out.verdict == ("human", "approve", "no_grant")
     assert "closed" in desk.review(asked).error
     held = {"name": "credit", "resource": "cart/held-1", "amount": 5}
-    assert desk.review(out.decision, "edit", action=held).verdict == ("declined", "deny", "denied")
+    assert "would decline this version (denied" in desk.review(out.decision, "edit", action=held).error
+    assert desk.review(out.decision).decision["proposal"] == out.decision["proposal"]
     assert desk.status()["reviews"]["depth"] == 0
 
 

@@ -71,6 +71,12 @@ def _edit(ctx: Context, case: Case, review: Review, sent: dict[str, Any]) -> Non
     if form == case.proposal:
         raise Refusal("the edit changes nothing; approve or reject instead")
     revision.check_edit(current_version(case), proposal)
+    ruling = ctx.rule(case, proposal)
+    if ruling.verdict == "deny" and not ruling.is_for_want_of_knowledge:  # a typo must not end the case
+        cause = f"{ruling.reason}: {ruling.detail}" if ruling.detail else ruling.reason
+        raise Refusal(
+            f"the policy would decline this version ({cause}); mend the edit, or reject the proposal"
+        )
     _record(ctx, case, review)
     ctx.workload.end(case, ctx.now, True)
     revision.replace_version(ctx, case, form)

@@ -21,8 +21,29 @@ def doubts_about(review: Json, label: Json | None, proposal: Json) -> list[str]:
     if verdict == "approve" and label and False in (label.get("correct"), label.get("final_correct")):
         doubts.append("You labelled it wrong, and approving releases it as it is.")
     if verdict == "edit":
+        doubts += _misspelt(proposal.get("action"), review.get("action"))
         doubts += _left_behind(proposal, proposal | review)
     return list(dict.fromkeys(doubts))[:_MOST_DOUBTS]
+
+
+def _misspelt(old: object, new: object) -> Iterator[str]:
+    """The gate does not know a tool's parameters. It would release the call, and the tool would refuse it."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return
+    if new.get("name") != old.get("name"):
+        yield f"You changed the action's name from “{old.get('name')}”, so it is another tool's call."
+    before, after = old.get("arguments") or {}, new.get("arguments") or {}
+    for name in ("resource", "amount"):
+        if name in old and name not in new and name in before:
+            yield f"You removed the action's {name}, which must stay in step with its argument."
+    for name in {**before, **after} if isinstance(after, dict) else ():
+        shown = name[:_SHOWN_CHARACTERS]
+        if name not in before or name not in after:
+            change = "added" if name in after else "removed"
+            yield f"You {change} the argument “{shown}”, which the tool may refuse."
+        elif isinstance(before[name], str) != isinstance(after[name], str):
+            kind = "text" if isinstance(before[name], str) else "not text"
+            yield f"The argument “{shown}” was {kind} before."
 
 
 def _left_behind(old: Json, new: Json) -> Iterator[str]:

@@ -11,7 +11,7 @@ from aiohttp import web
 from gate.messages.jsontext import fields_of
 from gate.server.backend import ANSWER_SECONDS, Backend
 from gate.server.callers import Person
-from gate.server.pages import text
+from gate.server.pages import arguments, text
 from gate.server.pages.access import Access
 from gate.transport.errors import ClientError, Refused, Undecided
 from gate.transport.outgoing import Outgoing, record_of
@@ -29,7 +29,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(text.FILTERS)
+_templates.filters.update(text.FILTERS, shown_arguments=arguments.shown)
 
 
 class Notice(NamedTuple):

@@ -6,8 +6,10 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from gate.messages.fields import read_instant
 from gate.messages.jsontext import canonical, digest_of
 from gate.server.pages import forms
+from gate.server.pages.arguments import lines_changed
 from gate.server.pages.claims import (
     claims_of,
     edits_of,
@@ -47,6 +49,7 @@ async def queue(request: PageRequest) -> web.Response:
     helpers: Json = {
         "readers": lambda id: _other_readers(request, id),
         "is_lost": request.backend.has_lost_its_caller,
+        "may_come_back": lambda id: (case := shown.case(id)) and case.is_resumable,
     }
     return request.page(
         "queue", only=only, page=page, page_rows=PAGE_ROWS, soon=DUE_SOON_SECONDS, **values, **helpers
@@ -89,7 +92,8 @@ async def decide_case(request: PageRequest) -> web.Response:
     if label:
         notices.append(await send_label(request, label))
     await _note_reader(request, id, person.name, 0)
-    following = next(
+    following = _new_version(request, case) if review["verdict"] == "edit" else None
+    following = following or next(
         (it for it in _queue(request).after(place) if it != id and not _other_readers(request, it)), None
     )
     return request.redirect(
@@ -143,6 +147,13 @@ def _queue(request: PageRequest) -> Queue:
     return Queue(request.backend.index, time.time(), request.signed_in.name, Filter.of(request.http.query))
 
 
+def _new_version(request: PageRequest, case: OpenCase) -> str | None:
+    """If it waits for a review too."""
+    latest = cases.progress(request.backend.index, case.decision["agent"], case.decision["proposal_id"])
+    id = str(latest.id) if latest else ""
+    return id if id != case.decision["decision_id"] and _queue(request).case(id) else None
+
+
 async def _note_reader(request: PageRequest, decision: str, name: str, seconds: float) -> None:
     with suppress(ClientError, TimeoutError):  # the page matters more
         await asyncio.wait_for(request.backend.claim(f"reader {decision} {name}", name, seconds), 1.0)
@@ -182,6 +193,8 @@ def _case_page(
         **_news(request, case),
         only=Filter.of(request.http.query),
         is_effect=case.is_effect,
+        seconds_left=round(read_instant(decision["expires_at"]) - time.time()),
+        lines_changed=lines_changed,
         claims=scored_claims(decision),
         is_draft=is_first_draft(decision),
         boxes=forms.editable(decision["proposal"]),
@@ -233,6 +246,8 @@ async def _release_notice(request: PageRequest, case: OpenCase) -> Notice:
             "bad",
             f"{name} had no effect: its caller refused the release, had stopped waiting, or the tool failed.",
         )
+    if status == "lost" and case.is_resumable:
+        return Notice("warn", f"{name} is released, and runs when its agent comes back to it.")
     if status == "lost":
         return Notice("bad", f"{name} has not run: it is released, but its caller has gone.")
     return Notice("warn", f"{name} is released, but its caller has not confirmed that it ran. See Receipts.")

@@ -21,6 +21,7 @@ _BLANK = re.compile(
 )
 _SPELLED = re.compile(r"\[U\+((?!D[89A-F])[0-9A-F]{4}|(?:[1-9A-F]|10)[0-9A-F]{4})\]")  # no surrogates
 _NOT_EXACT = re.compile(r"[^ -~]|\A | \Z")
+_NOT_EXACT_IN_LINES = re.compile(r"[^\n\t -~]|[ \t](?=\n|\Z)")
 
 
 def _is_unseen(character: str) -> bool:
@@ -62,13 +63,18 @@ def prose(text: str) -> Markup:
 
 def exact(value: Any) -> Markup:
     """For an action: outer spaces are marked too, and letters beyond ASCII, which may be look-alikes."""
+    return Markup(_NOT_EXACT.sub(_marked, str(escape(value))))
 
-    def mark(match: re.Match[str]) -> str:
-        if match[0] == " " or _is_unseen(match[0]):
-            return _badge(match[0])
-        return f'<span class="foreign" title="{_code(match[0])}">{match[0]}</span>'
 
-    return Markup(_NOT_EXACT.sub(mark, str(escape(value))))
+def exact_lines(text: str) -> Markup:
+    """As `exact`, but tabs, line ends and indentation are left to show as what they are."""
+    return Markup(_NOT_EXACT_IN_LINES.sub(_marked, str(escape(text))))
+
+
+def _marked(match: re.Match[str]) -> str:
+    if match[0] == " " or _is_unseen(match[0]):
+        return _badge(match[0])
+    return f'<span class="foreign" title="{_code(match[0])}">{match[0]}</span>'
 
 
 def amount(value: float | Decimal) -> str:
@@ -119,5 +125,8 @@ def words(code: str) -> str:
 
 FILTERS = {
     it.__name__: it
-    for it in (prose, exact, amount, compact_json, pretty_json, percent, figure, moment, time_left, words)
+    for it in (
+        *(prose, exact, exact_lines, amount, compact_json, pretty_json),
+        *(percent, figure, moment, time_left, words),
+    )
 }

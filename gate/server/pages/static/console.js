@@ -132,6 +132,7 @@ function refresh() {
   request.onloadend = () => {
     const isCurrent = request.status === 200 && !request.response?.querySelector("#token");
     one("#stale").hidden = isCurrent;
+    if (!isCurrent) keepDraft();
     for (const old of isCurrent ? all("[data-live]") : []) {
       const fresh = request.response.getElementById(old.id);
       if (fresh) replace(old, fresh);
@@ -149,6 +150,59 @@ document.addEventListener("submit", (event) => {
   if (isSending) event.preventDefault();
   isSending = true;
   setTimeout(() => (isSending = false), 5000);
+});
+
+// By the time that has passed here, since this device's clock may be wrong.
+function countDown(label) {
+  const end = Date.now() + 1000 * label.dataset.seconds;
+  const show = () => {
+    const left = Math.round((end - Date.now()) / 1000);
+    const parts = [[left / 86400, "d"], [(left / 3600) % 24, "h"], [(left / 60) % 60, "min"], [left % 60, "s"]];
+    const first = parts.findIndex(([count]) => count >= 1);
+    const words = parts.slice(first, first + 2).map(([count, unit]) => `${Math.floor(count)} ${unit}`);
+    label.textContent = left > 0 ? `expires in ${words.join(" ")}` : "has expired";
+    label.className = left < 120 ? "tag bad" : "";
+  };
+  show();
+  setInterval(show, 1000);
+}
+
+// A restart ends every session. What was typed on a case waits in this tab, and returns after the sign-in.
+// An approval is never put back: that takes a click on what is on the screen.
+const draft = () => JSON.parse(sessionStorage.getItem("draft"));
+const TYPED = ".note input, .editor textarea";
+
+function saveDraft(form) {
+  const typed = [...form.querySelectorAll(TYPED)];
+  const fields = Object.fromEntries(typed.map((it) => [it.name, it.value]));
+  const isKept = !one("#stale").hidden;
+  const verdict = form.elements.verdict.value;
+  sessionStorage.setItem("draft", JSON.stringify({ path: location.pathname, fields, verdict, isKept }));
+}
+
+function keepDraft() {
+  if (draft()) sessionStorage.setItem("draft", JSON.stringify({ ...draft(), isKept: true }));
+}
+
+function restoreDraft(form) {
+  const { path, fields, verdict, isKept } = draft() ?? {};
+  sessionStorage.removeItem("draft");
+  if (isKept && path === location.pathname) {
+    for (const it of form.querySelectorAll(TYPED)) it.value = fields[it.name] ?? it.value;
+    if (verdict !== "approve") form.elements.verdict.value = verdict;
+  }
+  saveDraft(form);
+  form.addEventListener("input", () => saveDraft(form));
+}
+
+document.addEventListener("submit", ({ target }) => {
+  if (target.matches("[action='/sign-out']")) sessionStorage.removeItem("draft");
+});
+
+document.addEventListener("DOMContentLoaded", () => {
+  if (one("#left")) countDown(one("#left"));
+  if (one(".note input")) restoreDraft(one(".note input").form);
+  else if (one("#token, main > .notice.bad")) keepDraft();
 });
 
 // A sign-in link carries its token in the fragment, which reaches no server and no log.
