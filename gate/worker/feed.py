@@ -242,6 +242,9 @@ class Feed:
         for lane in lanes:
             if page := pages.get(lane.log):
                 self._take(lane, page)
+                # A page has only dozens of proposals with conversations, which are too few for a commit.
+                while page.records and lane.position < lane.stable_end and not lane.is_full:
+                    self._take(lane, page := (await self._reader.read({lane.log: lane.position}))[lane.log])
             if page and page.position >= page.stable_end:
                 lane.read_to = max(lane.read_to, began)
             elif lane is not self._forwarded or lane.is_full:  # forwarded times are in no order

@@ -55,6 +55,14 @@ def test_an_answer_is_taken_before_a_later_proposal_however_long_its_own_topic_i
     assert take(kafka, feed_of(kafka, reader), 6) == [*large, b"later"]
 
 
+def test_one_refresh_fills_the_window_and_no_more(kafka, reader):
+    for _ in range(9):
+        kafka.send("proposals", bytes(600_000), partition=0)  # one to a fetch
+    feed = feed_of(kafka, reader)
+    kafka.run(feed.refresh())
+    assert len(feed.coming(9)) == 7
+
+
 def test_forwarded_records_are_taken_once_and_in_order_of_time_across_a_restart(kafka, reader):
     for at in (40, 10, 30, 20):
         forward(kafka, at, b"%d" % at)
