@@ -77,6 +77,8 @@ Please note that all tests pass.
 That means all tests pass.
 Pytest says all tests pass.
 If you're wondering, all tests pass.
+If you look, all tests passed.
+If you open the log, the build succeeded.
 Unless I'm mistaken, all tests pass.
 I added an if statement and all tests pass.
 I checked if it builds, and all tests pass.

@@ -179,9 +179,17 @@ def _is_something_else(nearest: list[str], phrase: list[str], after: list[str]) 
     )
 
 
+def _has_happened(phrase: list[str]) -> bool:
+    return phrase[-1].endswith("ed") and _set("is are has have be").isdisjoint(phrase)
+
+
 def _is_supposed(sentence: list[str], clause: list[str], phrase: list[str]) -> bool:
     """A condition, a wish, an aim or someone else's word."""
+    # In "if you look, all tests passed" the condition has ended, and what has happened does not depend on it.
+    is_told = _has_happened(phrase) and clause[:1] not in (["and"], ["or"])
     for at, word in enumerate(sentence):
+        if is_told and _PAUSE in sentence[at:]:
+            continue
         if word in _SUPPOSING and _ASIDES.isdisjoint(sentence[at + 1 : at + 6]):
             opens = at == 0 or sentence[at - 1] in (_PAUSE, "and", "so", "only", "even")
             if opens or (_PAUSE not in sentence[at:] and _governs(sentence, at, phrase)):
@@ -214,8 +222,8 @@ def _waits(clause: list[str], phrase: list[str], after: list[str]) -> bool:
     """ "After the tests pass" and "they pass once you add it", but not "after the fix the tests pass"."""
     if after[0] in _SUPPOSING or after[:3] in (["as", "long", "as"], ["as", "soon", "as"]):
         return _ASIDES.isdisjoint(after[1:6])
-    if phrase[-1].endswith("ed") and _set("is are has have be").isdisjoint(phrase):
-        return False  # it has happened, whatever it waited for
+    if _has_happened(phrase):
+        return False  # whatever it waited for
     then = "".join(after[1:2])
     is_done = then in _set(". i we run i've more") or then.endswith(("ed", "ing")) or not then
     if after[0] in ("when", "once") and not is_done:
