@@ -74,6 +74,19 @@ $(VENV)/litellm/.installed: tests/gateway/requirements.txt | $(VENV)/.installed-
 	$(BIN)/uv pip install --quiet --python $(VENV)/litellm --requirement $<
 	@touch $@
 
+CLAUDE_CODE := 2.1.358
+LOOPBACK_ONLY := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' -
+
+.PHONY: test-claude-code
+test-claude-code: install-dev $(VENV)/claude-code/.installed-$(CLAUDE_CODE) ## The tests that drive the real Claude Code
+	GATE_TEST_CLAUDE_CODE=$(VENV)/claude-code OPENBLAS_NUM_THREADS=1 \
+		$(if $(shell $(LOOPBACK_ONLY) echo possible 2>/dev/null),$(LOOPBACK_ONLY)) \
+		$(BIN)/pytest -m claude_code --numprocesses 2 tests/hook
+
+$(VENV)/claude-code/.installed-$(CLAUDE_CODE): | $(BIN)/python
+	npm install --prefix $(@D) --silent --ignore-scripts --no-audit --no-fund @anthropic-ai/claude-code@$(CLAUDE_CODE)
+	@touch $@
+
 .PHONY: stack
 stack: install ## Kafka, a worker, simulated traffic and the monitoring, without Docker; ARGS=--help lists the options
 	@$(BIN)/python deploy/stack.py $(ARGS)

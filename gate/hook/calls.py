@@ -12,7 +12,7 @@ from gate.hook.calling import HookCaller, Unanswered
 from gate.hook.options import Options
 from gate.hook.proxies import is_proxied
 from gate.hook.session import TEXT_CHARACTERS, Session, shortened, turn
-from gate.refusals import causes, refusal
+from gate.refusals import causes, edit_notice, refusal
 
 _QUESTIONS = {
     "no_grant": "No grant of the gate's policy covers this call.",
@@ -74,7 +74,10 @@ class _PendingCall:
             return None
         else:
             verdict = _verdict("ask", "The gate revised this call")
-        return verdict if arguments == proposed else verdict | _edit(self._tool, given, run, is_approved)
+        if arguments == proposed:
+            return verdict
+        # The client shows its model only the call that the model made.
+        return verdict | {"updatedInput": run, "additionalContext": edit_notice(given, run)}
 
     def _denial_of_edit(self, run: Json, ruled_on: Json, is_approved: bool) -> Json | None:
         """An editor does not update what the hook added, so a call that goes further is ruled on again."""
@@ -109,17 +112,6 @@ def _question(decision: Json) -> str:
     return _QUESTIONS.get(reason) or " ".join(
         [f"The gate asks for your approval ({reason}).", *causes(decision)]
     )
-
-
-def _edit(tool: str, given: Json, run: Json, is_by_reviewer: bool) -> Json:
-    """The client shows its model only the call that the model made."""
-    changed = {name: run.get(name) for name in given | run if run.get(name) != given.get(name)}
-    told = (
-        f"{'A reviewer' if is_by_reviewer else 'The gate'} changed this {tool} call before it ran. These "
-        f"arguments replace yours: {shortened(json.dumps(changed, ensure_ascii=False), TEXT_CHARACTERS)}. "
-        "Report what ran, not what you asked for."
-    )
-    return {"updatedInput": run, "additionalContext": told}
 
 
 def after_tool(event: Json, session: Session, caller: HookCaller) -> None:

@@ -14,7 +14,7 @@ import pytest
 from tests.hook.claude_code import MODEL, bash, call, program, run_client
 from tests.server.served import Served
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.claude_code
 
 SECRET = "s3cr3t-value"
 FILES = {
