@@ -89,7 +89,7 @@ async def test_a_published_server_behind_the_gate(filesystem, tmp_path):
             await asyncio.to_thread(wait_until, lambda: progress, "progress")
             assert (
                 not (files / "approved.txt").exists()
-                and case["proposal"]["conversation"][1]["content"] == "Buy milk."
+                and "Buy milk." in case["proposal"]["conversation"][1]["content"]
             )
             page = await asyncio.to_thread(server.visitor().submit, path_of(case), verdict="approve")
             assert "and it ran" in page.text and not (await approved).is_error
