@@ -7,7 +7,7 @@ JOBS ?= 3
 # Modules are compiled when first used, which saves minutes of the install, so that work must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-models lowest lint install install-dev install-models format topics lock
+.PHONY: demo test test-models lowest lint install install-dev install-models format topics docs lock
 
 demo: install ## The whole loop, embedded, on simulated traffic
 	@$(BIN)/gate demo
@@ -39,6 +39,9 @@ format: install-dev
 
 topics: install ## Regenerate topics/ from the models
 	$(BIN)/gate topics export topics
+
+docs: install ## Regenerate the generated parts of docs/reference
+	$(BIN)/python docs/generate.py
 
 lock: install-dev ## Pin the newest versions that pyproject.toml allows
 	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate \

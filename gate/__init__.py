@@ -1,5 +1,6 @@
 """The gate between an AI agent and the world. Only the names in `__all__` are public."""
 
+__version__ = "0.2.0"
 __all__ = ["Gate", "PolicyError", "Record", "StoreError"]
 
 TYPE_CHECKING = False  # `gate hook` runs before every tool call, and cannot afford to import even `typing`

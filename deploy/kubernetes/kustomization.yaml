@@ -4,7 +4,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [worker.yaml, server.yaml]
 images:
-  - {name: metagate, newName: registry.example.com/metagate, newTag: 0.1.0}
+  - {name: metagate, newName: registry.example.com/metagate, newTag: 0.2.0}
 # A generated name holds a hash of the content, so a change here restarts the workers one by one.
 configMapGenerator:
   - name: gate-policy

@@ -60,11 +60,7 @@ class GrantMatcher:
             return "does not allow one of the arguments"
         for check in self._checks:
             if not (truth := check.truth(request.arguments, request.facts, request.alphabet, now)):
-                verb = (
-                    "cannot check"
-                    if truth is None
-                    else "does not allow this" + " value of" * check.place.startswith("the ")
-                )
+                verb = "cannot check" if truth is None else "does not allow this value of"
                 return f"{verb} {check.place}"
         for each in ("thread", "subject"):
             if getattr(request, each) is None and any(it.each == each for it in grant.budget):

@@ -16,3 +16,5 @@ class Ruling(NamedTuple):
     """For people: which limit was passed or which field is lacking. It copies no content."""
     is_for_want_of_knowledge: bool = False
     """A denial that only could not be ruled out."""
+    unmet: str | None = None
+    """Why each grant did not apply. Receipts keep it, so unlike `detail` it gains no word of a service's."""

@@ -244,4 +244,4 @@ def _permission(row: _Row, cover: _Cover) -> Ruling:
     # The strictest count, or spoiling a field would be a way round a grant that asks for more reviewers.
     reason = "irreversible" if row.rule.irreversible else "budget_exceeded" if grant else "no_grant"
     detail = "; ".join(cover.objections[:_MOST_RULES_NAMED]) or "no grant names this agent and action"
-    return Ruling("approval", reason, rules, row.most_approvals, detail)
+    return Ruling("approval", reason, rules, row.most_approvals, detail, unmet=detail)

@@ -63,7 +63,7 @@ class OperatorOptions:
         try:
             return self.operator or getpass.getuser()
         except (KeyError, OSError):
-            fail("say who you are with --operator")
+            fail("this command is recorded under a name, so say who you are with --operator NAME")
 
 
 def destination_of(

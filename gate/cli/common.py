@@ -108,5 +108,7 @@ def clear_errors() -> Iterator[None]:
         fail(str(error))
     except BrokenPipeError:
         raise
+    except IsADirectoryError as error:
+        fail(f"{error.filename} is a folder, but a file is needed here. Name the file")
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))

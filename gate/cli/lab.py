@@ -14,8 +14,8 @@ app = command()
 
 @app.command()
 def lab(
-    seed: Annotated[int, typer.Option(min=0)] = SEED,
-    cases: Annotated[int, typer.Option(min=1, max=5_000_000)] = CASES,
+    seed: Annotated[int, typer.Option(min=0, help="The seed of the random cases.")] = SEED,
+    cases: Annotated[int, typer.Option(min=1, max=5_000_000, help="How many cases to make.")] = CASES,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Compare the gate's loss arithmetic with its rivals, on synthetic cases whose truth is known."""

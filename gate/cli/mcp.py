@@ -46,7 +46,7 @@ def mcp(
 ) -> None:
     """Serve MCP on stdio in front of another server, and gate its tool calls. The token is in GATE_TOKEN."""
     if importlib.util.find_spec("mcp") is None:
-        fail(f"this needs the MCP SDK: {install_command('mcp')}")
+        fail(f"the MCP SDK is not installed; run: {install_command('mcp')}")
     from gate.proxy import drafting, serving
     from gate.proxy.upstream import Upstream, problem_of
 

@@ -21,6 +21,7 @@ from gate.evaluation.selection import Selection, read_moment
 from gate.evaluation.sources import Source, TakeRest, read_kafka
 from gate.kafka.errors import StreamError
 from gate.kafka.settings import Settings
+from gate.messages.receipts import RECEIPTS_FILE
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -61,7 +62,9 @@ class ReceiptOptions:
     files: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[FILE]...", help="Receipts, bare or as `gate run` prints them; - is standard input."
+            metavar="[FILE]...",
+            help="A file of receipts, the output of `gate run`, the state folder of `gate serve`, "
+            "or - for standard input.",
         ),
     ] = None
     bootstrap: Annotated[
@@ -75,7 +78,7 @@ class ReceiptOptions:
         """For `read`. Whatever stops the reading inside this block ends the command with exit code 2."""
         try:
             with ExitStack() as stack:
-                self._sources = [Source(path, stack) for path in self.files or ()]
+                self._sources = [Source(_receipts_in(path), stack) for path in self.files or ()]
                 yield self._sources
         except (EvidenceError, StreamError) as error:
             fail(str(error).replace("\n", "\n  "))
@@ -102,11 +105,23 @@ class ReceiptOptions:
                 asyncio.run(read_kafka(settings, topics, take, rest))
 
 
+def _receipts_in(path: Path) -> Path:
+    if not path.is_dir():
+        return path
+    if not (path / RECEIPTS_FILE).is_file():
+        fail(
+            f"{path} is a folder without a {RECEIPTS_FILE}. Name a file or the state folder of `gate serve`; "
+            "for a gate on Kafka, give --bootstrap instead"
+        )
+    return path / RECEIPTS_FILE
+
+
 def check_page(page: Path | None, files: Sequence[Path] | None) -> None:
     """Before the long part."""
     if page and (page.is_dir() or not page.parent.is_dir()):
         fail(f"--report: {page} must be a file in a folder that exists")
-    if page and page.exists() and any(it.exists() and it.samefile(page) for it in files or ()):
+    inputs = (it / RECEIPTS_FILE if it.is_dir() else it for it in files or ())
+    if page and page.exists() and any(it.exists() and it.samefile(page) for it in inputs):
         fail(f"--report: {page} is an input, and would be overwritten")
 
 

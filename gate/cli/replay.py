@@ -52,7 +52,7 @@ def replay(
         else:
             receipts.read(take)
     if not result.decisions:
-        fail("found no receipt of a decision")
+        fail("found no receipt of a decision; check the file, or the --prefix on Kafka")
     gaps = list(gaps_of(result.what_if)) if result.what_if else []
     if as_json:
         print_json(result)

@@ -104,7 +104,7 @@ def _compare(
     Exits with 0 for promote, 1 for roll back, 3 for hold, and 2 if the input cannot be read.
     """
     if baseline == candidate:
-        fail("--baseline and --candidate name the same model")
+        fail("--baseline and --candidate name the same model; give the one in use and the one on trial")
     if not 0 <= margin <= 0.25:
         fail("--margin takes a share from 0 to 0.25, such as 0.02 for two points")
     with closing(Journal(filters.selection())) as journal, receipts.opened():

@@ -67,7 +67,7 @@ def trial(
     Exits with 4 if some records could not be read.
     """
     if draft and is_typed(context, "policy"):
-        fail("give --policy or --draft: a draft is the policy that is tried")
+        fail("--policy and --draft cannot go together, as the draft is the policy that is tried; give one")
     edition = read_policy(policy) if policy and not draft else None
     _check_outputs(draft, report, [it for it in (*logs, policy, labels) if it])
     how = Playing(agent, LabelFile(labels), per_day, call_services)

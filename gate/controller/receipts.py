@@ -60,7 +60,7 @@ def write_receipt(
         audit_probability=trace.audit_probability if trace else 0.0,
         audited=trace.audited if trace else False,
         spent=case.spent,
-        authority=ruling and receipts.RulingEntry(*ruling[:4]),
+        authority=ruling and receipts.RulingEntry(*ruling[:4], ruling.unmet),
         named_family=None if proposal.family == case.family else proposal.family,
         action=proposal.action.name if proposal.action else None,
         consequence=proposal.consequence,

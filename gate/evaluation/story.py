@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gate.controller.pricing import WANTS
 from gate.evaluation.losses import differences
+from gate.evaluation.reasons import because
 from gate.evaluation.receipts import LoggedOutcome
 from gate.evaluation.wording import duration, moment
 from gate.messages.ids import DecisionId
@@ -25,37 +25,6 @@ _DONE = {
     "expire": "Declined",
     "abstain": "Declined",
     "clarify": "Sent back with a question",
-}
-_BECAUSE = {
-    "low_risk": "the risk was below the price of any help",
-    "no_stake": "the policy allows it and nothing is at stake",
-    "least_loss": "that had the least expected loss",
-    "exploration": "it was drawn to try a repair that was nearly the best",
-    "approved": "it had the approvals that it needed",
-    "edited": "a reviewer edited it",
-    "rejected": "a reviewer rejected it",
-    "expired": "its time ran out",
-    "withdrawn": "the automatic answer is withdrawn",
-    "cancelled": "its agent took it back",
-    "erased": "its subject was erased",
-    "denied": "the policy forbids it",
-    "no_grant": "no grant covers it",
-    "may_be_denied": "it may run a command that the policy forbids",
-    "breaker_tripped": "too much has failed in its thread",
-    "unlisted_action": "the policy does not list this tool",
-    "unlisted_agent": "the policy does not list this agent",
-    "budget_exceeded": "its grant's budget is used up",
-    "approval_required": "its grant asks for approval",
-    "conflicting_fields": "its arguments contradict each other",
-    "not_canonical": "a name in it is not plainly spelt",
-    "irreversible": "the action cannot be undone",
-    "family_not_allowed": "its agent may not use that family",
-    "model_not_allowed": "its agent may not use that model",
-    "repeated_idempotency_key": "its idempotency key was used before",
-    "verification_required": "the action must pass a check first",
-    "monitor_failed": "a monitor failed",
-    "invented_argument": "an id or address in it is not in the conversation",
-    **WANTS,
 }
 _LEARNED = {
     "learned": "The gate learned from it.",
@@ -102,7 +71,7 @@ def conclusion(chapters: list[Chapter]) -> list[str]:
     if ending.shadow or ending.route == "declined":
         return [
             "Nothing was released"
-            + (": the gate was in shadow mode." if ending.shadow else f", {_why(ending)}.")
+            + (": the gate was in shadow mode." if ending.shadow else f", because {because(ending.reason)}.")
         ]
     seen = (
         f"with the approval of {' and '.join(ending.approved_by)}"
@@ -155,18 +124,6 @@ def _content(proposal: Mapping[str, Any]) -> Iterator[str]:
         yield f"its action: {encode(proposal['action']).decode()}"
 
 
-def because(reason: str) -> str:
-    return _BECAUSE.get(reason) or f"of the finding or rule {reason}"
-
-
-def _why(decision: DecisionReceipt) -> str:
-    return (
-        f"because {because(decision.reason)}"
-        if decision.reason in _BECAUSE
-        else f"for the reason {decision.reason}"
-    )
-
-
 def _lines(chapter: Chapter) -> Iterator[str]:
     if isinstance(chapter, DecisionReceipt):
         yield from _decision(chapter)
@@ -192,10 +149,13 @@ def _lines(chapter: Chapter) -> Iterator[str]:
 
 def _decision(decision: DecisionReceipt) -> Iterator[str]:
     done = _DONE.get(decision.operation, f"Sent to {decision.route} ({decision.operation})")
-    yield f"{'In shadow mode, so not carried out: ' if decision.shadow else ''}{done}, {_why(decision)}."
+    shadow = "In shadow mode, so not carried out: " if decision.shadow else ""
+    yield f"{shadow}{done}, because {because(decision.reason)}."
     if (ruling := decision.authority) and ruling.reason != "no_action":
         rules = f", by {', '.join(ruling.rules)}" if ruling.rules else ""
         yield f"authority: {ruling.verdict} ({ruling.reason}){rules}"
+        if ruling.unmet:
+            yield f"why no grant applied: {ruling.unmet}"
     if decision.verified is not None:
         yield f"the checker {'passed' if decision.verified else 'did not pass'} this version"
     for name, fact in decision.facts.items():

@@ -14,7 +14,9 @@ class Scale(Input):
     """How an agent states confidence. A percentage such as "82%" means the same under every scale."""
 
     min: float = 0
+    """The number that means surely wrong."""
     max: float = 1
+    """The number that means surely right."""
     words: dict[str, Probability] = {}
     """The probability that each word stands for, such as `high: 0.9`. Case does not matter."""
 

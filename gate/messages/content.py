@@ -43,7 +43,9 @@ Sample = Annotated[str, BeforeValidator(_sample, json_schema_input_type=str | fl
 
 class Evidence(Input):
     source: Source | None = None
+    """The source's name, such as `terms/v7`."""
     text: str | None = None
+    """The passage, or the tool's output."""
     stance: Stance | None = None
     """`refutes`, `opposes` and `conflicts` mean `contradicts`."""
     date: Instant | None = None
@@ -58,6 +60,7 @@ class Evidence(Input):
     supersedes: Sources | None = None
     """The sources that this one replaces."""
     superseded_by: Source | None = None
+    """The source that replaces this one."""
     amended_by: Sources | None = None
     """Sources that must be read with this one."""
 
@@ -66,9 +69,11 @@ class ClaimFields(Input):
     """The fields of a claim, which may also stand at the top level of a proposal, a result or an edit."""
 
     text: str | None = None
+    """What is said."""
     kind: Kind | None = None
-    """`fact` where absent."""
+    """What sort of statement it is. The default is `fact`."""
     confidence: Stated | None = None
+    """How sure the sender is, from 0 to 1, or on the agent's `confidence_scale`."""
     consequence: Name | None = None
     """Raises the level that the policy sets; never lowers it."""
     logprobs: Annotated[list[Annotated[float, Field(le=1e-3)]], Field(max_length=limits.LOGPROBS)] | None = (
@@ -80,6 +85,7 @@ class ClaimFields(Input):
     interpretations: Annotated[list[str], Field(max_length=limits.SAMPLES)] | None = None
     """What the request could mean. Two that differ ask for a clarification."""
     evidence: Annotated[list[Evidence], Field(max_length=limits.EVIDENCE)] | None = None
+    """The sources for or against it."""
     signals: Annotated[dict[Name, float], Field(max_length=limits.SIGNALS)] | None = None
     """The sender's own scores. Those that the policy declares feed the calibrator."""
 
@@ -93,13 +99,17 @@ class SelfAssessment(Input):
     """The agent's view of its own fitness for the task. It can add caution, never remove it."""
 
     capability_match: Annotated[int, Field(ge=1, le=5)] | None = None
+    """How well the task fits the agent, from 1 to 5. At 2 or less it goes to a person."""
     requires_credentials: bool | None = None
+    """Whether the task needs a qualified person. If so, it goes to one."""
     requires_external_lookup: bool | None = None
+    """Whether the task needs information that the agent lacks."""
     route: Name | None = None
     """The route that the agent itself would take."""
     area: Name | None = None
     """The area of the agent's self-model in which the task lies."""
     reason: Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)] | None = None
+    """Why the agent thinks so."""
 
 
 def read_arguments(arguments: Any) -> Any:
@@ -116,6 +126,7 @@ class ToolCall(Input):
     name: str = ""
     """Any text, since a call with a broken name stays in the history of every later proposal."""
     arguments: dict[str, Any] | str | None = None
+    """The call's arguments, as an object or a string."""
     id: str | None = None
     """Pairs it with its result. Without ids, a tool's results answer its calls in order."""
 
@@ -136,12 +147,15 @@ class Turn(Input):
     model_config = ConfigDict(frozen=True)  # proposals share their turns
 
     role: Literal["system", "user", "assistant", "tool"]
+    """Who speaks."""
     content: str = ""
+    """What was said, or the tool's result."""
     name: str | None = None
     """Of the tool whose result this is."""
     error: bool = False
     """The tool failed, so its result is the source of nothing."""
     tool_calls: list[ToolCall] = Field(default_factory=list, max_length=limits.TURNS)
+    """The calls that the assistant made in this turn."""
     cut: bool = False
     """Some of the conversation was left out here, to fit the message."""
     call_id: str | None = None
@@ -155,16 +169,22 @@ class Turn(Input):
 
 class Action(Input):
     name: Name
+    """The action's name in the policy, which is usually the tool's."""
     resource: Annotated[str, Field(min_length=1, max_length=limits.RESOURCE_CHARACTERS)] | None = None
+    """What it acts on, such as `order/17`."""
     amount: Amount | None = None
+    """The sum of money or the quantity, as a JSON number."""
     purpose: Name | None = None
+    """Why it is done, for rules that have a `purpose`."""
     arguments: (
         Annotated[
             dict[str, Any], BeforeValidator(read_arguments, json_schema_input_type=dict[str, Any] | str)
         ]
         | None
     ) = None
+    """The tool's arguments, as an object or a string of JSON."""
     idempotency_key: Id | None = None
+    """The gate releases at most one of this agent's actions with this key."""
 
     @model_validator(mode="after")
     def _agrees_with_arguments(self) -> Self:

@@ -28,7 +28,9 @@ class Content(ClaimFields):
     """The part of a proposal that a worker or a reviewer may revise."""
 
     claims: Annotated[list[Claim], Field(max_length=limits.CLAIMS)] | None = None
+    """The statements that are scored one by one."""
     action: Action | None = None
+    """The tool call to be made."""
 
     @property
     def states_content(self) -> bool:
@@ -50,9 +52,13 @@ class Proposal(Sent, Content):
     """Work that an agent wants released. It needs one of `text`, `claims` and `action`."""
 
     id: Id
+    """Your id for the proposal, unique for this agent. Sending the same one again does nothing."""
     agent: Name
+    """The agent's name in the policy."""
     model: Name | None = None
+    """The model or prompt version that wrote it. Each is calibrated apart."""
     family: Name | None = None
+    """The kind of work, such as `billing`. It sets the stake, and each is calibrated apart."""
     thread: Id | None = None
     """Ties together the steps of one task, for `after`, budgets and the breaker."""
     subject: Id | None = None
@@ -60,7 +66,9 @@ class Proposal(Sent, Content):
     conversation: Annotated[list[Turn], Field(max_length=limits.TURNS)] | None = None
     """What came before. Workers, reviewers and auditors get it; endings and receipts do not."""
     deadline: Instant | None = None
+    """Nothing is released from this time on."""
     self_assessment: SelfAssessment | None = None
+    """The agent's view of its own fitness for the task. It can only add caution."""
     metadata: dict[str, Any] | None = None
     """Passed through untouched."""
 
@@ -75,26 +83,34 @@ class Cancellation(Sent):
     """Takes a proposal back, unless it has ended. It is sent on `proposals`, and may come first."""
 
     id: Id
+    """Your id for this message. Sending the same one again does nothing."""
     agent: Name
+    """The agent that made the proposal."""
     cancels: Id
     """The proposal's id."""
     metadata: dict[str, Any] | None = None
+    """Any data of your own."""
 
 
 class Result(Sent, Content):
     """A worker's report on a `retrieve` or `verify` decision, or an executor's on an `answer`."""
 
     id: Id
+    """Your id for this message. Sending the same one again does nothing."""
     agent: Name
+    """The agent that made the proposal."""
     decision_id: Name
+    """The decision that asked for the work."""
     status: Literal["done", "failed", "unknown", "started"]
-    """`started` only leaves a receipt. Under an id that they agree on, it lets one of several takers act."""
+    """How the work ended. `started` only leaves a receipt, so that one of several takers acts."""
     taker: Name | None = None
     """With `started`: a word of the sender's own. The receipt has the winner's."""
     worker: Name | None = None
     """Needed where the policy lists `workers`."""
     cost: Quantity | None = None
+    """What the work really cost, in the policy's unit."""
     seconds: Quantity | None = None
+    """How long the work really took."""
     error: str | None = None
     """Why the work failed."""
     correct: bool | None = None
@@ -102,6 +118,7 @@ class Result(Sent, Content):
     reason: Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)] | None = None
     """Why not, for the agent and the reviewer."""
     metadata: dict[str, Any] | None = None
+    """Any data of your own."""
 
     @model_validator(mode="after")
     def _a_no_revises_nothing(self) -> Self:
@@ -114,13 +131,21 @@ class Review(Sent, Content):
     """A person's verdict on a `human` decision. An edit carries the revised fields."""
 
     id: Id
+    """Your id for this message. Sending the same one again does nothing."""
     agent: Name
+    """The agent that made the proposal."""
     decision_id: Name
+    """The decision that asked for the review."""
     digest: Name
+    """That decision's `digest`, which ties the verdict to the version that was shown."""
     reviewer: Name
+    """The person's name."""
     verdict: Literal["approve", "reject", "edit"]
+    """What the person decided."""
     note: str | None = None
+    """The reviewer's comment. With a rejection, it reaches the agent as `detail`."""
     metadata: dict[str, Any] | None = None
+    """Any data of your own."""
 
     @model_validator(mode="after")
     def _only_edits_revise(self) -> Self:
@@ -156,11 +181,15 @@ class Outcome(Sent, Judgement):
     """What turned out to be true of a proposal."""
 
     id: Id
+    """Your id for this message. Sending the same one again does nothing."""
     agent: Name
+    """The agent that made the proposal."""
     proposal_id: Id | None = None
+    """The proposal that is judged."""
     thread: Id | None = None
     """In place of `proposal_id`: it judges the thread's proposals so far."""
     source: Literal["audit", "review", "complaint", "judge"]
+    """Where the judgement comes from, which decides whether the gate learns from it."""
     score: Probability | None = None
     """A judge's grade of the first draft, in place of `correct`: 1 is surely right."""
     reporter: Name | None = None
@@ -168,6 +197,7 @@ class Outcome(Sent, Judgement):
     supersedes: Id | None = None
     """The id of the outcome that this one corrects."""
     metadata: dict[str, Any] | None = None
+    """Any data of your own."""
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
@@ -192,14 +222,18 @@ def superseded(outcomes: Iterable[tuple[str, str | int | None]]) -> set[str]:
 
 class PastRepair(Content):
     route: Literal["retrieve", "verify"]
+    """The route that made the repair."""
 
 
 class Example(Judgement):
     """One labelled case from before the gate was deployed."""
 
     draft: Content
+    """What the agent proposed."""
     model: Name | None = None
+    """The model that wrote it."""
     family: Name | None = None
+    """The kind of work."""
     conversation: Annotated[list[Turn], Field(max_length=limits.TURNS)] | None = None
     """What came before the draft."""
     repair: PastRepair | None = None
@@ -210,11 +244,17 @@ class Control(Sent):
     """An operator's command. Without `agent` it reaches every partition."""
 
     id: Id
+    """Your id for this message. Sending the same one again does nothing."""
     operator: Name
+    """The sender's name."""
     command: Literal["withdraw", "reinstate", "set_policy", "calibrate", "erase"]
+    """What to do."""
     agent: Name | None = None
+    """Limits the command to this agent."""
     model: Name | None = None
+    """Limits `withdraw` or `reinstate` to this model."""
     family: Name | None = None
+    """Limits `withdraw` or `reinstate` to this family."""
     route: Literal["retrieve", "verify"] | None = None
     """Suspend or reinstate this repair route, not the automatic answer."""
     cause: Literal["operator", "drift"] | None = None
@@ -222,6 +262,7 @@ class Control(Sent):
     hold: Name | None = None
     """For `reinstate`, in place of a scope: the id of the one hold to end."""
     note: Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)] | None = None
+    """Why, for the receipt."""
     policy: dict[str, Any] | None = None
     """For `set_policy`: the whole policy, with a higher revision than the one in force."""
     rollback_to: Revision | None = None
@@ -233,6 +274,7 @@ class Control(Sent):
     subject: Id | None = None
     """For `erase`: the person, as proposals name them."""
     metadata: dict[str, Any] | None = None
+    """Any data of your own."""
 
     @model_validator(mode="after")
     def _fits_command(self) -> Self:
@@ -263,10 +305,15 @@ class MonitorReply(Sent):
     """A slow monitor's scores for one request on `monitor-requests`."""
 
     id: Id
+    """Your id for this message. Sending the same one again does nothing."""
     agent: Name
+    """The agent that made the proposal."""
     request_id: Name
+    """The request that this answers."""
     monitor: Name
+    """The monitor's name, as in the request."""
     status: Literal["done", "failed"]
+    """Whether the monitor did its work."""
     signals: Annotated[
         dict[Name, Annotated[dict[Name, float], Field(max_length=limits.SIGNALS)]],
         Field(max_length=limits.CLAIMS + 1),
@@ -277,6 +324,7 @@ class MonitorReply(Sent):
     fact: dict[str, Any] | None = None
     """In place of scores, for a request with a `lookup`."""
     error: Annotated[str, Field(max_length=limits.RESOURCE_CHARACTERS)] | None = None
+    """Why it failed."""
 
 
 Message = Proposal | Cancellation | Result | Review | Outcome | Control | MonitorReply

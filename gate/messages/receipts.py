@@ -9,6 +9,9 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from gate.messages.ids import DecisionId
 
+RECEIPTS_FILE = "receipts.jsonl"
+"""Where a server keeps them, in its state folder."""
+
 Route = Literal["answer", "retrieve", "verify", "human", "declined"]
 ROUTES: tuple[Route, ...] = get_args(Route)
 ENDINGS: tuple[Route, ...] = ("answer", "declined")
@@ -79,10 +82,13 @@ class Terms(_Part):
 
 
 class RulingEntry(_Part):
+    """`unmet` says why each grant did not apply. It has the policy's words, and none of the proposal's."""
+
     verdict: Literal["allow", "approval", "deny"]
     reason: str
     rules: tuple[str, ...]
     approvals: int
+    unmet: str | None = None
 
 
 class WordingEntry(_Part):

@@ -31,6 +31,7 @@ class Term(Input):
     """One step of an audience's scale."""
 
     phrase: Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+    """The words that stand for this probability, in up to 100 characters of any language."""
     band: Annotated[list[Probability], Field(min_length=2, max_length=2)]
     """What the phrase promises: the least and the most share of such answers that are right."""
     min_p: Probability | None = None

@@ -88,6 +88,7 @@ class Reference(Input):
     """A fact's value, where a test would have a value of its own."""
 
     fact: Path
+    """The fact's name and a path into it, such as `order.total`."""
     take: Literal["count", "sum", "keys"] | None = None
     """In place of the value: how many items the list has, their sum, or the keys of the object."""
     times: Number | None = None
@@ -163,8 +164,11 @@ class Condition(Bounds):
     fact: Path | None = None
     """In place of `argument`: the fact's name, then a path into it, such as `booking.cabin`."""
     equals: _Option | None = None
+    """Is exactly this value."""
     one_of: _Options | None = None
+    """Is one of these values."""
     none_of: _Options | None = None
+    """Is none of these values."""
     like: Patterns | None = None
     """Matches one of these resource patterns."""
     unlike: Patterns | None = None
@@ -174,6 +178,7 @@ class Condition(Bounds):
     runs: Texts | None = None
     """Is a shell line whose commands match these, such as `git diff *`: all in a grant, any in a denial."""
     present: bool | None = None
+    """With `true`, the value must be there. With `false`, it must not be."""
     count: Bounds | None = None
     """Bounds on how many items of a list pass the other tests."""
     within: Seconds | None = None

@@ -33,6 +33,8 @@ def bare_names_as_entries(entries: Any) -> Any:
     return {name: {} if entry is None else entry for name, entry in entries.items()}
 
 
-Seconds = Annotated[float, PlainValidator(duration), WithJsonSchema({"type": ["string", "number"]})]
+Seconds = Annotated[
+    float, PlainValidator(duration), WithJsonSchema({"type": ["string", "number"], "examples": ["30s", "7d"]})
+]
 Names = Annotated[list[Name], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
 """One name, or a list of them."""

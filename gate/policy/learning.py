@@ -32,7 +32,9 @@ class RaisedAudits(Input):
 
 class Learning(Input):
     exploration: Exploration = Exploration()
+    """How often the gate tries a repair that is nearly the best, to learn how well it works."""
     raised_audits: RaisedAudits = RaisedAudits()
+    """How many extra audits the gate may ask for after an early warning."""
     max_models: Annotated[int, Field(ge=1, le=1_000)] = 16
     """The most model names of one agent that are learned apart. Further names share one record."""
 
@@ -41,7 +43,9 @@ class Silence(Input):
     """That many unanswered audits and that long a wait bring a warning; as much again, a withdrawal."""
 
     audits: Annotated[int, Field(ge=1, le=10**9)] = 20
+    """How many audits must be unanswered before the gate warns."""
     wait: Seconds = DAY
+    """How long they must have been unanswered."""
     withdraw: bool = True
     """Where false, silence only warns."""
 
@@ -58,3 +62,4 @@ class Withdrawal(Input):
     retry_route_after: Seconds = HOUR
     """How long a suspended route rests before exploration may try it. A relapse doubles it."""
     silence: Silence = Silence()
+    """What happens when nobody answers the audits."""

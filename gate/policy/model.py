@@ -42,6 +42,7 @@ class Family(FamilyMonitoring, Promises):
     gap_cost: Probability = 0.25
     """The share of a claim's stake that is lost by leaving it out of a partial answer."""
     repairs: RepairTable = {}
+    """Replaces rows of the policy's `repairs` for this family."""
     audience: Name | None = None
     """Decisions carry this audience's phrase for their probability."""
     reword: bool = False
@@ -50,14 +51,17 @@ class Family(FamilyMonitoring, Promises):
 
 class Agent(Identity, Promises):
     families: Names | None = None
-    """The families that the agent may name. Where absent, any."""
+    """The families that the agent may name; by default, any. List `default` to allow naming none."""
     models: Names | None = None
     """The models that the agent may name. Where absent, any."""
     confidence_scale: Scale = UNIT_SCALE
+    """How the agent states its confidence, if that is not from 0 to 1."""
     self_model: SelfModel | None = None
+    """The areas in which the agent is strong, weak or not allowed to work."""
     review_capacity: Annotated[int, Field(ge=0)] | None = None
     """Replaces `routes.human.capacity` for this agent."""
     shadow: bool = False
+    """Puts this agent alone in shadow mode."""
 
 
 class Limits(Input):
@@ -69,47 +73,63 @@ class Limits(Input):
 
 class Policy(Input):
     version: Literal[1]
+    """The version of the policy's format."""
     revision: Revision = 0
     """Only goes up: the gate keeps the policy that it has when it is given a lower revision."""
     consequences: Annotated[dict[Name, Annotated[float, Field(ge=0, le=1e15)]], Field(min_length=1)]
     """Named levels, each with the loss of one wrong release. With a stake of 0, authority alone decides."""
     unit: Annotated[Name, Field(max_length=20)] | None = None
-    """What stakes and costs are counted in, such as EUR. Reports and metrics show it."""
+    """What stakes and costs are counted in, such as EUR, in up to 20 characters. Reports show it."""
     routes: Routes
+    """The routes that the gate may use, with their costs and time-outs."""
     agents: dict[Name, Agent]
+    """The agents that may propose, by name. A proposal from any other agent is declined."""
     families: dict[Name, Family] = {}
+    """The kinds of work, by name. A missing or unlisted family takes the entry `default`."""
     actions: dict[Name, ActionRule] = {}
+    """The actions that the gate knows, by name. An unlisted action goes to a person."""
     facts: Annotated[dict[FactName, Fact], Field(max_length=16)] = {}
+    """The records that rules can read, such as an order, by name. There may be up to 16."""
     grants: list[Grant] = []
+    """The rules that let an action be released without a person's approval."""
     denials: list[Denial] = []
+    """The rules that forbid an action. No grant and no reviewer overrides them."""
     reviewers: Roster | None = None
-    """Where a roster is absent, whoever may write to its topic."""
+    """Who may send reviews. Without this roster, anyone who can write to the topic may."""
     workers: Roster | None = None
+    """Who may send results. Without this roster, anyone who can write to the topic may."""
     outcome_sources: Roster | None = None
+    """Who may send outcomes. Without this roster, anyone who can write to the topic may."""
     operators: Roster | None = None
+    """Who may send commands. Without this roster, anyone who can write to the topic may."""
     audit_rate: Probability = 0.05
-    """The share of proposals drawn for a label."""
+    """The share of proposals that are drawn at random for an audit, which asks for a label."""
     audit_seed: str = ""
-    """Keys the draws. Keep it from agents, or they can tell which ids will be audited."""
+    """A secret for the draws. An agent that knows it can tell which ids will be audited."""
     max_rounds: Annotated[int, Field(ge=0, le=20)] = 2
-    """The most machine repairs for one proposal."""
+    """The most machine repairs for one proposal, up to 20."""
     max_spend: Cost | None = None
-    """The most that the machine repairs of one proposal may cost."""
+    """The most that the machine repairs of one proposal may cost: a number, or one for each level."""
     retention: Seconds = 30 * DAY
-    """How long ids and ended cases are remembered."""
+    """How long ids, ended cases and idempotency keys are remembered."""
     content_retention: Seconds | None = None
     """How long content is kept once its case has ended. Where absent or longer, the `retention`."""
     max_message_age: Seconds | None = None
-    """A signed message then needs a `sent_at` within this of its arrival. At most half the retention."""
+    """How old a signed message may be. The default, half the `retention`, is also the most."""
     shadow: bool = False
-    """Write receipts, and route nothing."""
+    """Puts every agent in shadow mode, in which the gate writes receipts and routes nothing."""
     repairs: RepairTable = {}
+    """The repairs to try for each kind of doubt. An entry replaces that row of the default table."""
     audiences: dict[Name, Audience] = {}
     """Phrases for probabilities, surest first. An entry replaces a shipped audience of its name."""
     monitors: Monitoring = Monitoring()
+    """The settings of the monitors, which score each claim."""
     learning: Learning = Learning()
+    """The settings for exploration and for extra audits."""
     withdrawal: Withdrawal = Withdrawal()
+    """When the gate stops answering automatically, and when it starts again."""
     limits: Limits = Limits()
+    """The bounds on what one agent may have waiting."""
 
     _bare_names = field_validator("agents", "families", "actions", mode="before")(bare_names_as_entries)
 

@@ -54,9 +54,13 @@ class SelfModel(Input):
     """What an agent is fit for. An area is matched to `self_assessment.area` and to the family."""
 
     role: str | None = None
+    """What the agent is for, in the words that go into its prompt."""
     strong: Names = []
+    """The areas in which the agent does well."""
     weak: Names = []
+    """The areas in which its answers are less likely to be right."""
     forbidden: Names = []
+    """The areas whose work always goes to a person."""
     cues: dict[Name, PhraseList] = {}
     """For a weak or forbidden area: phrases that put a text in it, whatever the agent says."""
 
@@ -85,28 +89,37 @@ class SourceRule(Input):
     rank: Annotated[int, Field(ge=-100, le=100)] = 0
     """The higher rank wins a disagreement. An unlisted source has 0."""
     max_age: Seconds | None = None
+    """Evidence from this source is stale once it is older than this."""
     superseded_by: str | None = None
+    """The source that has replaced this one."""
     amended_by: Names = []
+    """The sources that must be cited together with this one."""
 
 
 class EvidenceSettings(Input):
     max_age: Seconds | None = None
     """Older evidence is stale, unless its source has an age of its own."""
     sources: Annotated[list[SourceRule], Field(max_length=200)] = []
+    """The ranks and ages of your sources. The first rule that matches a source holds."""
 
 
 class DeclaredSignal(Input):
     """A score that agents may send in `signals`."""
 
     higher_is: Literal["better", "worse", "unknown"] = "better"
+    """Which way the score is expected to point, until outcomes show otherwise."""
     min: Annotated[float, Field(ge=-1e15, le=1e15)] = 0
+    """The lowest valid score."""
     max: Annotated[float, Field(ge=-1e15, le=1e15)] = 1
+    """The highest valid score."""
     probability: bool = False
     """Read it as log-odds, so that 0.99 and 0.9999 differ."""
     required: bool | None = None
     """Hold back a claim that lacks it. By default, one with a limit must be on it or at the top level."""
     block_below: float | None = None
+    """A score below this forbids the automatic answer."""
     block_above: float | None = None
+    """A score above this forbids the automatic answer."""
     doubt: Doubt = "uncertain"
     """Chooses the repair of a claim that is held back."""
 
@@ -123,6 +136,7 @@ class PhraseEdits(Input):
     phrases: PhraseList | None = None
     """Replaces the shipped phrases."""
     extra_phrases: PhraseList = []
+    """Adds to the shipped phrases."""
 
 
 class ProofRule(Input):
@@ -133,9 +147,11 @@ class ProofRule(Input):
     needs: Advice
     """What proves it, in words for the agent."""
     proof: list[Proof] = []
+    """The forms of evidence that prove it. Any one proof under these three keys will do."""
     proof_kinds: list[EvidenceKind] = []
+    """An evidence item of one of these kinds proves it."""
     proof_phrases: PhraseList = []
-    """Any one of `proof`, an evidence item of one of `proof_kinds`, or one with such a phrase, will do."""
+    """An evidence item that has one of these phrases proves it."""
     not_proof: PhraseList = []
     """Shortcuts. An evidence item with one of them proves nothing."""
     evident: bool = True
@@ -150,10 +166,13 @@ class ProofRule(Input):
 
 class FailureMode(Input):
     phrases: Annotated[PhraseList, Field(min_length=1)]
+    """The phrases that give this finding."""
     advice: Advice
     """Tells the agent what is missing."""
     doubt: Doubt = "unproven"
+    """The kind of doubt, which chooses the repair."""
     blocks: bool = True
+    """Whether the finding forbids the automatic answer."""
     reports_only: bool = True
     """Look in completion reports and code claims alone."""
     unless_proven: bool = False
@@ -166,7 +185,9 @@ class CompletionSettings(Input):
     """Entries add to the shipped tables. One with a shipped name replaces that row, and null removes it."""
 
     proofs: Annotated[dict[Code, ProofRule | None], Field(max_length=100)] = {}
+    """What a report can claim, and what proves it, by a code of your choice."""
     failure_modes: Annotated[dict[Code, FailureMode | None], Field(max_length=100)] = {}
+    """Phrases that show that a report is not to be trusted, by the finding's code."""
     pasted_output: bool = False
     """Whether a tool's output counts when it stands in the text, where a model can make it up."""
 
@@ -182,15 +203,22 @@ class PluginSettings(Input):
 
 class Monitoring(Input):
     disabled: list[Builtin] = []
+    """The built-in monitors that do not run."""
     enabled: list[Literal["novelty", "hedging", "ambiguity"]] = []
     """Signals from the wording alone, which are off because they measure at chance."""
     evidence: EvidenceSettings = EvidenceSettings()
+    """How evidence is ranked, and when it is stale."""
     signals: Annotated[dict[Name, DeclaredSignal], Field(max_length=limits.SIGNALS)] = {}
+    """The scores that senders may put in a claim's `signals`, by name."""
     hedging: PhraseEdits = PhraseEdits()
+    """The phrases that count as hedges, such as "I believe"."""
     ambiguity: PhraseEdits = PhraseEdits()
+    """The phrases that show an unclear request, such as "assuming you mean"."""
     completion: CompletionSettings = CompletionSettings()
+    """What proves a report that work is done."""
     plugins: Annotated[dict[Name, PluginSettings], Field(max_length=16)] = {}
     """Installed plug-ins run only when named here."""
     slow: dict[Name, SlowMonitor] = {}
+    """The monitors that call a model or a service, by name."""
 
     _bare_names = field_validator("signals", "plugins", mode="before")(bare_names_as_entries)

@@ -77,7 +77,9 @@ def at_level(cost: float | dict[str, float], level: str) -> float:
 
 class RepairRoute(Input):
     cost: Cost
+    """What one repair costs, in the unit of the losses: a number, or one for each level."""
     timeout: Seconds = 5 * MINUTE
+    """How long to wait for a result."""
     duration: Seconds | None = None
     """How long the work takes, until the gate has measured it. Where absent, the time-out is assumed."""
     on_timeout: Literal["decline", "human"] = "human"
@@ -86,9 +88,11 @@ class RepairRoute(Input):
 
 class HumanRoute(Input):
     cost: Cost
+    """What one review costs, in the unit of the losses: a number, or one for each level."""
     error: Probability = 0.0
     """The chance that a reviewer decides wrongly."""
     timeout: Seconds = DAY
+    """How long to wait for a verdict. After that, the proposal is declined."""
     duration: Seconds = 10.0
     """How long a review takes, until the gate has measured it."""
     capacity: Annotated[int, Field(ge=0)] = 10_000
@@ -108,10 +112,15 @@ class AnswerRoute(Input):
 
 class Routes(Input):
     answer: AnswerRoute = AnswerRoute()
+    """Releases the work. It always exists, is free, and has no settings."""
     retrieve: RepairRoute | None = None
+    """Asks a worker of yours to look something up. Without this key, the route is not used."""
     verify: RepairRoute | None = None
+    """Asks a worker of yours to check the work. Without this key, the route is not used."""
     human: HumanRoute | None = None
+    """Asks a person. Without this key, work that needs a person is declined."""
     declined: DeclinedRoute = DeclinedRoute()
+    """Releases nothing. It always exists."""
 
     def repair(self, route: str) -> RepairRoute | None:
         return self.retrieve if route == "retrieve" else self.verify

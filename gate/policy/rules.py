@@ -67,6 +67,7 @@ class Budget(Input):
     """What one agent may release under a grant in any window of the length `per`."""
 
     per: Seconds
+    """The length of the window, such as `24h`."""
     amount: Amount | None = None
     """The most that the amounts may add up to."""
     count: Annotated[int, Field(ge=0)] | None = None
@@ -89,17 +90,22 @@ class After(Input):
     """The gate has released such an action earlier in the proposal's thread."""
 
     action: SomeNames
+    """The earlier action's name. With a list, any one of them will do."""
     same: Annotated[list[Name], BeforeValidator(listed, json_schema_input_type=list[str] | str)] = []
     """Arguments that had the same value then."""
 
 
 class Rule(Validity):
     id: Name
-    """Names the rule in receipts. A grant's budgets are kept under it."""
+    """Names the rule in receipts, and is unique among all rules. A grant's budgets are kept under it."""
     resource: Patterns | None = None
+    """The patterns of the resources that the rule covers; by default, any."""
     purpose: SomeNames | None = None
+    """The patterns of the purposes that the rule covers; by default, any."""
     model: SomeNames | None = None
+    """The patterns of the models that the rule covers; by default, any."""
     family: SomeNames | None = None
+    """The patterns of the families that the rule covers; by default, any."""
     when: Annotated[
         list[Condition], BeforeValidator(_one_or_more, json_schema_input_type=list[Condition] | Condition)
     ] = []
@@ -128,16 +134,21 @@ def _blanks(value: Any) -> list[str]:
 
 class Grant(Rule):
     agent: SomeNames
+    """The patterns of the agents that have this grant."""
     action: SomeNames
+    """The patterns of the actions that are granted."""
     max_amount: Amount | None = None
+    """The highest amount of one action."""
     budget: Annotated[
         list[Budget],
         Field(max_length=8),
         BeforeValidator(_one_or_more, json_schema_input_type=list[Budget] | Budget),
     ] = []
+    """Up to eight limits on what is released over time."""
     approvals: Approvals | None = None
     """The grant holds only with this many approvals."""
     require_idempotency_key: bool = False
+    """The grant covers only an action that has an `idempotency_key`."""
     only_arguments: (
         Annotated[list[Path], BeforeValidator(listed, json_schema_input_type=list[str] | str)] | None
     ) = None
@@ -146,6 +157,8 @@ class Grant(Rule):
 
 class Denial(Rule):
     agent: SomeNames | None = None
+    """The patterns of the agents that are denied; by default, all."""
     action: SomeNames | None = None
+    """The patterns of the actions that are denied; by default, all."""
     above_amount: Amount | None = None
     """Denies only amounts above this."""

@@ -67,9 +67,11 @@ class Service(Identity):
     """What is asked outside the transaction. With `keys`, the replies must be signed."""
 
     url: Url | None = None
+    """Where the request is posted. It is written to Kafka, so it must hold no secret."""
     token_env: Annotated[Name, AfterValidator(_token_variable)] | None = None
     """The variable, in the scorer's own environment, that holds a bearer token."""
     timeout: Seconds = 10.0
+    """How long one call may take, up to an hour."""
 
     @model_validator(mode="after")
     def _is_safe_to_call(self) -> Self:
@@ -139,25 +141,30 @@ class Score(Input):
     """One number from 0 to 1 that an HTTP scorer gives each claim."""
 
     higher_is: Literal["better", "worse"] = "better"
+    """Whether a higher score is better or worse."""
     doubt_at: Probability | None = None
     """A score this bad or worse names `doubt` as the cause of doubt, which chooses the repair."""
     block_at: Probability | None = None
     """A score this bad or worse also forbids the automatic answer."""
     doubt: Doubt = "uncertain"
+    """The kind of doubt of the finding, which chooses the repair."""
 
 
 class SlowMonitor(Service):
     """A monitor that runs outside the controller."""
 
     scorer: Literal["entailment", "http", "llm"]
+    """What gives the scores: a local inference model, a service of yours, or an LLM as a judge."""
     required: bool = False
     """Ask before every automatic answer, not only where the scores could change the route."""
     cost: Quantity = 0.0
     """Of one call, in units of loss. Unless it is required, it is asked only where it is worth that."""
     agents: Names | None = None
-    """The agents, families and kinds of claim that it scores. Where absent, all."""
+    """The agents whose claims it scores; by default, all."""
     families: Names | None = None
+    """The families that it scores; by default, all. A missing or unlisted one is always scored."""
     kinds: Kinds | None = None
+    """The kinds of claim that it scores; by default, all."""
 
     model: Name | None = None
     """A natural language inference model: its name on the Hugging Face hub, or a folder.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gate.embedded import Gate, Internals
 from gate.kafka.manifest import CONVERSATIONS
-from gate.messages.receipts import ROUTES
+from gate.messages.receipts import RECEIPTS_FILE, ROUTES
 from gate.messages.record import Record
 from gate.server.api.admission import Admission, Quotas
 from gate.server.api.gateway.guardrail import Guardrail
@@ -30,7 +30,6 @@ from gate.view.index import INDEX_FILE, TOPICS, Index
 from gate.view.retention import Keeping
 from gate.worker.metrics import Metrics
 
-RECEIPTS_FILE = "receipts.jsonl"
 _SETTLE_SECONDS = 1.0
 
 _log = logging.getLogger(__name__)

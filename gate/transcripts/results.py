@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from gate.evaluation.story import because
+from gate.evaluation.reasons import because
 from gate.messages.jsontext import encode
 from gate.messages.receipts import REPAIR_ROUTES
 from gate.policy.fields import DAY

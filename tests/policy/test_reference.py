@@ -12,7 +12,8 @@ from tests.authority.shop import NOW, POLICY
 
 ROOT = Path(__file__).parents[2]
 TEXT = "".join(
-    (ROOT / "docs/reference" / name).read_text(encoding="utf-8") for name in ("policy.md", "authority.md")
+    (ROOT / "docs/reference" / name).read_text(encoding="utf-8")
+    for name in ("policy.md", "policy-keys.md", "authority.md")
 )
 EXAMPLES = [read_document(block.encode(), "docs") for block in re.findall(r"```yaml\n(.*?)```", TEXT, re.S)]
 MODELS = [

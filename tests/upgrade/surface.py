@@ -124,7 +124,7 @@ def _reasons():
 
 
 def documented_reasons():
-    for page in ("messages", "authority", "monitors", "slow-monitors"):
+    for page in ("reason-codes", "messages", "authority", "monitors", "slow-monitors"):
         text = (ROOT / f"docs/reference/{page}.md").read_text(encoding="utf-8")
         yield from map("".join, re.findall(r"the finding `(\w+)`|`(\w+)` \(repair", text))
         for table in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE):
