@@ -61,10 +61,14 @@ def test_the_manual_gives_the_limits_in_force():
     for figures in (
         f"| {limits.MESSAGE_BYTES // 1024} KiB |",
         f"| {limits.NESTING} levels |",
-        f"| {limits.NAME_CHARACTERS} characters; {limits.RESOURCE_CHARACTERS:,} |",
-        f"| {limits.CLAIMS} |",
-        f"| {limits.SAMPLES}, {limits.EVIDENCE}, {limits.LOGPROBS:,}, {limits.SIGNALS} |",
-        f"| {limits.AMOUNT_DIGITS} |",
-        f"; {limits.EXAMPLES} |",
+        f"name | {limits.NAME_CHARACTERS} characters |",
+        f"resource | {limits.RESOURCE_CHARACTERS:,} characters |",
+        f"Claims in a proposal | {limits.CLAIMS} |",
+        f"Samples for one claim | {limits.SAMPLES} |",
+        f"Evidence items for one claim | {limits.EVIDENCE} |",
+        f"Log-probabilities for one claim | {limits.LOGPROBS:,} |",
+        f"Signals for one claim | {limits.SIGNALS} |",
+        f"amount | {limits.AMOUNT_DIGITS} |",
+        f"command | {limits.EXAMPLES} |",
     ):
         assert figures in manual
