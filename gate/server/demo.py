@@ -65,6 +65,7 @@ class _Shop:
         self._numbers, self._ids = itertools.count(1), itertools.count(1)
         self._open: dict[str, deque[tuple[Json, Task, bool]]] = {topic: deque() for topic in _LEFT_OPEN}
         self._now, self.is_withdrawn = 0.0, False
+        self._latest_dispute: Task | None = None
 
     def play_next(self, now: float) -> None:
         self._now, number = now, next(self._numbers)
@@ -74,9 +75,12 @@ class _Shop:
             if is_dispute
             else draw_task(self._rng, number, is_swapped=number > _CALM)
         )
+        self._latest_dispute = task if is_dispute else self._latest_dispute
         self._send("proposals", task.proposal, task, task.is_right)
-        while len(self._open["human"]) > _LEFT_OPEN["human"]:
-            self._review(*self._open["human"].popleft())
+        while len(reviews := self._open["human"]) > _LEFT_OPEN["human"]:
+            if reviews[0][1] is self._latest_dispute:  # it shows the most, so it is left for the visitor
+                reviews.rotate(-1)
+            self._review(*reviews.popleft())
         while len(self._open["audit"]) > _LEFT_OPEN["audit"]:
             request, task, is_right = self._open["audit"].popleft()
             label = {"source": "audit", "correct": task.is_right, "final_correct": is_right}
