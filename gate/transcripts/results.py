@@ -150,7 +150,8 @@ def findings(it: TrialSummary) -> Iterator[str]:
 
 
 def load_in_words(load: Load) -> str:
-    reviews = f"{load.reviews_per_day:,.0f} reviews"
+    count = round(load.reviews_per_day)
+    reviews = f"{count:,} {'review' if count == 1 else 'reviews'}"
     if pace := load.assumed_conversations_per_day:
         assumed = f"{pace:,.10g} conversations (the logs lack times; see --per-day)"
         return f"That is {reviews} a day, if a day has {assumed}."
