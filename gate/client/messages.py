@@ -13,6 +13,7 @@ from gate.messages.content import Kind
 from gate.messages.ids import DecisionId
 from gate.messages.jsontext import read_trusted
 from gate.messages.record import Record
+from gate.messages.refusals import NEVER_RAN
 from gate.transport.errors import ClientError
 from gate.transport.outgoing import Outgoing
 
@@ -110,7 +111,7 @@ class Decision(outputs.Decision):
         """The gate holds nothing back, so the work goes ahead as proposed, unless it was called off."""
         said, proposal = read_trusted(receipt.value), read_trusted(sent.record.value)
         proposal.pop("conversation", None)
-        is_called_off = said.get("reason") in ("cancelled", "erased")
+        is_called_off = said.get("reason") in NEVER_RAN
         decision = cls(
             format=outputs.FORMAT,
             proposal_id=sent.id,

@@ -18,6 +18,7 @@ from gate.controller.serving import OVERDUE_RATIO, hands_over
 from gate.messages.inputs import Proposal
 from gate.messages.outputs import timestamp
 from gate.messages.receipts import ENDINGS
+from gate.messages.refusals import NEVER_RAN
 from gate.policy.routes import at_level
 
 _MOST_FINDINGS = 100
@@ -30,7 +31,6 @@ _MOVES = {
     "human": Move.ESCALATE,
 }
 _MOVES_AFTER_RELEASE = {"verify": Move.READ_BACK, "human": Move.REFER}
-_NEVER_RAN = ("cancelled", "erased", "unprocessable")
 
 
 def move(ctx: Context, case: Case, how: Move) -> None:
@@ -76,7 +76,7 @@ def dispatch(
 
 def _move_in_shadow(ctx: Context, case: Case, choice: Choice) -> Move:
     """Nothing held the agent back, so its thread goes on from this call, whatever the route."""
-    has_run = case.agent in ctx.policy.agents and choice.reason not in _NEVER_RAN
+    has_run = case.agent in ctx.policy.agents and choice.reason not in NEVER_RAN
     return Move.OBSERVE if has_run else Move.DECLINE
 
 

@@ -11,10 +11,9 @@ from gate.evaluation.past import Past
 from gate.evaluation.reprice import has_stake, reprice
 from gate.evaluation.rulings import Rulings, Unjudged
 from gate.messages.receipts import ENDINGS, REPAIR_ROUTES, DecisionReceipt, RulingEntry
+from gate.messages.refusals import NEVER_RAN
 from gate.policy.load import Edition
 from gate.policy.model import Policy
-
-_NEVER_RAN = ("cancelled", "erased", "unprocessable")
 
 
 class ChangedDecision(Struct):
@@ -92,7 +91,7 @@ def what_if(past: Past, new: Edition, old: Edition | None = None, most_listed: i
                 decision, ruling
             ) or decision.intended
         # In shadow mode the agent made the call, whatever the gate would have said.
-        if decision.reason not in _NEVER_RAN if decision.shadow else route == "answer":
+        if decision.reason not in NEVER_RAN if decision.shadow else route == "answer":
             rulings.release(decision, proposal)
         # While a case goes as it went, a later release uses up budgets and keys here too.
         if route == decision.intended and route not in ENDINGS and not decision.shadow:

@@ -12,6 +12,7 @@ from gate.hook.calling import HookCaller, Unanswered
 from gate.hook.options import Options
 from gate.hook.proxies import is_proxied
 from gate.hook.session import TEXT_CHARACTERS, Session, shortened, turn
+from gate.messages.refusals import NEVER_RAN
 from gate.refusals import causes, edit_notice, refusal
 
 _QUESTIONS = {
@@ -47,7 +48,7 @@ class _PendingCall:
         decision = self._decide(
             proposed, lambda it: self._options.reviews_in_console or (it.get("approvals") or 1) > 1
         )
-        if decision.get("shadow"):
+        if decision.get("shadow") and decision.get("reason") not in NEVER_RAN:
             self._note(decision)
             return None
         if decision["route"] == "human":

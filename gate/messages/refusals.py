@@ -2,6 +2,9 @@
 
 from enum import StrEnum
 
+NEVER_RAN = ("cancelled", "erased", "unprocessable")
+"""The reasons for which work does not go ahead even in shadow mode."""
+
 
 class RefusalCode(StrEnum):
     MALFORMED = "malformed"

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from gate.client import Client, ClientError, Declined, Undecided, endings
+from gate.client import Client, ClientError, Decision, Declined, Undecided, endings
 from gate.messages.record import Record
 from tests.server.served import RULES, Served
 from tests.support.kafka import wait_until
@@ -74,3 +74,27 @@ def test_work_that_was_cancelled_first_does_not_go_ahead(open_gate, open_client)
     client.cancel("p")
     decision = client.decide(id="p", text="Hello.", **SURE)
     assert (decision.is_released, decision.reason) == (False, "cancelled")
+
+
+def test_work_that_the_gate_gave_up_on_does_not_go_ahead(open_gate, open_client):
+    gate = open_gate(**ONE_WATCHED)
+    client = open_client(gate)
+    client.decide(id="p", text="Hello.", **SURE)
+    abandoned = gate.on("receipts")[0] | {"route": "declined", "reason": "unprocessable"}
+    sent = client._inner._exchange.prepare("proposals", {"id": "p", "agent": "bot", "text": "Hello."})
+    decision = Decision.in_shadow(Record("receipts", b"p", json.dumps(abandoned).encode()), sent)
+    assert (decision.is_released, decision.reason) == (False, "unprocessable")
+
+
+def test_a_go_ahead_is_repeated_only_until_the_agent_is_switched_on(tmp_path):
+    denied = {"id": "p", "action": {"name": "credit", "resource": "cart/held-1", "amount": 5}, **SURE}
+    with (
+        Served(tmp_path, RULES | ONE_WATCHED | {"revision": 1}) as server,
+        Client.http(server.url, server.tokens["bot"]) as client,
+    ):
+        assert all(client.decide(**denied, timeout=None).is_shadow for _ in range(2))
+        (tmp_path / "live.yaml").write_text(json.dumps(RULES | {"revision": 2}))
+        applied = server.gate("on-call", "policy", "apply", tmp_path / "live.yaml", "--url", server.url)
+        assert applied.returncode == 0, applied
+        with pytest.raises(ClientError, match="decided in shadow mode"):
+            client.decide(**denied, timeout=None)

@@ -111,6 +111,17 @@ def test_the_same_call_delivered_twice_counts_twice(one):
     assert len({it["proposal_id"] for it in exchange.receipts("decision")}) == 2
 
 
+def test_an_erasure_takes_the_subjects_requests_from_every_server(pair):
+    theirs, others = (
+        Exchange(pair, request_data={"user_api_key_end_user_id": it}) for it in ("user-41", "user-42")
+    )
+    assert theirs.request() == others.request() == theirs.response(granted()) == PASS
+    erased = pair[1].gate("on-call", "erase", "--subject", "user-41", "--url", pair[1].url)
+    assert erased.returncode == 0, erased
+    assert "does not have the request" in why(theirs.response(granted()))
+    assert others.response(granted()) == PASS
+
+
 def test_a_response_without_its_own_request_is_blocked(one):
     assert "does not have the request" in why(Exchange(one).response(granted()))
     (ours := Exchange(one)).request()

@@ -17,6 +17,7 @@ from gate.server.api.call import Call
 from gate.server.api.errors import ApiError, refusal
 from gate.server.api.leasing import Leasing
 from gate.server.api.messages import message_of, read_fields
+from gate.server.api.modes import Modes
 from gate.server.backend import ANSWER_SECONDS, Backend
 from gate.server.callers import People, Role
 from gate.transport.errors import ClientError, Refused, Undecided
@@ -47,7 +48,7 @@ Reply = tuple[int, bytes]
 class Api:
     def __init__(self, backend: Backend, people: People) -> None:
         self._backend, self._index, self._leasing = backend, backend.index, Leasing(backend)
-        self._people, self._started = people, time.time()
+        self._people, self._started, self._modes = people, time.time(), Modes(backend)
 
     async def propose(self, call: Call) -> Reply:
         fields, ends = read_fields(call.body), time.monotonic() + call.number("wait")
@@ -62,6 +63,12 @@ class Api:
             raise ApiError(
                 409,
                 "id: was used before for other content; send new content under a new id",
+                RefusalCode.ID_REUSED,
+            )
+        if progress and progress.is_shadow and await self._modes.is_live(agent):  # it would go ahead again
+            raise ApiError(
+                409,
+                "id: was decided in shadow mode, which has ended since; send it under a new id",
                 RefusalCode.ID_REUSED,
             )
         if not (progress or cases.has_draft(self._index, agent, id, sent.digest)):  # a repeat gets no reply

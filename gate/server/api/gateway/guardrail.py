@@ -17,8 +17,8 @@ from gate.server.api.gateway.deciding import Response, report
 from gate.server.api.gateway.drafts import drafts_of
 from gate.server.api.gateway.history import History, history_of
 from gate.server.api.gateway.joining import Request, Requests, key_of
-from gate.server.api.gateway.modes import Modes
 from gate.server.api.gateway.posts import Blocked, Post, read_post, well_within
+from gate.server.api.modes import Modes
 from gate.server.backend import Backend
 from gate.server.callers import Person
 from gate.transport.errors import ClientError
@@ -46,10 +46,10 @@ class Guardrail:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """On Kafka the transport must follow `conversations`."""
+        """On Kafka the transport must follow `conversations` and `receipts`."""
         pruning = asyncio.create_task(self._prune())
         try:
-            with self._backend.transport.watching(self._requests.hear, CONVERSATIONS):
+            with self._backend.transport.watching(self._requests.hear, CONVERSATIONS, "receipts"):
                 yield
         finally:
             pruning.cancel()
@@ -95,7 +95,9 @@ class Guardrail:
             raise Blocked(f"The gate cannot read the conversation: {error}") from None
         thread = await self._follow_up(history, agent) or _new_thread(post)
         request = Request(history.turns, thread, history.asked, awaited_until)
-        await self._requests.keep(key, await asyncio.to_thread(request.packed))
+        await self._requests.keep(
+            key, await asyncio.to_thread(request.packed, post.sender.user_api_key_end_user_id)
+        )
         post.require_visible_calls()  # last, so that shadow mode still sees what it can
 
     async def _follow_up(self, history: History, agent: Person) -> str | None:

@@ -12,9 +12,10 @@ import msgspec
 
 from gate.client.conversation import fitted
 from gate.kafka.manifest import CONVERSATIONS
-from gate.messages.jsontext import digest_of, encode, read_trusted
+from gate.messages.jsontext import digest_of, encode, read_trusted, subject_digest
 from gate.messages.record import Record
 from gate.server.api.gateway.posts import Blocked, Post
+from gate.store.outbox import erased_subject
 from gate.transport.base import Transport
 
 KEPT_SECONDS = 30 * 60
@@ -22,7 +23,8 @@ MOST_BYTES = 128 * 2**20
 _RECORD_BYTES = 900_000
 _BYTES_PER_ENTRY = 400  # so that many tiny requests fill it too
 _LAG_SECONDS = 5.0
-_MARK_BYTES = 16
+_SUBJECT_BYTES = 16
+_MARK_BYTES = 16 + _SUBJECT_BYTES
 
 
 class Request(msgspec.Struct):
@@ -34,17 +36,22 @@ class Request(msgspec.Struct):
     """By the client, if it has said."""
     is_ungated: bool = False
 
-    def packed(self) -> bytes:
-        """It starts with a mark of its own, which tells it from another request with the same id."""
+    def packed(self, subject: str | None = None) -> bytes:
+        """It starts with a mark, which tells it from another with the same id, and says whose it is."""
         packed = zlib.compress(encode(msgspec.structs.asdict(self)), 1)
         if len(packed) > _RECORD_BYTES:
             cut = msgspec.structs.asdict(self) | {"turns": fitted(self.turns, {}, 0)}
             packed = zlib.compress(encode(cut), 1)
-        return uuid.uuid4().bytes + packed
+        whose = _tag(subject_digest(subject)) if subject else bytes(_SUBJECT_BYTES)
+        return uuid.uuid4().bytes + whose + packed
 
     @staticmethod
     def unpacked(value: bytes) -> "Request":
         return Request(**read_trusted(zlib.decompress(value[_MARK_BYTES:])))
+
+
+def _tag(digest: str) -> bytes:
+    return digest.encode()[-_SUBJECT_BYTES:]
 
 
 class _Entry(NamedTuple):
@@ -89,8 +96,8 @@ class Requests:
         if (entry := self._entry(key)) is None:
             raise Blocked(
                 "The gate does not have the request that this response answers: LiteLLM did not post it, "
-                f"it is over {KEPT_SECONDS // 60} minutes old, or the server has restarted or run out of "
-                "room. Send it again."
+                f"it is over {KEPT_SECONDS // 60} minutes old, its subject was erased, or the server has "
+                "restarted or run out of room. Send it again."
             )
         if entry.is_ambiguous:
             raise Blocked("Two requests under way had the same x-litellm-call-id. Give each its own.")
@@ -100,8 +107,10 @@ class Requests:
         await self._tell(Record(CONVERSATIONS, key, value[:_MARK_BYTES]))
 
     def hear(self, record: Record) -> None:
-        if list(record.headers) != self._headers:  # it took its own when it sent them
-            self._take(record)
+        if subject := erased_subject(record):
+            self._erase(_tag(subject))
+        elif record.topic == CONVERSATIONS and list(record.headers) != self._headers:
+            self._take(record)  # it took its own when it sent them
 
     def prune(self) -> None:
         now = time.monotonic()
@@ -110,6 +119,11 @@ class Requests:
                 key, entry = next(iter(entries.items()))
                 if entry.until > now and self._bytes <= self._most_bytes:
                     break
+                self._drop(key)
+
+    def _erase(self, tag: bytes) -> None:
+        for key, entry in (*self._open.items(), *self._answered.items()):
+            if entry.value.endswith(tag, 0, _MARK_BYTES):
                 self._drop(key)
 
     def _take(self, record: Record) -> None:

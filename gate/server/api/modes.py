@@ -19,6 +19,11 @@ class Modes:
         async with self._asking:
             return bool(await self._ask(agent))
 
+    async def is_live(self, agent: str) -> bool:
+        """No, if the workers do not say."""
+        async with self._asking:
+            return await self._ask(agent) is False
+
     async def was_in_shadow(self, agent: str) -> bool:
         """As the gate last said, so that an agent that is only watched goes on while the workers are down."""
         async with self._asking:
