@@ -39,14 +39,14 @@ class _Attempts:
     """The numbers of one call's proposals. A client gives out each ending once."""
 
     unused: int = 0
-    left_open: list[int] = field(default_factory=list)
+    left_open: list[tuple[int, bool]] = field(default_factory=list)
 
-    def take(self) -> tuple[int, bool]:
-        """And whether it is known to have been proposed."""
+    def take(self) -> tuple[int, bool | None]:
+        """And whether this client proposed it, if it is known to have been proposed."""
         if self.left_open:
-            return self.left_open.pop(0), True
+            return self.left_open.pop(0)
         self.unused += 1
-        return self.unused - 1, False
+        return self.unused - 1, None
 
 
 class Resumer:
@@ -74,13 +74,14 @@ class Resumer:
         if len(self._calls) > _REMEMBERED_CALLS:
             self._calls.popitem(last=False)
         for _ in range(_MOST_SPENT):
-            number, is_known = attempts.take()
+            number, was_ours = attempts.take()
             id, decision = f"{stem}-{number}", None
+            is_known, is_ours = was_ours is not None, was_ours is not False
             try:
                 if not (is_known or await self._exchange.transport.knows(fields["agent"], id)):
                     metadata = {**fields["metadata"], RESUMABLE: uuid.uuid4().hex}
                     decision = await _unless_taken(propose(fields | {"id": id, "metadata": metadata}))
-                is_ours = is_known or decision is not None
+                is_ours &= is_known or decision is not None
                 if decision is None:
                     decision = await self._found(fields["agent"], id, seconds, call.patience)
                     if decision.reason == "cancelled" and not is_known:  # its process was stopped
@@ -90,7 +91,7 @@ class Resumer:
                     raise ClientError(f"this very call may have taken effect before: {error}") from error
                 continue
             except Pending:
-                attempts.left_open.append(number)
+                attempts.left_open.append((number, is_ours))
                 raise
             if not decision.is_released or await self._may_run(decision, worker, is_ours=is_ours):
                 return decision

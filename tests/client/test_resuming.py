@@ -2,10 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
-from gate.client import Client, Decision, Declined, Pending
+from gate.client import Client, Decision, Declined, Pending, resuming
 from tests.server.served import RULES, Served
 
 
@@ -42,3 +44,16 @@ def test_of_two_who_come_back_for_a_release_one_runs_it(kafka, tmp_path, is_serv
         [refusal] = filter(None, (it.exception() for it in takers))
     assert isinstance(refusal, Declined) and "released before" in str(refusal)
     assert ran == [500] and len(kafka.read("human")) == 1
+
+
+async def test_a_first_decision_that_comes_late_serves_only_its_sender(monkeypatch):
+    """The second process finds the proposal while a slow monitor still has it, and comes back later."""
+    release = SimpleNamespace(decision_id=f"{'a' * 32}-1", is_released=True, reason="granted")
+    found = AsyncMock(side_effect=[Pending.of("p"), release])
+    monkeypatch.setattr(resuming, "resumed", found)
+    second = resuming.Resumer(SimpleNamespace(transport=SimpleNamespace(knows=AsyncMock(return_value=True))))
+    call = resuming.SameCall("c", 1, False), {"agent": "bot", "action": {"name": "credit"}}, "bot", None, None
+    with pytest.raises(Pending):
+        await second.decide(*call)
+    with pytest.raises(Declined, match="released before"):
+        await second.decide(*call)
