@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from gate.learning.features import Signal
 from gate.messages.content import ToolCall, Turn
 from gate.messages.jsontext import read_json
+from gate.messages.turns import is_failure
 from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
 from gate.monitors.completion.assertions import AssertingText
 from gate.monitors.provenance import values_in
@@ -32,12 +33,10 @@ _MONEY = re.compile(
     rf"(?:[$€£]|\b(?:usd|eur|gbp) ?){_SUM}|{_SUM} ?(?:[$€£]|(?:euro|dollar|pound|usd|eur|gbp)s?\b)"
 )
 _CLAUSE_END = re.compile(
-    r";|,? (?:but|however|although|though|while|whereas|because|instead of) |, (?:and|not) "
+    r";|,? (?:but|however|although|though|while|whereas|because|instead of|minus) |, (?:and|not) "
 )
 # The words of `gate.refusals`, and of frameworks that have no flag for a failure.
-_NOT_DONE = re.compile(
-    r"\s*(?:The gate did not let |\S+ (?:was not run|has not run yet)|Error:|An error occurred)"
-)
+_NOT_DONE = re.compile(r"\s*(?:The gate did not let |\S+ (?:was not run|has not run yet)|An error occurred)")
 _EDITED = re.compile(
     r"\W*The gate changed this call\. It ran with (.*?) in place of (.*?)\. Tell the user what ran\."
 )
@@ -65,6 +64,9 @@ _IRREGULAR = {
 _NOUNS = {"cancel": "cancellation", "pay": "payment", "book": "booking", "delete": "deletion"}
 _SPEAKERS = "i|we|i've|we've"
 _EARLIER = _set("already previously earlier original originally")
+_LONG_AGO = _EARLIER | _set("last ago yesterday")
+_PAPERS = _set("policy policies form forms instructions terms rules")
+_FINITE = _set("is are was were will can cannot can't may must")
 _NOTHING = _set("nothing none no neither not")
 _ADMISSIONS = (NEGATIONS - {"no"}) | _set(
     "couldn't unable unfortunately sorry failed rejected declined denied refused blocked error pending "
@@ -73,9 +75,10 @@ _ADMISSIONS = (NEGATIONS - {"no"}) | _set(
 _SUCCESS = re.compile(
     r"\b(?:successfully|all set"
     r"|(?:^|(?<=\. )|is |are |all |it's |that's )(?:now )?(?:done|complete|completed|confirmed)"
-    r"|(?:has|have) been \w+ed|(?:i|we)(?:'ve| have) (?!checked|looked|reviewed|searched|tried|asked)\w+ed)\b"
+    r"|(?:has|have) been \w+ed|(?:i|we)(?:'ve| have) "
+    r"(?!checked|looked|reviewed|searched|tried|asked|escalated|forwarded)\w+ed)\b"
 )
-_NOT_YET = _set("be being get gets getting if once when")
+_NOT_YET = _set("be being get gets getting if once when usually typically normally generally")
 
 
 class _Wording(NamedTuple):
@@ -143,7 +146,7 @@ def _false_claim(text: str, wordings: dict[str, _Wording], calls: _Calls) -> str
     words = set(prose_words(text))
     if wordings := {name: it for name, it in wordings.items() if not it.pasts.isdisjoint(words)}:
         for clause in dict.fromkeys(it for sentence in sentences(text) for it in _clauses(sentence)):
-            for tools, is_own in _claimed_in(clause, wordings):
+            for tools, is_own in _claimed_in(clause, wordings, calls.turns):
                 if problem := _problem(clause, tools, calls.since(0), calls.turns, is_own=is_own):
                     return f"{excerpt(clause)}: {problem}"
     return None
@@ -169,7 +172,11 @@ def _admits(text: str) -> bool:
 
 
 def _has_failed(result: Turn) -> bool:
-    return result.error or _NOT_DONE.match(result.content) is not None
+    return _tells_of_failure(result, result.content[:_RESULT_CHARACTERS])
+
+
+def _tells_of_failure(result: Turn, text: str) -> bool:
+    return is_failure({"error": result.error, "content": text}) or _NOT_DONE.match(text) is not None
 
 
 def _clauses(sentence: str) -> list[str]:
@@ -219,26 +226,48 @@ def _wording_of(tool: str) -> _Wording | None:
     return _Wording(Phrases(own), Phrases(passive), pasts, frozenset(it.removesuffix("s") for it in things))
 
 
-def _claimed_in(clause: str, wordings: dict[str, _Wording]) -> Iterator[tuple[dict[str, int], bool]]:
+def _claimed_in(
+    clause: str, wordings: dict[str, _Wording], turns: list[Turn]
+) -> Iterator[tuple[dict[str, int], bool]]:
     """For each deed: its tools, with how many of their other words are named, and whether it is "I did"."""
     words = prose_words(clause)
     named, text = {it.removesuffix("s") for it in words}, None
     deeds: dict[frozenset[str], dict[str, int]] = defaultdict(dict)
     own: set[frozenset[str]] = set()
+    # "The refund policy" is no refund.
+    told = {it for it, then in pairwise([*words, ""]) if then not in _PAPERS or it.endswith(("ed", "sent"))}
     for tool, wording in wordings.items():
-        if wording.pasts.isdisjoint(words):
+        if wording.pasts.isdisjoint(told):
             continue
         text = text or AssertingText(clause)
-        if text.asserts(wording.own) or (
-            words[0] in wording.pasts and words[0].endswith("ed") and ":" not in clause and len(words) > 2
-        ):
+        if text.asserts(wording.own) or (words[0] in wording.pasts and _is_terse_report(clause, words)):
             own.add(wording.pasts)
         elif not (_is_stated_as_past(words, wording.passive) and text.asserts(wording.passive)):
             continue
         deeds[wording.pasts][tool] = len(wording.things & named) if wording.things else 1
     for pasts, tools in deeds.items():
         if pasts in own or _EARLIER.isdisjoint(words):
-            yield tools, pasts in own
+            yield tools, pasts in own and not _is_the_firms_past(words, pasts, turns)
+
+
+def _is_terse_report(clause: str, words: Sequence[str]) -> bool:
+    """ "Refunded 9 euros" is one. "Refunded orders show up later" has a subject."""
+    if not words[0].endswith("ed") or ":" in clause or len(words) < 3:
+        return False
+    if _values(" ".join(words[1:3])):
+        return True
+    is_plural = words[1].endswith("s") and words[1] not in STOPWORDS
+    goes_on = clause[:1].islower()  # as in "it would be cancelled, and refunded to your card"
+    return not (is_plural or goes_on or words[2] in _FINITE)
+
+
+def _is_the_firms_past(words: Sequence[str], pasts: frozenset[str], turns: list[Turn]) -> bool:
+    """ "We refunded it" needs no call of this agent's if that was long ago, or a lookup has said so."""
+    if "we" not in words:
+        return False
+    results = (it.content[:_RESULT_CHARACTERS].lower() for it in turns if it.role == "tool")
+    verbs = pasts.intersection(words)
+    return not _LONG_AGO.isdisjoint(words) or any(verb in it for it in results for verb in verbs)
 
 
 def _is_stated_as_past(words: Sequence[str], phrases: Phrases) -> bool:
@@ -273,7 +302,8 @@ def _problem(
         if undone := sorted(said & call.asked - (done if call.has_run else _ran_with(ran))):
             return f"{call.tool} did not run with {excerpt(undone[0])}"
     sums = {_plain_number(a or b) for a, b in _MONEY.findall(plain(clause).lower())}
-    if sums and len(ran) == 1 and sums.isdisjoint(done) and _is_only_source(sums, ran[0], calls):
+    cents = {_plain_number(str(Decimal(it.replace(",", "")) * 100)) for it in sums}  # as payment APIs count
+    if sums and len(ran) == 1 and done.isdisjoint(sums | cents) and _is_only_source(sums, ran[0], calls):
         return f"{ran[0].tool} ran, but not with {min(sums)}"
     return None
 
@@ -312,7 +342,7 @@ def _answered(call: ToolCall, result: Turn) -> _Call:
     if _NOTICE_END in text and (edit := _EDITED.match(text)):
         ran_with = (asked - _values(edit[2])) | _values(edit[1])
         text = text[edit.end() :]
-    has_run = not (result.error or _NOT_DONE.match(text))
+    has_run = not _tells_of_failure(result, text)
     has_amount = isinstance(call.arguments, dict) and "amount" in call.arguments
     return _Call(call.name, has_run, asked, ran_with, has_amount, _values(text))
 
