@@ -7,7 +7,7 @@ import difflib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from gate.messages.jsontext import read_trusted
+from gate.messages.jsontext import encode, read_trusted
 
 _COMMANDS = ("command", "cmd", "script")
 _REPLACEMENTS = (
@@ -38,8 +38,9 @@ class Argument(NamedTuple):
 
 def shown(arguments: dict[str, Any]) -> list[Argument]:
     """Plain values come first, so that a long text cannot push the name of its file out of sight."""
-    parts = list(_members(arguments, ""))
-    if len(parts) > _MOST_PARTS or sum(len(it.lines) for it in parts) > _MOST_LINES:
+    is_short = encode(arguments).count(b"\\n") <= _MOST_LINES  # known before any are compared
+    parts = list(_members(arguments, "")) if is_short else []
+    if not 0 < len(parts) <= _MOST_PARTS or sum(len(it.lines) for it in parts) > _MOST_LINES:
         parts = [_whole(name, value) for name, value in arguments.items()]
     return sorted(parts, key=lambda it: {"command": 0, "json": 1}.get(it.form, 2))
 

@@ -15,6 +15,13 @@ OLD = "def total(cart):\n    return sum(cart)\n\n\ndef tax():\n\treturn 0"
 NEW = OLD.replace("sum(cart)", f"sum(cart) * 2  # {MARKUP}\u202e")
 
 
+def test_many_edits_are_not_compared_only_to_be_shown_whole(monkeypatch):
+    compared = []
+    monkeypatch.setattr("difflib.SequenceMatcher.get_opcodes", lambda it: compared.append(it) or [])
+    edits = [{"old_string": "a\n" * 300, "new_string": "a\nb\n" * 99}] * 150
+    assert [it.value for it in shown({"edits": edits})] == [edits] and not compared
+
+
 def held(desk, **arguments):
     action = {"name": "credit", "resource": "cart/1", "amount": 500, "arguments": arguments}
     return desk.propose(action=action).decision
