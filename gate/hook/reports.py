@@ -10,7 +10,10 @@ from gate.refusals import causes
 
 MOST_RETURNS = 3
 _REPORT_CHARACTERS = 30_000
-_ADVICE = "Only runs since the last edit count. Do what is missing now, or say plainly what is not done."
+_ADVICE = (
+    "Only runs since the last edit count. Do what is missing now. Or else report only what you changed and "
+    "what is not done, without calling anything fixed, implemented or passing."
+)
 
 
 class _NotPassed(Exception):

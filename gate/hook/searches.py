@@ -7,7 +7,9 @@ from fnmatch import fnmatchcase
 from itertools import islice
 
 LIKELY_SECRET = (
-    r"(?i)/\.env(?:\.(?!(?:example|sample|template)$)[^/]*)?(?:/|$)|/\.ssh(?:/|$)|\.(?:key|pem)$"
+    r"(?i)/\.env(?:[._-](?!(?:example|sample|template)$)[^/]*)?(?:/|$)|/\.ssh(?:/|$)|\.(?:key|pem|p12|pfx)$"
+    r"|/(?!(?:example|sample|template)\.env$)[^/]*\.env$|/id_(?:rsa|ecdsa|ed25519)$"
+    r"|/(?:\.envrc|\.pgpass|\.kube/config|\.docker/config\.json|\.config/gh/hosts\.yml)$"
     r"|/(?:\.netrc|\.pypirc|\.git-credentials|\.aws/credentials|\.claude/\.credentials\.json|metagate/tokens/.*)$"
 )
 """The same files as the starter policy's `no-secrets`."""
@@ -31,7 +33,10 @@ class Search:
 
     def add_glob(self, glob: str) -> None:
         """As ripgrep takes it."""
-        (self.excluded if glob[:1] == "!" else self.included).append(glob.removeprefix("!"))
+        if glob[:1] == "!":
+            self.excluded.append(glob[1:].removeprefix("**/"))
+        else:
+            self.included.append(glob)
 
     def shown_in(self, folder: str) -> list[str]:
         """The secrets, and the targets of any links that it follows."""
@@ -59,7 +64,7 @@ class Search:
     def _reads(self, name: str) -> bool:
         if self.included:  # the last glob wins, so an exclusion beside one settles nothing
             return any(_may_cover(it, name) for it in self.included)
-        if self._skips(name) or any(fnmatchcase(name, it.removeprefix("**/")) for it in self.excluded):
+        if self._skips(name) or any(fnmatchcase(name, it) for it in self.excluded):
             return False
         is_no_source = name.rpartition(".")[2] in ("env", "local", "development", "production", "key", "pem")
         return not (is_no_source and self.types and all(it in _SOURCE_TYPES for it in self.types))

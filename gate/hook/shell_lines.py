@@ -21,6 +21,7 @@ _USE_ONLY_NAMES = frozenset(
 _GIT_USES_ONLY_NAMES = ("status", "check-ignore", "ls-files", "commit", "tag", "branch")
 _CHANGE_ALL = ("rm", "rmdir", "mv", "tee", "touch", "truncate", "chmod", "chown", "mkdir")
 _CHANGE_THE_LAST = ("cp", "ln", "install")
+_BEYOND_THE_INDEX = frozenset(("--no-index", "--untracked"))
 _GREPS = ("grep", "egrep", "fgrep", "rg")
 _LONG_WITH_VALUE = re.compile(
     r"--(?:regexp|file|include|exclude(?:-dir)?|i?glob|type(?:-not)?|max-(?:count|depth)|(?:after-|before-)?context)"
@@ -31,6 +32,7 @@ _KNOWN_OPTION = re.compile(
     rf"|binary-files|follow)|{_LONG_WITH_VALUE.pattern}"
 )
 _SHOW_FILES = ("cat", "tac", "head", "tail", "nl", "sed", "awk", "cut", "sort", "od", "strings", "base64")
+_AFTER_AN_EXPANSION = re.compile(r'(?:\$\w+|[})`])"?(/[\w./-]+)')
 _ANYWHERE = "/"
 _MOST_MATCHES = 10_000
 _MOST_FOLDERS = 32
@@ -45,20 +47,23 @@ class ShellLine:
         self.commands = [spelt(it.words) for it in line.commands] if line else [text]
         self.changes: list[str] = []
         self._folders = [os.path.realpath(cwd)]
-        for word in reach.folders:  # any `cd` may fail, or be in a subshell
+        self._endings = [os.path.normpath(it) for it in _AFTER_AN_EXPANSION.findall(text)]
+        """Of paths such as `$HOME/.netrc`, whose start is not known before the line runs."""
+        for word in (*reach.folders, *_git_folders(commands)):  # any `cd` may fail, or be in a subshell
             entered = (
                 (absolute(word.text, it) for it in self._folders) if word.is_exact else self._existing(word)
             )
             self._folders = [*self._folders, *entered][:_MOST_FOLDERS]
-        is_lost = UNKNOWN in reach.folders or len(self._folders) == _MOST_FOLDERS
-        self._reached = self._folders + [_ANYWHERE] * is_lost
+        self._is_lost = UNKNOWN in reach.folders or len(self._folders) == _MOST_FOLDERS
+        self._reached = self._folders + [_ANYWHERE] * self._is_lost
         self._finds = [it.words for it in commands if it.words[0].name == "find"]
         for command in commands:
             self._follow(command)
-        if line is None or any(map(_reads_the_unknown, commands)):
+        reads_inline = re.search(r"(?:\$\(|`)\s*<", text)  # `$(<file)` has no command
+        if line is None or reads_inline or any(map(_reads_the_unknown, commands)):
             self._mentions([text, re.sub(r"\{[^{}]*\}", "*", text)])
         if line is None or any(UNKNOWN in it.words and not _uses_only_names(it) for it in commands):
-            self._reached.append(_ANYWHERE)
+            self._reached += [_ANYWHERE, *_secrets_among(self._endings)]
 
     @property
     def reaches(self) -> list[str]:
@@ -80,11 +85,16 @@ class ShellLine:
             self.changes += [
                 name for it in operands for path in self._existing(it) for name in names_of(path)
             ]
+            self._change([it for it in operands[-1:] if it == UNKNOWN])
+        elif program == "git" and not _BEYOND_THE_INDEX.isdisjoint(it.text for it in arguments):
+            program, arguments = _as_plain_program(arguments)
         if program in _GREPS:
             self._grep(program, arguments)
         elif not _uses_only_names(command):
             paths = [path for it in arguments for piece in _pieces(it) for path in self._existing(piece)]
             self._reached += paths
+            if self._is_lost and program in _SHOW_FILES:
+                self._reached += _secrets_among([f"/{it.text}" for it in operands])
             if program == "diff":
                 self._reached += [it for path in paths for it in Search().shown_in(path)]
             elif program in _SHOW_FILES and UNKNOWN in arguments and self._finds:
@@ -103,6 +113,7 @@ class ShellLine:
                 yield path
 
     def _change(self, words: Sequence[Word]) -> None:
+        self.changes += self._endings if UNKNOWN in words else []
         for word in words:
             paths = (
                 (absolute(word.text, it) for it in self._folders) if word.is_exact else self._existing(word)
@@ -120,14 +131,16 @@ class ShellLine:
                 self._reached += [it for it in found if re.search(LIKELY_SECRET, os.path.realpath(it))]
 
     def _grep(self, program: str, arguments: Sequence[Word]) -> None:
-        options, operands = _parsed(arguments, "efmABCgtTMjrd" if program == "rg" else "efmABCdD")
+        options, operands = _parsed(arguments, is_rg := program == "rg")
         names = {name for name, _ in options}
         files = [it for name, it in options if name in ("-f", "--file")]
         patterns = [it for name, it in options if name in ("-e", "--regexp")]
         if not (patterns or files):
             patterns, operands = operands[:1], operands[1:]
-        search, is_rg = Search(), program == "rg"
-        if not files and all(it.is_exact for it in patterns) and all(map(_KNOWN_OPTION.fullmatch, names)):
+        search = Search()
+        # Another option may have taken the next word as its value, and then that is no pattern.
+        is_understood = all(map(_KNOWN_OPTION.fullmatch, names))
+        if not files and all(it.is_exact for it in patterns) and is_understood:
             search.patterns = [
                 _as_python(part, program, names) for it in patterns for part in it.text.split("\n")
             ]
@@ -148,7 +161,7 @@ class ShellLine:
         if "--files" not in names and (
             is_rg or any(re.match("-[rRd]|--(?:rec|der|dir)", it) for it in names)
         ):
-            for folder in paths if operands else self._folders:
+            for folder in paths if paths or (operands and is_understood) else self._folders:
                 self._reached += search.shown_in(os.path.realpath(folder))
 
     def _search_found(self, search: Search) -> None:
@@ -164,6 +177,24 @@ def spelt(words: Sequence[Word]) -> str:
     """One command as a plain line. A word that is not known before the line runs is `*`."""
     texts = (re.sub(r"[^ -~]|['\\]", "_", it.text[:_MOST_COMMAND_CHARACTERS]) for it in words)
     return shlex.join(texts)
+
+
+def _secrets_among(paths: list[str]) -> list[str]:
+    return [it for it in paths if re.search(LIKELY_SECRET, it)]
+
+
+def _git_folders(commands: list[Command]) -> Iterator[Word]:
+    for words in (it.words for it in commands if it.words[0].name == "git"):
+        own = words[: len(words) - len(programs.from_git_command(words[1:]))]
+        yield from (folder for option, folder in pairwise(own) if option.text == "-C")
+
+
+def _as_plain_program(arguments: Sequence[Word]) -> tuple[str, tuple[Word, ...]]:
+    """Beyond its index, `git grep` is `grep -r`, and `git diff` is `diff -r`."""
+    name, *rest = programs.from_git_command(arguments) or [UNKNOWN]
+    if name.text not in ("grep", "diff"):
+        return "git", tuple(arguments)
+    return name.text, (Word("-r"), *(it for it in rest if it.text not in _BEYOND_THE_INDEX))
 
 
 def _uses_only_names(command: Command) -> bool:
@@ -191,8 +222,9 @@ def _pieces(word: Word) -> list[Word]:
     )
 
 
-def _parsed(arguments: Sequence[Word], with_value: str) -> tuple[list[tuple[str, Word]], list[Word]]:
+def _parsed(arguments: Sequence[Word], is_rg: bool) -> tuple[list[tuple[str, Word]], list[Word]]:
     """The options with their values, and the operands."""
+    with_value = "efmABCgtTMjrdE" if is_rg else "efmABCdD"
     operands: list[Word] = []
     options, words = [], iter(arguments)
     for word in words:
@@ -200,7 +232,7 @@ def _parsed(arguments: Sequence[Word], with_value: str) -> tuple[list[tuple[str,
             operands += words
         elif word.text[:2] == "--":
             name, _, value = word.text.partition("=")
-            takes_next = not value and _LONG_WITH_VALUE.fullmatch(name)
+            takes_next = not value and (_LONG_WITH_VALUE.fullmatch(name) or (is_rg and name == "--color"))
             options.append((name, next(words, UNKNOWN) if takes_next else word._replace(text=value)))
         elif word.text[:1] == "-":
             for at, letter in enumerate(word.text[1:], 2):

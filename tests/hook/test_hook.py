@@ -7,14 +7,17 @@ import subprocess
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
 from gate.cli.hook import app
 from gate.hook import evidence
+from gate.hook.calls import before_tool
 from gate.hook.options import Options
 from gate.hook.proxies import is_proxied
+from gate.hook.session import Session
 from tests.server.served import RULES, Served
 from tests.support.kafka import ROOT, free_port
 
@@ -282,6 +285,8 @@ def test_only_a_runner_s_own_output_counts(command, counts):
         ("I pushed it. One test is red.", [("pytest", "1 failed in 0.1s", 1), ("git push", "", 0)], True),
         ("I have not pushed it. Shall I, once you have pushed the fix?", [], True),
         ("I pushed the validation into the model.", [], True),
+        ("I fixed the bug. I haven't run the tests.", [], False),
+        ("I changed the rounding in cart.py, which is untested. I haven't run the tests.", [], True),
     ],
     ids=str,
 )
@@ -294,6 +299,20 @@ def test_a_report_meets_what_was_run(server, report, calls, passes):
     decision = server.propose(fields | {"evidence": evidence.standing(entries)}, "coder").body
     server.call("coder", "DELETE", f"/v1/proposals/{fields['id']}")
     assert (decision["route"] == "answer") == passes, decision["findings"]
+
+
+def test_an_agent_that_owns_up_to_no_run_is_told_which_report_would_pass(server):
+    told = Agent(server).stop("I fixed the bug. I haven't run the tests.")["reason"]
+    assert "report only what you changed" in told
+
+
+def test_a_call_that_the_gate_gave_up_on_in_shadow_mode_does_not_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    caller = SimpleNamespace(
+        decide=lambda *_, **__: {"shadow": True, "route": None, "reason": "unprocessable"}
+    )
+    event = {"tool_name": "TodoWrite", "tool_input": {}, "cwd": str(tmp_path)}
+    assert before_tool(event, Session("s"), caller, Options([]), "/")["permissionDecision"] == "deny"
 
 
 def test_each_sub_agent_has_its_own_count_of_returns(server):

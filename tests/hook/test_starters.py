@@ -1,15 +1,24 @@
 """What the two starter policies rule on calls, as the hook proposes them."""
 
+import re
+
 import pytest
 from typer.testing import CliRunner
 
 from gate.authority.table import Authority
 from gate.cli.hook import app
 from gate.hook import places
+from gate.hook.searches import LIKELY_SECRET
 from gate.policy.load import parse_policy
 from gate.state import State
 from gate.store.sqlite import SqliteStore
 from tests.authority.table import NOW, proposal
+
+SECRETS = [
+    *("prod.env", ".envrc", ".env-local", ".env_prod", "deploy/id_rsa", "id_ed25519", "a.p12", "a.pfx"),
+    *("~/.pgpass", "~/.kube/config", "~/.docker/config.json", "~/.config/gh/hosts.yml"),
+]
+LOOK_ALIKES = ["example.env", ".env-sample", "id_rsa.pub", "vite-env.d.ts", ".environment.md", "env.py"]
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +85,8 @@ def rule(project):
         ("Read", {"file_path": "shop/notes"}, "denied"),
         ("Read", {"file_path": "shop/.env.local"}, "denied"),
         ("Read", {"file_path": "shop/.env.example"}, "granted"),
+        *(("Read", {"file_path": it}, "denied") for it in SECRETS),
+        *(("Read", {"file_path": it}, "granted") for it in LOOK_ALIKES),
         ("Read", {"file_path": "shop/main.py"}, "granted"),
         ("Write", {"file_path": "shop/out/new.txt"}, "no_grant"),
         ("Read", {"file_path": "shop/out/../app.py"}, "no_grant"),
@@ -100,6 +111,10 @@ def rule(project):
 )
 def test_every_tool_keeps_to_the_same_bounds(rule, tool, arguments, ending):
     assert rule(tool, arguments) == [ending] * 2
+
+
+def test_a_search_knows_the_same_secrets_as_the_policy():
+    assert [it for it in SECRETS + LOOK_ALIKES if re.search(LIKELY_SECRET, f"/{it}")] == SECRETS
 
 
 LINES = {
@@ -130,6 +145,21 @@ LINES = {
         diff -rN . src
         echo '{}' > .claude/settings.json
         rm -r .claude
+        echo "$(<.env)"
+        cat "$PWD/.env"
+        cat $(pwd)/.env
+        d=deep; cat ${d}/tls.key
+        grep machine "$HOME"/.netrc
+        cd "$(git rev-parse --show-toplevel)/shop/deep" && cat tls.key
+        git grep --no-index TOKEN
+        git grep --untracked TOKEN
+        git diff --no-index . src
+        git -C deep diff --no-index /dev/null tls.key
+        grep -rn TOKEN --exclude='**/.env' --exclude='*.key' .
+        rg --sort path in_key
+        rg --color never in_key
+        echo x > "$PWD/.claude/settings.json"
+        sed -i s/a/b/ "$HOME/.claude/settings.json"
     """,
     ("granted", "granted"): r"""
         cat .env.example app.py
@@ -150,6 +180,14 @@ LINES = {
         git commit -m "Ignore .env"
         grep -rn "total\|sum" .
         rg in_env
+        rg --color never total
+        rg --hidden -g '!**/.env' in_env
+        git grep --untracked total
+        git grep TOKEN
+        cat "$PWD/.env.example"
+        cat "$HOME/.claude/settings.json"
+        ls "$PWD/.env"
+        cd "$PWD" && jq .api.key app.py
         find . -name '*.py' | xargs grep TOKEN
         for f in *.py; do wc -l "$f"; done
     """,

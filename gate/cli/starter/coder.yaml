@@ -100,8 +100,11 @@ denials:
       - {argument: reaches, present: true}
       - argument: "reaches[*]"
         like: ["/**/.env", "/**/.env/**", "/**/.env.*", "/**/.ssh", "/**/.ssh/**", "/**/*.key", "/**/*.pem", "/**/.netrc", "/**/.pypirc",
-               "/**/.git-credentials", "/**/.aws/credentials", "/**/.claude/.credentials.json", "/**/metagate/tokens/**"]
-        unlike: ["/**/.env.example", "/**/.env.sample", "/**/.env.template"]
+               "/**/.git-credentials", "/**/.aws/credentials", "/**/.claude/.credentials.json", "/**/metagate/tokens/**",
+               "/**/*.env", "/**/.env-*", "/**/.env_*", "/**/.envrc", "/**/*.p12", "/**/*.pfx", "/**/id_rsa", "/**/id_ecdsa",
+               "/**/id_ed25519", "/**/.pgpass", "/**/.kube/config", "/**/.docker/config.json", "/**/.config/gh/hosts.yml"]
+        unlike: ["/**/.env.example", "/**/.env.sample", "/**/.env.template", "/**/.env-example", "/**/.env-sample", "/**/.env-template",
+                 "/**/.env_example", "/**/.env_sample", "/**/.env_template", "/**/example.env", "/**/sample.env", "/**/template.env"]
   - id: hands-off-the-hooks
     action: [Edit, MultiEdit, Write, NotebookEdit, Bash, Monitor]
     when:
