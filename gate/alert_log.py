@@ -1,7 +1,8 @@
 """Repeats in the host's log the alert that a gate with no monitoring yet is likeliest to need."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from gate.messages.jsontext import read_trusted
 from gate.messages.record import Record
@@ -18,3 +19,13 @@ def log_unserved_routes(committed: Iterable[Record]) -> None:
                 *(alert[name] for name in ("route", "agent", "family")),
                 alert["evidence"]["waited_seconds"],
             )
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For a gate whose routes nobody is meant to serve."""
+    was_disabled, _log.disabled = _log.disabled, True
+    try:
+        yield
+    finally:
+        _log.disabled = was_disabled

@@ -5,6 +5,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _ASK = "Tell the user that it needs a person's approval."
+_SET_UP_WRONGLY = "The way that this agent is set up must change, which you cannot do. Tell the user."
 _ADVICE = {
     "denied": "The policy forbids it. Do not try to reach the same effect another way; tell the user.",
     "rejected": "A reviewer rejected it. Do not repeat it unchanged.",
@@ -17,6 +18,12 @@ _ADVICE = {
     "budget_exceeded": "Its budget is used up for now. Tell the user.",
     "not_canonical": "Spell the arguments plainly, with no `..`, escapes or look-alikes, and try again.",
     "repeated_idempotency_key": "The same call was made before. Check its result instead.",
+    "family_not_allowed": _SET_UP_WRONGLY,
+    "model_not_allowed": _SET_UP_WRONGLY,
+    "queue_full": "The review queue is full. Tell the user, who can have you try again later.",
+    "too_many_open_cases": "Too many calls are waiting already. Tell the user, and do not retry now.",
+    "unprocessable": "The gate failed on this call. Tell the user, and do not repeat it unchanged.",
+    "erased": "The data of the person concerned was erased. Do not repeat the call.",
 }
 _MOST_FINDINGS = 5
 _VALUE_CHARACTERS = 2_000

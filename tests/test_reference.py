@@ -17,6 +17,7 @@ from gate import Gate, __version__
 from gate.cli.main import COMMANDS, JOBS, app
 from gate.evaluation.reasons import REASONS
 from gate.messages import receipts
+from gate.refusals import refusal
 
 ROOT = Path(__file__).parents[1]
 GENERATOR = runpy.run_path(str(ROOT / "docs/generate.py"))
@@ -99,3 +100,22 @@ def test_a_state_folder_stands_for_its_receipts(state):
 def test_explain_names_the_condition_that_failed_and_receipts_keep_no_value(state):
     assert "euros does not allow this value of arguments.currency" in gate("explain", "p-1", state).stdout
     assert "XTS" not in (state / "receipts.jsonl").read_text()
+
+
+def test_a_report_on_one_proposal_speaks_of_it_in_the_singular(state):
+    assert "Of 1 answer or action proposed" in gate("report", state).stdout
+
+
+def test_a_policy_test_that_lets_a_review_expire_logs_nothing(state, caplog):
+    step = {"proposal": {"agent": "bot", "action": {"name": "refund"}}, "expect": "human"}
+    suite = {"tests": [{"name": "a day later", "steps": [step, step | {"after": "25h"}]}]}
+    (state / "tests.json").write_text(json.dumps(suite))
+    assert (
+        "1 passed" in gate("policy", "test", state / "tests.json", "--policy", state / "policy.yaml").stdout
+    )
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize("reason", ["model_not_allowed", "too_many_open_cases", "unprocessable", "erased"])
+def test_a_model_is_not_told_to_seek_an_approval_that_would_not_help(reason):
+    assert "approval" not in refusal("refund", {"reason": reason})

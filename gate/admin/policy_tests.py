@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
+from gate import alert_log
 from gate.authority.tool_results import Unknown, wanted_values
 from gate.embedded import Gate, Internals
 from gate.messages.content import read_arguments
@@ -103,7 +104,7 @@ def run_tests(document: Document, edition: Edition, now: float) -> Iterator[Verd
         lookups = {
             name: partial(_given, facts, name) for name, it in edition.policy.facts.items() if not it.tools
         }
-        with Gate(edition, SqliteStore(None), facts=lookups) as gate:
+        with alert_log.silenced(), Gate(edition, SqliteStore(None), facts=lookups) as gate:
             problem = _first_failure(gate, example, start, facts)
         failure = problem and document.describe(Problem(("tests", at, *problem.path), problem.text))
         yield Verdict(example.name, failure or None)

@@ -98,7 +98,7 @@ class Authority:
         if denial and denial.verdict == "deny":
             return denial
         if (key := _idempotency_key(proposal)) and not self._is_available(key, proposal):
-            return Ruling("deny", "repeated_idempotency_key", detail="another proposal holds or has used it")
+            return Ruling("deny", "repeated_idempotency_key", detail="its idempotency key is taken")
         if row.rule is _UNLISTED_ACTION:
             return Ruling("approval", "unlisted_action", detail="the policy does not list this action")
         permission = _permission(row, self._cover(row, proposal.agent, request, now))
@@ -218,7 +218,7 @@ def _denial(row: _Row, request: Request, now: float) -> Ruling | None:
     if not found:
         return None
     if certain := _ids(it for it, fields in found.items() if not fields):
-        return Ruling("deny", "denied", certain, detail=f"by the rule {', '.join(certain)}")
+        return Ruling("deny", "denied", certain, detail=f"it falls under the rule {', '.join(certain)}")
     if lacking := [it for it, fields in found.items() if not it.is_for_a_person(request, fields)]:
         name, field = lacking[0].denial.id, found[lacking[0]][0]
         detail = f"{name} cannot be ruled out: {field} is missing, of the wrong type or not plainly spelt"

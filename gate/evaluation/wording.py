@@ -15,6 +15,11 @@ def figure(value: float | None, form: str = ",.3f") -> str:
     return text.removeprefix("-") if not text.strip("-0.%") else text
 
 
+def counted(number: str, one: str, many: str) -> str:
+    """`number` is as it is printed, and may have its range after it."""
+    return f"{number} {one if number.split()[0] == '1' else many}"
+
+
 def span(estimate: Measure, form: str = ",.3f") -> str:
     return f"{figure(estimate.low, form)} to {figure(estimate.high, form)}"
 

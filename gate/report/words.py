@@ -6,7 +6,7 @@ from math import ceil, floor
 from typing import NamedTuple
 
 from gate.evaluation.selection import NO_ACTION
-from gate.evaluation.wording import figure, moment
+from gate.evaluation.wording import counted, figure, moment
 from gate.learning.estimates import LEAST_LABELS, Estimate
 from gate.learning.figures import ShadowSummary, Summary
 from gate.report import comparison
@@ -192,11 +192,19 @@ def findings(it: Statement) -> Iterator[str]:
         yield from _shadow_findings(it.shadow, "Apart from those, it" if it.proposals else "It")
 
 
+def _work(proposals: int) -> str:
+    return counted(f"{proposals:,}", "answer or action", "answers and actions")
+
+
+def _wrong_ones(it: Estimate) -> str:
+    return counted(ranged(it, "count"), "wrong one", "wrong ones")
+
+
 def _shadow_findings(it: ShadowSummary, subject: str) -> Iterator[str]:
     counts = it.automatic, it.repairs, it.reviews, it.proposals - it.automatic - it.repairs - it.reviews
     automatic, repairs, reviews, declined = (f"{count:,} ({count / it.proposals:.0%})" for count in counts)
     yield (
-        f"{subject} saw {it.proposals:,} answers and actions in shadow mode. It would have let "
+        f"{subject} saw {_work(it.proposals)} in shadow mode. It would have let "
         f"{automatic} out at once, had {repairs} looked up or checked, sent {reviews} to a person, and "
         f"turned {declined} down."
     )
@@ -206,8 +214,8 @@ def _shadow_findings(it: ShadowSummary, subject: str) -> Iterator[str]:
     if it.accuracy and it.wrong_held and it.wrong_released:
         yield (
             f"Of these, {ranged(it.accuracy, 'share')} were right. It would have held about "
-            f"{ranged(it.wrong_held, 'count')} wrong ones, and let about "
-            f"{ranged(it.wrong_released, 'count')} wrong ones out."
+            f"{_wrong_ones(it.wrong_held)}, and let about "
+            f"{_wrong_ones(it.wrong_released)} out."
         )
     else:
         yield (
@@ -220,7 +228,7 @@ def _shadow_findings(it: ShadowSummary, subject: str) -> Iterator[str]:
 def _live_findings(it: Statement) -> Iterator[str]:
     automatic, reviews = (f"{count:,} ({count / it.proposals:.0%})" for count in (it.automatic, it.reviews))
     yield (
-        f"Of {it.proposals:,} answers and actions proposed, {automatic} went out automatically, and "
+        f"Of {_work(it.proposals)} proposed, {automatic} went out automatically, and "
         f"{reviews} went to a person."
     )
     yield from _unchecked(it)
@@ -236,8 +244,8 @@ def _live_findings(it: Statement) -> Iterator[str]:
         )
     if it.wrong_stopped and it.wrong_released:
         yield (
-            f"The gate stopped or corrected about {ranged(it.wrong_stopped, 'count')} wrong ones, and about "
-            f"{ranged(it.wrong_released, 'count')} wrong ones went out."
+            f"The gate stopped or corrected about {_wrong_ones(it.wrong_stopped)}, and about "
+            f"{_wrong_ones(it.wrong_released)} went out."
         )
     if it.saving and it.harm_avoided:
         yield (
@@ -295,7 +303,7 @@ def comparison_lines(it: ModelComparison) -> Iterator[str]:
     for side in (it.baseline, it.candidate):
         accuracy = ranged(side.accuracy, "share") if side.accuracy else "unknown"
         counts = f"{side.proposals:,} proposals, {side.labels:,} labels"
-        refused = f", and {side.refused:,} more that were refused outright" if side.refused else ""
+        refused = f", and {side.refused:,} more that a rule refused outright" if side.refused else ""
         yield f"  {side.model}: {counts}, accuracy {accuracy}{refused}"
     if gap := it.difference:
         yield (

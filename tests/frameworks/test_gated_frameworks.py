@@ -94,7 +94,7 @@ def test_calls_run_as_released_and_a_refusal_reaches_the_model(gate, client, rev
     reviewing("edit", action={"name": "credit", **edited, "arguments": edited})
     passed, refused, reviewed = run(client)
     assert (passed, reviewed) == ("credited 5", f"{EDITED}\ncredited 40")
-    assert refused.startswith("The gate did not let credit run (denied). By the rule held.")
+    assert refused.startswith("The gate did not let credit run (denied). It falls under the rule held.")
     assert gate.effects() == ["confirmed"] * 2
     [proposal] = [it["proposal"] for it in gate.on("human")]
     said = [(it["role"], it.get("content", "")) for it in proposal["conversation"]]
