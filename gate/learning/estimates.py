@@ -69,6 +69,7 @@ class _Sums(Struct, array_like=True, gc=False):
     known_value: _Sum = 0
     known_miss: _Sum = 0
     w_size: _Sum = 0
+    w_value: _Sum = 0
     w_miss: _Sum = 0
     w_miss2: _Sum = 0
     w_miss_size: _Sum = 0
@@ -79,7 +80,7 @@ class _Sums(Struct, array_like=True, gc=False):
     size2: float = 0.0
 
     def plus(self, other: "_Sums", scale: float = 1.0) -> "_Sums":
-        factors = (1.0,) * 2 + (scale,) * 7 + (scale**2,) * 7
+        factors = (1.0,) * 2 + (scale,) * 8 + (scale**2,) * 7
         return _Sums(*[a + b * it for a, b, it in zip(astuple(self), astuple(other), factors, strict=True)])
 
     def correction(self) -> tuple[float, float]:
@@ -128,6 +129,7 @@ class Tally(Struct, array_like=True):
             w, w2 = times / chance, times / chance**2
             sums.labels += times
             sums.w_size += w * size
+            sums.w_value += w * value
             sums.w_miss += w * miss
             sums.w_miss2 += w * miss * miss
             sums.w_miss_size += w * miss * size
@@ -194,7 +196,13 @@ class Tally(Struct, array_like=True):
             value = min(max(sums.predicted + sums.known_miss, least), most)
             return Total(value, 0.0, value - least, most - value, least, most)
         correction, variance = sums.correction()
-        return Total(sums.predicted + correction, variance, 0.0, 0.0, least, most)
+        value = sums.predicted + correction
+        if sums.w_miss < -1e-9 and not self.is_signed:
+            # Predictions that are too high are scaled down. Taking their excess off could go below 0, and
+            # so cancel errors that labels have shown.
+            found = max(sums.w_value, 0.0)
+            value = sums.predicted * found / (found - sums.w_miss)
+        return Total(value, variance, 0.0, 0.0, least, most)
 
     def _sums_of(self, item: Item) -> _Sums:
         key = _VERDICT_MARKS[item.passed_judge] + item.group

@@ -24,13 +24,23 @@ def tallied(seed, *, cases=4_000, judged=lambda is_audited: False, answered=1.0,
 
 @pytest.mark.parametrize(
     "world",
-    [{}, {"answered": 0.5}, {"overconfidence": 20}, {"judged": lambda is_audited: is_audited}],
-    ids=["plain", "unanswered audits", "overconfident", "a judge that sees only audits"],
+    [{}, {"answered": 0.5}, {"overconfidence": 20}, {"overconfidence": 0.4}, {"judged": lambda it: it}],
+    ids=["plain", "unanswered audits", "overconfident", "too doubtful", "a judge that sees only audits"],
 )
 def test_the_estimate_is_unbiased_and_its_interval_holds(world):
     runs = [(tally.total(), wrong) for tally, wrong in (tallied(seed, **world) for seed in range(40))]
     assert sum(it.estimate for it, _ in runs) == pytest.approx(sum(wrong for _, wrong in runs), rel=0.08)
     assert sum(it.low <= wrong <= it.high for it, wrong in runs) >= 36
+
+
+def test_predictions_that_are_too_high_cancel_no_errors():
+    """The audits happen to draw the doubtful drafts, and find a tenth of them wrong."""
+    tally = Tally()
+    for at in range(1_000):
+        tally.count(item := Item("released", 0.5 if at < 200 else 0.1))
+        if at < 50:
+            tally.label(item, at < 5, 0.05)
+    assert tally.total().estimate == pytest.approx(180 * 0.1 / 0.5)
 
 
 def test_a_measured_judge_narrows_the_interval():
