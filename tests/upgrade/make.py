@@ -95,6 +95,7 @@ class Recorder(Desk):
     def fire_one_timer(self, seconds):
         """A worker may stop between two timers of one instant."""
         self.now += seconds
+        self.records += self._core.tick(self.now - 1)
         self.records += self._core.tick(self.now, limit=1)
 
     def commit(self, *, is_compacted=False):
