@@ -83,10 +83,10 @@ def test_a_true_conflict_goes_to_a_person_with_both_sides(desk):
     assert all(it in emitted.decision["detail"] for it in ("agreement/2026", "30", "lease/rider", "90"))
 
 
-def test_a_retrieval_that_times_out_ends_the_case_and_releases_nothing(desk):
+def test_a_retrieval_that_times_out_goes_to_a_person_and_releases_nothing(desk):
     request = desk.propose(text=NOTICE, evidence=[pro("agreement/2019")]).decision
     assert request["route"] == "retrieve"
-    assert desk.wait(31).verdict == ("declined", "expire", "expired")
+    assert desk.wait(31).verdict == ("human", "review", "expired")
     assert desk.result(request, evidence=[pro("agreement/2026")]).decisions == []
 
 

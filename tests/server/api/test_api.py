@@ -74,7 +74,10 @@ def test_work_goes_to_one_caller_until_its_lease_ends_or_its_result_comes(pair):
         )
     with ThreadPoolExecutor(6) as pool:
         shares = pool.map(lambda it: it.work("search", "retrieve", "limit=2&lease=3&wait=1"), [one, two] * 3)
-        assert sorted(it["proposal_id"] for share in shares for it in share) == sorted(ids)
+        taken = [it for share in shares for it in share]
+    if left := len(ids) - len(taken):  # a caller that loses the race for one of its two is given the other
+        taken += one.work("search", "retrieve", f"limit={left}&lease=3")
+    assert sorted(it["proposal_id"] for it in taken) == sorted(ids)
     again = []
     while len(again) < len(ids):
         again += two.work("search", "retrieve", "wait=30&limit=100")

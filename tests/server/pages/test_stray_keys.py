@@ -16,8 +16,8 @@ window.sent = [];
 document.addEventListener("submit", (event) => {
   event.preventDefault();
   const fields = Object.fromEntries(new FormData(event.target, event.submitter));
-  if (event.submitter?.formMethod !== "dialog" && event.target.getAttribute("action") !== "/sign-out")
-    sent.push(fields);
+  const changes = (event.submitter?.formMethod || event.target.method) === "post";
+  if (changes && event.target.getAttribute("action") !== "/sign-out") sent.push(fields);
 }, true);
 document.addEventListener("click", (event) => event.target.closest("a") && event.preventDefault(), true);
 """
