@@ -79,7 +79,10 @@ def uninstall(project: ProjectArgument = None) -> None:
     """Take out what `install` added for this project."""
     folder = None if project is None else str(Path(project).resolve())
     if not installation.uninstall(folder):
-        fail(f"{installation.user_settings()} has no hook for {folder or 'every folder'}", 1)
+        path = installation.user_settings()
+        projects = installation.projects_in(installation.read_settings(path))
+        others = f"; name one of the projects that have it: {', '.join(projects)}" if projects else ""
+        fail(f"{path} has no hook that was installed for {folder or 'all folders'}{others}", 1)
     typer.echo(printable(f"Removed the hook from {installation.user_settings()}."))
 
 

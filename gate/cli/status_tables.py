@@ -117,7 +117,7 @@ def _hold_row(hold: HoldStatus, now: float) -> Row:
         end = "by an operator"
     elif hold["awaits_acceptance"]:
         before, since = (_estimate(it, ".0%") for it in (hold["accuracy_before"], hold["accuracy_since"]))
-        end = f"accepted, or back at {before} right; now {since}"
+        end = f"when accepted, or at {before} right again; now {since}"
     else:
         end = f"outcomes {hold['outcomes']:,}/{hold['outcomes_needed']:,}"
         if hold["recovery_needed"]:

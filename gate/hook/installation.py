@@ -75,6 +75,10 @@ def uninstall(project: str | None) -> bool:
     return has_changed
 
 
+def projects_in(settings: Json) -> list[str]:
+    return sorted({it.options.project for it in entries(settings) if it.options.project})
+
+
 def read_settings(path: Path) -> Json:
     """It refuses a file that it could not write back whole."""
     try:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gate.hook.calling import HookCaller, Unanswered
 from gate.hook.events import HANDLED_EVENTS
-from gate.hook.installation import Entry, entries, read_settings, user_settings
+from gate.hook.installation import Entry, entries, projects_in, read_settings, user_settings
 from gate.hook.options import Options
 
 MANAGED_SETTINGS = Path(
@@ -32,6 +32,12 @@ def status_in(folder: Path) -> HookStatus:
     files = {path: read_settings(path) for path in (trusted[0], *own, trusted[1])}  # the last one wins
     found = [(path, it) for path in files for it in entries(files[path]) if it.options.covers(str(folder))]
     if not (gates := [(path, it) for path, it in found if it.event == "PreToolUse"]):
+        if projects := projects_in(files[trusted[0]]):
+            return HookStatus(
+                False,
+                f"the hook is installed for {', '.join(projects)}, and not for {folder}. "
+                "Name the folder that you mean, or run `gate hook install` for this one",
+            )
         return HookStatus(
             False, "no settings that Claude Code reads here have the hook. Run `gate hook install`"
         )

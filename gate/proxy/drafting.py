@@ -46,7 +46,11 @@ async def draft_policy(upstream: Upstream, agent: str) -> str:
         for it in tools
         if it.name not in named
     ]
-    lines += ["", "# Take the mark off those that you trust, and lower their level.", "grants: ["]
+    lines += [
+        "",
+        "# Uncomment the grant of each tool that you trust, and lower its level above.",
+        "grants: [",
+    ]
     lines += [f"  # {json.dumps({'id': name, 'agent': agent, 'action': name})}," for name in named]
     return "\n".join([*lines, "]\n"])
 

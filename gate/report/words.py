@@ -83,12 +83,13 @@ def value(it: Estimate | None, kind: str, unit: str | None = None) -> str:
 
 
 def likely_range(it: Estimate | None, kind: str) -> str:
-    """Empty where there is no estimate, or it is exact."""
+    """Empty where there is no estimate, or it is exact to the digits that are shown."""
     if it is None or it.high - it.low < 1e-6:
         return ""
     if kind == "count":
         return f"{floor(it.low + 1e-6):,} to {ceil(it.high - 1e-6):,}"
-    return " to ".join(money(end) if kind == "money" else figure(end, ".1%") for end in (it.low, it.high))
+    low, high = (money(end) if kind == "money" else figure(end, ".1%") for end in (it.low, it.high))
+    return "" if low == high else f"{low} to {high}"
 
 
 def ranged(it: Estimate | None, kind: str, unit: str | None = None) -> str:
@@ -261,7 +262,7 @@ def _live_findings(it: Statement) -> Iterator[str]:
     if it.worst.get("action") == NO_ACTION:
         names["action"] = "answers rather than tool calls"
     if worst := [names[key] for key in TITLES if key in names]:
-        yield f"The wrong ones that went out did the most harm in: {'; '.join(worst)}."
+        yield f"The wrong ones that went out did the most harm in {', and in '.join(worst)}."
 
 
 def _cause(it: Statement) -> str:

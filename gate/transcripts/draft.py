@@ -94,7 +94,7 @@ def draft_for(archive: Archive, agent: str | None, advance: Callable[[], None] =
             actions.append(_comment(f"{name!a} is declined: its name is not plain, or respells another."))
             continue
         doubt = doubt_about(name, tool.conduct)
-        verdict = f"No plain read: {doubt}." if doubt else "A read, by its name and its calls."
+        verdict = f"It may do more than read: {doubt}." if doubt else "Its name and calls suggest a read."
         actions.append(_comment(f"{tool.calls:,} call{'s' * (tool.calls > 1)}. {verdict}"))
         actions.append(f"  {_flow(name)}: {{consequence: {'high' if doubt else 'none'}}}")
         for caller, seen in tool.by_agent.items():

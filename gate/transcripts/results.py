@@ -144,9 +144,9 @@ def findings(it: TrialSummary) -> Iterator[str]:
                 f"and holds {of.right_held:,} of {of.right:,} right ones."
             )
     if any(of.wrong or of.right for of in kinds.values()):
-        yield "The gate learned each label after its conversation. A live gate gets fewer, and trusts later."
+        yield "The gate learned each label after its conversation. A live gate gets fewer, and learns later."
     else:
-        yield "Without labels this is a gate on its first day, and nothing says which calls were wrong."
+        yield "With no --labels, the gate has learned nothing, and cannot say which calls were wrong."
 
 
 def load_in_words(load: Load) -> str:

@@ -85,7 +85,9 @@ def test_status_says_whether_it_is_active_here_and_why_not(home, monkeypatch):
         local.write_text(gate("settings", "--url", f"http://127.0.0.1:{free_port()}").stdout)
         assert "a gate or a token of its own" in why_not()
         gate("install", "my shop")
-        assert "twice" in why_not() and not why_not("my shop/src") and why_not("other")
+        assert "twice" in why_not() and not why_not("my shop/src")
+        assert f"installed for {home / 'my shop'}, and not for" in why_not("other")
+        assert f"that have it: {home / 'my shop'}" in gate("uninstall").stderr
         local.write_text('{"disableAllHooks": true}')
         assert "disableAllHooks" in why_not()
         local.unlink()
