@@ -210,13 +210,8 @@ class DraftCalibration:
 
     def present_errors(self, trace: Trace) -> dict[str, float]:
         """Each claim's log-odds of an error by the labels so far, averaged over what they leave open."""
-        posterior = self._posterior(trace.scope, trace.action)
-        encoded = (self._encoder.encode(it.signals, trace.action is not None) for it in trace.draft.values())
-        looks = {
-            claim: self._predict(posterior, it, trace.action)
-            for claim, it in zip(trace.draft, encoded, strict=True)
-        }
-        return {claim: -logit(p) / sqrt(1 + pi * sd**2 / 8) for claim, (p, sd) in looks.items()}
+        looks = self._predict_again(self._posterior(trace.scope, trace.action), trace)
+        return {claim: -logit(it.p) / sqrt(1 + pi * it.sd**2 / 8) for claim, it in looks.items()}
 
     def trials(
         self, trace: Trace, labels: Labels, wrong: bool, present: Mapping[str, float]
@@ -235,10 +230,7 @@ class DraftCalibration:
         live = labelling.trials(trace.draft, labels, wrong, labelling.usual_claims, error, present)
         if snapshot is None:
             return live, live
-        looks = {
-            claim: Prediction(*self._predict(snapshot.posterior, it.signals, trace.action), it.signals)
-            for claim, it in trace.draft.items()
-        }
+        looks = self._predict_again(snapshot.posterior, trace)
         return live, labelling.trials(looks, labels, wrong, snapshot.usual_claims, snapshot.error, present)
 
     def update(self, trace: Trace, live: list[Trial], frozen: list[Trial]) -> list[Alarm]:
@@ -314,6 +306,13 @@ class DraftCalibration:
     def _posterior(self, scope: Scope, action: str | None) -> Posterior:
         calibrator, pool = self._pool(scope, action)
         return calibrator.posterior(pool, _cell(scope, action).family)
+
+    def _predict_again(self, posterior: Posterior, trace: Trace) -> dict[str, Prediction]:
+        looks = {}
+        for claim, it in trace.draft.items():
+            features = self._encoder.encode(it.signals, trace.action is not None)
+            looks[claim] = Prediction(*self._predict(posterior, features, trace.action), it.signals)
+        return looks
 
     def _predict(self, posterior: Posterior, features: Features, action: str | None) -> tuple[float, float]:
         z, variance = posterior.predict(
