@@ -32,7 +32,7 @@ WANTS = {
     "repair_failing": "its repair route is failing",
 }
 """Why help that was worth its price cannot be had at that price."""
-_LIKELY_WRONG_BELOW = 0.5
+_LIKELY_RIGHT_ABOVE = 0.5 + 1e-6  # one half itself is what a gate says that knows nothing
 _TIE_ORDER = {"declined": 0, "answer": 1, "retrieve": 2, "verify": 3, "human": 4}
 
 Branches = Sequence[tuple[float, float]]
@@ -302,7 +302,7 @@ class _Pricing:
 
     def is_likely_wrong(self, answer: Option) -> bool:
         released = [it.p for it in self._version.claims if it.id not in answer.terms.claims]
-        return prod(released) < _LIKELY_WRONG_BELOW
+        return prod(released) < _LIKELY_RIGHT_ABOVE
 
     def help_wanted(
         self, options: Mapping[str, Option], situation: Situation, is_likely_wrong: bool

@@ -99,6 +99,12 @@ def test_a_likely_right_text_does_not_wait_for_a_review_that_is_too_slow(open_de
     assert (out.decision["route"], out.receipt["barred"]) == ("answer", {"human": "too_slow"})
 
 
+def test_a_text_of_which_nothing_is_known_waits_for_a_review_that_is_too_slow(open_desk):
+    desk = with_a_queue(open_desk, 0, 10)
+    out = desk.propose(consequence="high", confidence=None, deadline=desk.now + 3)
+    assert (out.decision["route"], out.decision["p_correct"]) == ("human", pytest.approx(0.5))
+
+
 def test_likely_wrong_work_tries_a_repair_that_is_usually_too_slow(open_desk):
     desk = open_desk(routes={"retrieve": RETRIEVE})
     out = desk.propose(family="orders", confidence=0.05, deadline=desk.now + 1)
