@@ -20,7 +20,8 @@ def output_of(*arguments):
 
 def test_langgraph_runs_the_edited_call_and_tells_the_model_of_the_denied_one():
     require_module("langgraph")
-    issued, refused = output_of("examples/langgraph_tools.py").splitlines()
+    edited, issued, refused = output_of("examples/langgraph_tools.py").splitlines()
+    assert "It ran with amount = 25 in place of amount = 400" in edited
     assert issued == "Issued 25 euros to customer/41."
     assert refused.startswith("The gate did not let issue_voucher run (denied)")
 

@@ -120,6 +120,9 @@ def test_a_guarded_call_shows_what_really_came_of_it(new_office, browser):
             browser.press("e" if edit else "a")
             if edit:
                 browser.fill("action", edit)
+                browser.send()
+                browser.shows("You removed the argument")
+                browser.click("[name=meant]")
             browser.send()
             browser.shows(said)
             caller.join()
