@@ -122,7 +122,7 @@ def test_a_guarded_call_shows_what_really_came_of_it(new_office, browser):
                 browser.fill("action", edit)
                 browser.send()
                 browser.shows("You removed the argument")
-                browser.click("[name=meant]")
+                browser.find("[name=meant]")[0].click()
             browser.send()
             browser.shows(said)
             caller.join()
