@@ -83,12 +83,14 @@ class _Sums(Struct, array_like=True, gc=False):
         factors = (1.0,) * 2 + (scale,) * 8 + (scale**2,) * 7
         return _Sums(*[a + b * it for a, b, it in zip(astuple(self), astuple(other), factors, strict=True)])
 
-    def correction(self) -> tuple[float, float]:
-        """What to add to the predictions, and its variance."""
+    def correction(self, widest_miss: float) -> tuple[float, float]:
+        """What to add to the predictions, and its variance. `widest_miss` is in sizes of a case."""
         slope, stretch = self.w_miss / self.w_size, self.size / self.w_size
         once = self.w_miss2 - 2 * slope * self.w_miss_size + slope**2 * self.w_size2
         twice = self.w2_miss2 - 2 * slope * self.w2_miss_size + slope**2 * self.w2_size2
-        unseen = _UNSEEN_ERRORS / self.labels
+        # Where a few labels carry most of the weight, the sample tells as little as that few.
+        effective_labels = min(self.labels, self.w_size**2 / max(self.w2_size2, 1e-18))
+        unseen = _UNSEEN_ERRORS * widest_miss**2 / effective_labels
         once, twice = once + unseen * self.w_size2, twice + unseen * self.w2_size2
         return slope * self.size, max(stretch**2 * twice - stretch * once, 0.0)
 
@@ -195,7 +197,7 @@ class Tally(Struct, array_like=True):
         if unknown < 1e-6 or sums.labels < 0.5 or sums.w_size < 1e-9:
             value = min(max(sums.predicted + sums.known_miss, least), most)
             return Total(value, 0.0, value - least, most - value, least, most)
-        correction, variance = sums.correction()
+        correction, variance = sums.correction(2.0 if self.is_signed else 1.0)
         value = sums.predicted + correction
         if sums.w_miss < -1e-9 and not self.is_signed:
             # Predictions that are too high are scaled down. Taking their excess off could go below 0, and
