@@ -60,9 +60,9 @@ class Front:
 
     def drain(self):
         """Once every case has ended. It waits out the leases whose replies were lost."""
-        released = _releases(it.value for it in self._rig.kafka.records("answer"))
+        released = _owed(it.value for it in self._rig.kafka.records("answer"))
         left, since = None, time.monotonic()
-        while (now := len(released.keys() - self.reported.keys())) and time.monotonic() < since + 60:
+        while (now := len(released - self.reported.keys())) and time.monotonic() < since + 60:
             left, since = now, since if now == left else time.monotonic()
             time.sleep(0.5)
         self._is_over.set()
@@ -75,10 +75,11 @@ class Front:
             for topic, key, value, _ in history.outputs
             if topic in ENDINGS and key.startswith(b"http")
         }
-        released = _releases(value for topic, _, value, _ in history.outputs if topic == "answer")
+        answers = [value for topic, _, value, _ in history.outputs if topic == "answer"]
+        released = {it["proposal_id"]: it["decision_id"] for it in map(json.loads, answers)}
         verdict.problems |= {
             "HTTP agents misinformed": [it for it in self.told.items() if endings.get(it[0]) != it[1]],
-            "releases lost before an executor": sorted(released.keys() - self.reported.keys()),
+            "releases lost before an executor": sorted(_owed(answers) - self.reported.keys()),
             "releases doubled after their result": [
                 name
                 for name, deliveries in self.deliveries.items()
@@ -133,5 +134,7 @@ class Front:
                     self.reported.setdefault(name, time.monotonic())
 
 
-def _releases(values):
-    return {it["proposal_id"]: it["decision_id"] for it in map(json.loads, values)}
+def _owed(values):
+    """What must reach an executor. A text with a deadline goes to its waiting caller, and then lapses."""
+    releases = map(json.loads, values)
+    return {it["proposal_id"] for it in releases if "action" in it["proposal"] or not it.get("expires_at")}
