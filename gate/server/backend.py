@@ -62,14 +62,21 @@ class Backend:
     async def ask(self, message: Outgoing, seconds: float) -> Record | None:
         """For a message whose effect the sender's next question should find in the index."""
         if reply := await self.transport.ask(message, seconds):
-            await self._catch_up()
+            await self.catch_up()
         return reply
 
     async def find(self, query: Callable[[], T]) -> T:
         """The caller may know more than the index, so that catches up before it finds nothing."""
-        if not (found := query()) and await self._catch_up():
+        if not (found := query()) and await self.catch_up():
             return query()
         return found
+
+    async def catch_up(self) -> bool:
+        """Whether it may have taken more."""
+        if self.follower and not self.problem:
+            with suppress(Exception):  # the follower reports an outage
+                await self.follower.catch_up(_CATCH_UP_SECONDS)
+        return self.follower is not None
 
     async def until(self, query: Callable[[], T], seconds: float, *keys: bytes | str) -> T:
         """What the query gives as soon as that is true, or else after `seconds`.
@@ -107,13 +114,6 @@ class Backend:
         """For a guarded call, which nobody but its caller can run."""
         lease = work.lease(self.index, caller_key(receipt["agent"], receipt["proposal_id"]))
         return lease.until < time.time() if lease else bool(receipt["time"] < self.callers_since)
-
-    async def _catch_up(self) -> bool:
-        """Whether it may have taken more."""
-        if self.follower and not self.problem:
-            with suppress(Exception):  # the follower reports an outage
-                await self.follower.catch_up(_CATCH_UP_SECONDS)
-        return self.follower is not None
 
     def _hear(self, records: list[Record]) -> None:
         if self._waiters and self._loop:

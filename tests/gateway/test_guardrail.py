@@ -2,7 +2,8 @@
 
 import json
 import random
-from concurrent.futures import ThreadPoolExecutor
+import signal
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -65,6 +66,26 @@ def test_a_result_is_reported_once_and_its_conversation_stays_one_thread(pair, c
         assert first.effects() == [effect]
     shipped = Exchange(pair, HOLDING | {"timeout": 2}).both(call("ship"), messages=after(look, result))
     assert (shipped == PASS) == (effect == "confirmed")
+
+
+def test_a_server_that_lags_gives_the_effect_to_the_latest_call_with_that_id(pair):
+    lagging, other = pair
+    if lagging is other:
+        pytest.skip("one server cannot lag behind itself")
+    look = granted() | {"id": "call_" + "y2" * 12}
+    earlier, later = Exchange(pair), Exchange((other, other))
+    assert earlier.both(look) == Exchange(pair).request(after(look, "{}")) == PASS
+    assert earlier.effects() == ["confirmed"]
+    with ThreadPoolExecutor() as pool:
+        lagging.process.send_signal(signal.SIGSTOP)
+        try:
+            assert later.both(look) == PASS
+            telling = pool.submit(Exchange(pair).request, after(look, "Error"))
+            wait([telling], timeout=0.2)
+        finally:
+            lagging.process.send_signal(signal.SIGCONT)
+        assert telling.result() == PASS
+    assert later.effects() == ["failed"]
 
 
 def test_numbered_calls_of_another_conversation_or_client_are_not_taken_for_ours(one):

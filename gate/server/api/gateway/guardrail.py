@@ -103,8 +103,8 @@ class Guardrail:
     async def _follow_up(self, history: History, agent: Person) -> str | None:
         """Reports the effects that the conversation shows, and gives the thread of its latest known call."""
         index = self._backend.index
-        newest = [*history.effects, *history.stems[:1]]
-        await self._backend.find(lambda: all(calls.passed(index, agent.name, it) for it in newest))
+        if history.stems:  # a model can repeat a call's id, so to find a call is not to have the latest
+            await self._backend.catch_up()
         for stem, has_failed in history.effects.items():
             if (passed := calls.passed(index, agent.name, stem)) and not passed.has_effect:
                 await report(self._backend, agent, passed.decision_id, "failed" if has_failed else "done")
