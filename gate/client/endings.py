@@ -34,6 +34,7 @@ class Wait:
         self._may_have_arrived = self._was_unconfirmed = self._is_cancel_sent = False
         self._ending: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
         self._refusal: asyncio.Future[Refused] = asyncio.get_running_loop().create_future()
+        self._cancelled_in_time: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._agent, self._deadline = (
             str(message.message.agent),
             getattr(message.message, "deadline", None) or math.inf,
@@ -77,13 +78,17 @@ class Wait:
             raise failure
         is_closing = exchange.closing.done()
         cause = str(failure or ("the client was closed" if is_closing else f"{seconds:g} s have passed"))
+        kind = ClientError if is_closing else Undecided
         if not self._may_have_arrived:
-            kind = ClientError if is_closing else Undecided
             raise kind(f"{cause}, and proposal {self._message.id!r} was not sent: the gate is out of reach")
         await self._cancel()
-        # The proposal may lie unread ahead of its cancellation, so only its deadline rules out a release.
+        # The proposal may lie unread ahead of its cancellation, and can be released until its deadline.
         left = min(self._deadline - time.time(), exchange.transport.longest_lag)
-        await first_of(self._ending, exchange.closing, seconds=max(left, 0))
+        await first_of(self._ending, self._cancelled_in_time, exchange.closing, seconds=max(left, 0))
+        if self._cancelled_in_time.done():  # a proposal that was lost on its way has no ending
+            await first_of(self._ending, exchange.closing, seconds=GRACE_SECONDS)
+            if not self._ending.done():
+                raise kind(f"{cause}, and {self._what_is_known()}")
         if not self._ending.done():
             if self._deadline <= time.time():
                 cause += ", so the gate will not release it from now on"
@@ -157,6 +162,8 @@ class Wait:
                 Decision.of(record) if is_live else Decision.in_shadow(record, self._message)
             )
         else:
+            if not self._cancelled_in_time.done() and self._message.is_cancelled_by(record):
+                self._cancelled_in_time.set_result(None)
             return False
         return True
 
@@ -202,6 +209,8 @@ class Wait:
 
     def _what_is_known(self) -> str:
         name = f"proposal {self._message.id!r}"
+        if not self._ending.done() and self._cancelled_in_time.done():
+            return f"{name} was cancelled before the gate could release it"
         if not self._ending.done():
             sent = "has been sent" if self._is_cancel_sent else "has not reached the gate yet"
             return f"it is unknown whether {name} was released; its cancellation {sent}"

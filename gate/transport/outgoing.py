@@ -67,6 +67,12 @@ class Outgoing(NamedTuple):
         is_ours = is_decision and str(fields.get("proposal_id")) == str(self.id)
         return is_ours and DecisionId.split(str(fields.get("decision_id"))).is_of(self.digest)
 
+    def is_cancelled_by(self, record: Record) -> bool:
+        """By the receipt of a cancellation that came in time, so that the proposal is never released."""
+        fields = fields_of(record.value) if record.topic == "receipts" else {}
+        is_ours = fields.get("agent") == self.message.agent and str(fields.get("proposal_id")) == str(self.id)
+        return is_ours and fields.get("command") == "cancel" and fields.get("changes") == 1
+
     def refusal_in(self, record: Record | None) -> Refused | None:
         if record and record.topic == "dead-letter" and self.is_answered_by(record):
             return Refused.of(self.record.topic, fields_of(record.value))

@@ -133,6 +133,25 @@ def test_an_unconfirmed_send_is_repeated_and_releases_once(gate, client, monkeyp
     assert len(gate.on("answer")) == 1
 
 
+def test_a_proposal_that_was_lost_on_its_way_is_not_awaited_past_its_cancellation(gate, client, monkeypatch):
+    link = client._inner._exchange.transport
+    send, lost = link.send, []
+
+    async def lose_the_proposal(record):
+        if b"cancels" in record.value:
+            return await send(record)
+        lost.append(record)
+        return []
+
+    monkeypatch.setattr(link, "send", lose_the_proposal)
+    monkeypatch.setattr(link, "longest_lag", 3600)
+    monkeypatch.setattr(endings, "GRACE_SECONDS", 0.2)
+    with pytest.raises(Undecided, match="proposal 7 was cancelled before the gate could release it"):
+        client.decide(**SURE, id=7, deadline=time.time() + 3600, timeout=0.2)
+    gate.handle("proposals", lost[0].value)
+    assert [it["reason"] for it in gate.on("declined")] == ["cancelled"] and not gate.on("answer")
+
+
 def test_a_store_that_fails_halfway_cancels(gate, client, monkeypatch):
     handle = gate.handle
 

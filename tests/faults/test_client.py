@@ -59,7 +59,11 @@ def test_a_frozen_broker_never_turns_a_failure_into_a_release(own_broker, kafka)
             time.sleep(DEADLINE_SECONDS)
             assert not patient.done() and not dated.done()
         assert patient.result().is_released
-        told = {"before", "patient", "after"} | ({"dated"} if dated.result().is_released else set())
+        told = {"before", "patient", "after"}
+        if error := dated.exception():  # its send was still queued when its wait ended
+            assert "cancelled before the gate could release it" in str(error)
+        elif dated.result().is_released:
+            told.add("dated")
         kafka.wait_for("proposals", cancels="hasty")
         assert client.decide(**SURE, id="after").is_released
     assert sorted(it["proposal_id"] for it in kafka.read("answer")) == sorted(told)
