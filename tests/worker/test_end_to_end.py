@@ -98,7 +98,8 @@ def overconfident_answers(count):
 
 
 def check_whole_loop(kafka, answers):
-    worker = kafka.create_topics(3).worker(RULES)
+    # Which proposals a lower rate picks depends on the order of arrival, and the calibration with it.
+    worker = kafka.create_topics(3).worker(RULES | {"audit_rate": 1.0})
     cases, cast = cases_of(answers), Cast(kafka)
     for start in range(0, COUNT, 250):
         cast.propose(cases[start : start + 250])
