@@ -115,6 +115,39 @@ def test_a_label_is_not_working_to_check(bench, text):
     assert bench.blockers(text=text, kind="calculation") == []
 
 
+UNCOVERED = [
+    "1+1=2, so twelve squared is 150", "1 + 1 = 2. The total is $150.", "You owe $130, as 3 x $40 = $120.",
+    "3 x 40 = 120, or one hundred and thirty", "1 + 1 = 2 = 150", "3 x 4 = 12, so the floor has 15sqm",
+    "3 x 40 = 120, which is 12% more", "1 + 1 = 2, also ist zwölf hoch zwei 150",
+    "10 / 3 = 3.33, so about 3.4", "3 x 4 = 12, so it costs 12 million", "1 + 1 = 2, so there are seven",
+]  # fmt: skip
+COVERED = [
+    "Three nights at $40: 3 x $40 = $120. You owe one hundred and twenty dollars.",
+    "With 19% tax, 200 * 1.19 = 238.", "15% of it is 0.15 * 200 = 30", "10 / 3 = 3.333, so about 3.3",
+    "1. 3 x 40 = 120\n2. 120 + 5 = 125", "Order 17 of May 20, 2027, flight HAT170 at 10:30: 3 x $40 = $120",
+    "Each one is $40: 25 x $40 = $1,000 for twenty-five.", "1.2 million + 300k = 1.5 million, or 1,500,000",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("text", UNCOVERED)
+def test_a_right_sum_vouches_for_no_other_figure(bench, text):
+    for family in ("default", "prose"):  # whole, and sentence by sentence
+        assert set(bench.blockers(text=text, kind="calculation", family=family)) == {"unchecked_arithmetic"}
+    reading = bench.reading(text=text)
+    assert "arithmetic" not in reading.signals and not reading.findings
+
+
+def test_figures_of_a_right_sum_do_not_vouch_for_a_sum_in_words(bench):
+    text = "12 + 138 = 150, so twelve squared is 150"
+    assert bench.blockers(text=text, kind="calculation") == ["unchecked_arithmetic"]
+
+
+@pytest.mark.parametrize("text", COVERED)
+def test_a_figure_may_be_said_again_and_a_name_is_no_figure(bench, text):
+    reading = bench.reading(text=text, kind="calculation")
+    assert (reading.signals.get("arithmetic"), reading.findings) == (1, [])
+
+
 def test_claims_do_not_hide_a_calculation_that_cannot_be_checked(bench):
     claims = [{"text": "9^9^9^9"}, {"text": "= 1"}]
     assert bench.blockers(text="9^9^9^9 = 1", claims=claims, kind="calculation")

@@ -20,5 +20,5 @@ def test_ordinary_answers_and_prose_are_not_blocked(shared_data):
             [reading] = reader.read(**fields).readings
             if "evidence" not in name:
                 assert not any(it.blocks for it in reading.findings), reading
-                confirmed_sums += reading.signals.get("arithmetic") == 1
+            confirmed_sums += "inputs_supported" in reading.signals
     assert confirmed_sums > 5

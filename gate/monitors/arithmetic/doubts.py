@@ -12,9 +12,8 @@ from math import prod
 
 from gate.monitors.arithmetic.equations import Equation, operators
 from gate.monitors.arithmetic.formula import NotArithmeticError, evaluate
-from gate.monitors.arithmetic.numerals import FUNCTIONS, SIGNS, UNITS
+from gate.monitors.arithmetic.numerals import FUNCTIONS, LABELS, MONTHS, SIGNS, UNITS
 
-_MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
 _SENTENCE = r"(?:[^.?!\n]|\.\d)*?"
 _COUNTS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _FACTORS = {word: Decimal(at) for at, word in enumerate(_COUNTS, 1)}
@@ -22,7 +21,7 @@ _FACTORS |= {"twice": Decimal(2), "double": Decimal(2), "triple": Decimal(3), "b
 _FACTORS |= {word: 1 / Decimal(parts) for word, parts in (("half", 2), ("third", 3), ("quarter", 4))}
 _MOST_FACTORS = 4
 _FACTOR = re.compile(
-    r"(?P<label>(?:#|\b(?:no\.?|number|order|invoice|room|step|option|item|line|day|case)) ?)?"
+    rf"(?P<label>{LABELS})?"
     rf"(?P<sign>[{SIGNS}])?\b(?P<factor>\d{{1,9}}(?:\.\d{{1,9}})?|{'|'.join(_FACTORS)})\b(?P<percent>%)?"
 )
 _BASES = (
@@ -46,8 +45,8 @@ _FORMULA_AFTER = re.compile(
     r"|fees?|tips?|shipping|postage|coupon|voucher|rebate|credit|interest|surcharge|deductions?|conversion)\b)"
 )
 _BASE_BEFORE, _BASE_AFTER = re.compile(rf"{_BASES}{_SENTENCE}\Z"), re.compile(_SENTENCE + _BASES)
-_DATE_BEFORE = re.compile(rf"\b(?:{_MONTHS}) \Z")
-_DATE_AFTER = re.compile(rf" (?:{_MONTHS}|am|pm)\b")
+_DATE_BEFORE = re.compile(rf"\b(?:{MONTHS}) \Z")
+_DATE_AFTER = re.compile(rf" (?:{MONTHS}|am|pm)\b")
 _MOST_DAYS = 31
 _SHARES = (" half", " third", " quarter")
 

@@ -30,6 +30,8 @@ _NUMBER = rf"(?:[{SIGNS}(]{{0,2}}\d|\b(?:{NUMBER_WORDS})\b)"
 _WORKING_AND_RESULT = re.compile(
     rf"(?:[\d)%]|\b(?:{NUMBER_WORDS}))(?: ?[+*^÷x] ?| (?:[-/]|plus|minus|times|(?:divided|multiplied) by) )"
     rf"{_NUMBER}(?:[+*/^x\d ,()$]|[-.](?=\d)|- ){{0,80}}+(?:[^+*/^\d.\n]|\.(?! )){{1,40}}?{_NUMBER}"
+    rf"|\b(?:(?:{NUMBER_WORDS}) (?:squared|cubed|factorial)|(?:root of|half of|twice|double|triple) "
+    rf"(?:{NUMBER_WORDS})) (?:{EQUALS}) {_NUMBER}"
 )
 _PUNCTUATION = frozenset("!'~→⇒…")
 _VARIABLES = frozenset("price balance amount cost budget fare value income salary rate count age".split())  # noqa: SIM905

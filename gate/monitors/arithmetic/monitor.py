@@ -8,11 +8,12 @@ from decimal import Decimal, localcontext
 
 from gate.learning.features import Signal
 from gate.messages.inputs import Proposal
+from gate.monitors.arithmetic.coverage import figures_of, leaves_figures
 from gate.monitors.arithmetic.doubts import is_argument, is_surely_wrong
 from gate.monitors.arithmetic.equations import Allowance, Equation, OverBudgetError, equations, operators
 from gate.monitors.arithmetic.formula import CONTEXT, NotArithmeticError, evaluate
 from gate.monitors.arithmetic.notation import spelt_out
-from gate.monitors.arithmetic.numerals import NUMBER_WORDS, UNITS, Token, tokens_of
+from gate.monitors.arithmetic.numerals import UNITS, Token
 from gate.monitors.arithmetic.operands import check_inputs
 from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
 from gate.monitors.sources import Sources
@@ -22,14 +23,13 @@ _OPERATOR = re.compile(r"[=+*^\\/%\u00b2-\u00f7\u2212-\u2248\uff0b-\uff1d]| - |[
 _SPELT_OPERATOR = re.compile(r" (?:[Pp]lus|[Mm]inus|[Tt]imes|by) \D{0,24}\d")
 _ROUNDED = re.compile(r"\b(?:round|nearest|ceil|floor|approx|roughly|or so\b)")
 _UNCHECKED = "cannot be recomputed: give it in steps of + - * / ^ on plain numbers"
-_FIGURE = re.compile(rf"\d|\b(?:{NUMBER_WORDS})\b", re.IGNORECASE)
 
 NO_WORKING = Finding(
     "arithmetic",
     "unchecked_arithmetic",
     "calculation",
     True,
-    "the calculation has no sum that can be recomputed: show its working, as in 3 * 40 = 120",
+    "not every figure is in a sum that can be recomputed: show the working, as in 3 * 40 = 120",
 )
 """A calculator's answer needs no working, so its word clears this one."""
 
@@ -56,7 +56,8 @@ class Arithmetic:
         right: list[Equation] = []
         wrong: list[Finding] = []
         unchecked: list[Finding] = []
-        for equation in equations(spelt_out(claim.text, is_declared), is_declared, budget):
+        text = spelt_out(claim.text, is_declared)
+        for equation in equations(text, is_declared, budget):
             try:
                 if (truth := _correction(equation, is_declared)) is None:
                     right.append(equation)
@@ -69,11 +70,12 @@ class Arithmetic:
                         _finding("unchecked_arithmetic", f"{excerpt(equation.text)} {_UNCHECKED}")
                     )
         findings = wrong[:3] or unchecked[:3]
-        if is_declared and not (findings or right or _is_worked_out_elsewhere(claim, budget)):
+        is_covered = not findings and _is_covered(claim, text, right, budget)
+        if is_declared and not (findings or is_covered):
             findings = [NO_WORKING]
         if not wrong and (unchecked or not right):
             return Report(findings=findings) if findings else NOTHING
-        signals = {"arithmetic": 0.0 if wrong else 1.0}
+        signals = {"arithmetic": float(not wrong)} if wrong or is_covered else {}
         if right and claim.fields.evidence:
             inputs = check_inputs(
                 right, claim, self._sources.weigh(claim.fields.evidence, claim.context), budget
@@ -82,26 +84,23 @@ class Arithmetic:
         return Report(signals, findings)
 
 
-def _is_worked_out_elsewhere(claim: Subject, budget: Allowance) -> bool:
-    """A lead-in, or a figure of a sum that stands beside it in the proposal."""
+def _is_covered(claim: Subject, text: str, right: list[Equation], budget: Allowance) -> bool:
+    """Whether each of its figures is in a right sum: its own, or for a calculation any in the proposal."""
+    if right and not leaves_figures(text, figures_of(right)):
+        return True
     proposal = claim.context.proposal
-    if not proposal.claims and claim.text == claim.whole:
+    if claim.fields.kind != "calculation" or (not proposal.claims and claim.text == claim.whole):
         return False
-    worked = claim.context.once("worked out", proposal, lambda it: _figures_in_right_sums(it, budget))
-    if not worked or claim.position is None or not _FIGURE.search(claim.text):
-        return bool(worked)
-    figures = {it.values[0] for it in tokens_of(spelt_out(claim.text)) if it.sort == "number"}
-    return bool(figures) and figures <= worked
+    worked = claim.context.once("worked out", proposal, lambda it: figures_of(_right_sums(it, budget)))
+    return bool(worked) and not leaves_figures(text, worked)
 
 
-def _figures_in_right_sums(proposal: Proposal, budget: Allowance) -> set[Decimal | None]:
-    figures: set[Decimal | None] = set()
+def _right_sums(proposal: Proposal, budget: Allowance) -> Iterator[Equation]:
     for text in filter(None, (it.text for it in (proposal, *(proposal.claims or ())))):
         for equation in equations(spelt_out(text), True, budget):
             with suppress(NotArithmeticError, ArithmeticError):
                 if _correction(equation, True) is None:
-                    figures.update(it.values[0] for it in (*equation.left, *equation.right))
-    return figures
+                    yield equation
 
 
 def _may_hold_a_sum(text: str) -> bool:

@@ -21,6 +21,9 @@ NUMBER_WORDS = (
     "zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|dozen|hundred|thousand|million|billion"
     "|(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
 )
+MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
+LABELS = r"(?:#|\b(?:no\.?|number|order|invoice|room|step|option|item|line|day|case)) ?"
+"""After one of these, digits name a thing."""
 _CODES = (
     "aed ars aud bdt brl cad chf clp cny cop czk dkk egp hkd huf idr ils isk kes krw mxn myr ngn nok nzd php "
     "pkr pln qar rmb ron rub sar sek sgd thb try twd uah vnd zar"
@@ -46,15 +49,15 @@ UNITS = {
 _MOST_DIGITS = 40
 _MOST_UNIT_WORDS = 4
 _NOT_UNITS = FUNCTIONS | NEGATIONS | {"and", "or", "so", "then", "but", "if", "when", "to", "from", "with"}
-_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "k": 10**3, "lakh": 10**5, "million": 10**6}
-_SCALES |= {"crore": 10**7, "billion": 10**9, "bn": 10**9, "trillion": 10**12, "万": 10**4, "亿": 10**8}
+SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "k": 10**3, "lakh": 10**5, "million": 10**6}
+SCALES |= {"crore": 10**7, "billion": 10**9, "bn": 10**9, "trillion": 10**12, "万": 10**4, "亿": 10**8}
 _PREFIXES = "|".join(filter(str.isalpha, _CURRENCIES))
 _TOKEN = re.compile(
     r"(?P<opaque>\d{4}-\d\d-\d\d\w*|\d{1,2}/\d{1,2}/\d{4}\b|\d{1,2}(?::\d\d){1,2}|\d{3}-\d{3}-\d{4}|[<>!]=?"
     r"|(?<=\d) ?:(?=\d)|(?<=\d) :(?= \d))"
     rf"|(?P<number>(?P<before>(?:(?:\b(?:us|[acrs]|hk|nz))?[{SIGNS}]|\b(?:{_PREFIXES})(?: ?\$)?|rs\.) ?)?"
     r"(?P<digits>\d{1,3}(?:[ ']\d{3}){1,12}(?:[.,]\d+)?(?!\d)|\d+(?:[.,]\d+)*|\.\d+)"
-    rf"(?: ?(?P<after>%|per ?cent\b|[{SIGNS}](?!\d))|(?P<scale> (?:{'|'.join(_SCALES)})\b)"
+    rf"(?: ?(?P<after>%|per ?cent\b|[{SIGNS}](?!\d))|(?P<scale> (?:{'|'.join(SCALES)})\b)"
     rf"|(?P<tail>(?!x ?[\d{SIGNS}])[^\W\d]\w*|!(?= ?[-+*/=])))?)"
     rf"|(?P<equals>{EQUALS})"
     rf"|(?P<operator>\*\*|[-+*/^÷√]|x(?= ?[\d{SIGNS}(])|(?<=% )off?\b|(?<=\d/\d )of\b"
@@ -94,12 +97,12 @@ def _number(match: re.Match[str]) -> Token:
     digits, after = match["digits"].replace(" ", "").replace("'", ""), match["after"] or ""
     suffix = _singular((match["scale"] or match["tail"] or "").strip())
     token = Token("opaque", match[0], *match.span())
-    if len(digits) > _MOST_DIGITS or (suffix and suffix not in _SCALES and suffix not in UNITS):
+    if len(digits) > _MOST_DIGITS or (suffix and suffix not in SCALES and suffix not in UNITS):
         return token
     value = _value(digits)
     token.values = value, value if digits.isdigit() else _value(digits.translate(_SWAP_SEPARATORS))
     if token.values != (None, None):
-        token.sort, token.scale = "number", _SCALES.get(suffix, 1)
+        token.sort, token.scale = "number", SCALES.get(suffix, 1)
         token.unit = suffix if suffix in UNITS else ""
         token.is_percent = after.startswith(("%", "per"))
         currency = (match["before"] or ("" if token.is_percent else after)).strip(". ")
