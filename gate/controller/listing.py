@@ -19,6 +19,12 @@ from gate.policy.load import Edition
 from gate.state import State, Store, parts_of, unpacked
 
 
+def count_cases(store: Store, subject: str) -> int:
+    """Those with this digest of a subject, with or without their content. It scans every case."""
+    keys = store.keys(CASE.key(""))
+    return sum(unpacked(it, store.read(it) or b"", Case).subject == subject for it in keys)
+
+
 def listing(edition: Edition, store: Store, plugins: Mapping[str, Any], now: float) -> Iterator[Record]:
     """The receipts of both, and each decision that awaits an answer. It scans every case, and writes nothing.
 

@@ -111,6 +111,11 @@ def about(index: Index, wanted: str, page: int = 0) -> list[Json]:
     return [dict(zip(names, (*row[:-1], row[-1] and read(row[-1])), strict=True)) for row in rows]
 
 
+def count_of_subject(index: Index, digest: str) -> int:
+    """With those whose content is gone, so that an erasure does not change it."""
+    return int(index.rows("SELECT count(*) FROM cases WHERE subject = ?", [digest])[0][0])
+
+
 def labels(index: Index, agent: str) -> list[tuple[float, float, bool]]:
     """Of the latest drafts with a fair label: when each came, its probability, and its label."""
     query = "SELECT began, p, is_right FROM cases WHERE agent = ? AND is_right IS NOT NULL AND p IS NOT NULL"

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from gate.messages.ids import DecisionId
 from gate.messages.inputs import GUARDED, Cancellation, Control, Outcome, Proposal, Result, Review
-from gate.messages.jsontext import digest_of, encode, fields_of
+from gate.messages.jsontext import digest_of, encode, fields_of, subject_digest
 from gate.messages.outputs import timestamp
 from gate.messages.receipts import ENDINGS, ROUTES
 from gate.messages.record import Record
@@ -147,9 +147,11 @@ class Api:
         control = (sent := call.message("control")).message
         assert isinstance(control, Control)
         status, body = await self._submit(sent, ANSWER_SECONDS)
-        files = (self._index, self._backend.own_gate) if control.command == "erase" else ()
-        unwiped = [it.unwiped for it in files if it and it.unwiped]
-        return status, encode(fields_of(body) | {"unwiped": unwiped}) if unwiped else body
+        if control.subject is None:
+            return status, body
+        found = {"cases": cases.count_of_subject(self._index, subject_digest(control.subject))}
+        unwiped = [it.unwiped for it in (self._index, self._backend.own_gate) if it and it.unwiped]
+        return status, encode(fields_of(body) | found | ({"unwiped": unwiped} if unwiped else {}))
 
     async def status(self, call: Call) -> Reply:
         status, gaps = await self._backend.transport.status()

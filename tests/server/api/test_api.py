@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -303,12 +304,11 @@ def test_an_erasure_leaves_none_of_the_subjects_text_in_any_file(pair):
     other = one.propose(about("qponm", 500, "e3")).body
     two.fetch("e3")
     assert routes == ["human", "answer"] and files_with("zyxwv")
-    if one is two:
-        done = one.gate("on-call", "erase", "--subject", "zyxwv")
-    else:
-        done = one.kafka.gate("erase", "--subject", "zyxwv")
-        assert "Kafka's copies expire by 20" in done.stdout, done
-    assert done.returncode == 0, done
+    run = partial(one.gate, "on-call") if one is two else one.kafka.gate
+    missed, done = (run("erase", "--subject", it) for it in ("zyxw", "zyxwv"))
+    assert (missed.returncode, missed.stdout) == (1, "") and "found no case" in missed.stderr, missed
+    assert done.returncode == 0 and "Erased the content of 2 cases" in done.stdout, done
+    assert one is two or "Kafka's copies expire by 20" in done.stdout, done
     assert two.fetch("e1", wait=30).body["reason"] == "erased"
     wait_until(lambda: not files_with("zyxwv"), lambda: f"a wipe of {files_with('zyxwv')}", 20)
     assert two.fetch("e2").status == 410 and files_with("qponm")
