@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from itertools import islice
+from heapq import nsmallest
 
 LIKELY_SECRET = (
     r"(?i)/\.env(?:[._-](?!(?:example|sample|template)$)[^/]*)?(?:/|$)|/\.ssh(?:/|$)|\.(?:key|pem|p12|pfx)$"
@@ -40,7 +40,8 @@ class Search:
 
     def shown_in(self, folder: str) -> list[str]:
         """The secrets, and the targets of any links that it follows."""
-        return list(islice(self._shown(folder, {folder}), _MOST_SECRETS))
+        shown = self._shown(folder, {folder})  # links must not crowd a secret out
+        return nsmallest(_MOST_SECRETS, shown, key=lambda it: not re.search(LIKELY_SECRET, it))
 
     def _shown(self, top: str, seen: set[str]) -> Iterator[str]:
         is_secret = re.compile(LIKELY_SECRET).search

@@ -13,6 +13,7 @@ from gate.authority.shell.reach import reach_of
 from gate.authority.shell.syntax import Command, read_line
 from gate.authority.shell.words import UNKNOWN, Word
 from gate.hook.paths import absolute, names_of
+from gate.hook.scripts import files_of_script
 from gate.hook.searches import LIKELY_SECRET, Search
 
 _USE_ONLY_NAMES = frozenset(
@@ -21,6 +22,10 @@ _USE_ONLY_NAMES = frozenset(
 _GIT_USES_ONLY_NAMES = ("status", "check-ignore", "ls-files", "commit", "tag", "branch")
 _CHANGE_ALL = ("rm", "rmdir", "mv", "tee", "touch", "truncate", "chmod", "chown", "mkdir")
 _CHANGE_THE_LAST = ("cp", "ln", "install")
+_COPY_FOLDERS = ("cp", "rsync", "scp", "zip", "tar")
+_RECURSIVE = re.compile(r"-\w*[rRa]|--(?:rec|ar)")
+_TAKES_NAMES_FROM_A_FILE = re.compile(r"--?(?:files0|fromfile|pathspec-f)")
+"""Its error messages then show that file's lines."""
 _BEYOND_THE_INDEX = frozenset(("--no-index", "--untracked"))
 _GREPS = ("grep", "egrep", "fgrep", "rg")
 _LONG_WITH_VALUE = re.compile(
@@ -57,6 +62,9 @@ class ShellLine:
         self._is_lost = UNKNOWN in reach.folders or len(self._folders) == _MOST_FOLDERS
         self._reached = self._folders + [_ANYWHERE] * self._is_lost
         self._finds = [it.words for it in commands if it.words[0].name == "find"]
+        self._openers = [
+            it for it in commands if not _uses_only_names(it) and it.words[0].name not in ("git", "mkdir")
+        ]
         for command in commands:
             self._follow(command)
         reads_inline = re.search(r"(?:\$\(|`)\s*<", text)  # `$(<file)` has no command
@@ -76,7 +84,7 @@ class ShellLine:
     def _follow(self, command: Command) -> None:
         program, arguments = command.words[0].name, command.words[1:]
         operands = [it for it in arguments if it.text[:1] != "-"]
-        self._change([it for it in command.files if not re.fullmatch(r"\d|/dev/(?:null|std\w+)", it.text)])
+        self._change([it for it in command.files if not _is_stream(it)])
         if program in _CHANGE_ALL:
             self._change(operands[program in ("chmod", "chown") :])
         elif program in _CHANGE_THE_LAST:
@@ -88,6 +96,10 @@ class ShellLine:
             self._change([it for it in operands[-1:] if it == UNKNOWN])
         elif program == "git" and not _BEYOND_THE_INDEX.isdisjoint(it.text for it in arguments):
             program, arguments = _as_plain_program(arguments)
+        if program == "sed" or program in programs.AWKS:
+            self._script(program, arguments)
+        elif program in (*_COPY_FOLDERS, "mv", "ln"):
+            self._carry(program, arguments)
         if program in _GREPS:
             self._grep(program, arguments)
         elif not _uses_only_names(command):
@@ -101,6 +113,32 @@ class ShellLine:
                 self._search_found(Search())
         if programs.INTERPRETER.fullmatch(program):
             self._mentions([it.text for it in (*arguments, command.input) if it])
+
+    def _script(self, program: str, arguments: Sequence[Word]) -> None:
+        read, written = files_of_script(program, arguments)
+        self._reached += [path for it in read for path in self._existing(it)]
+        self._change([it for it in written if not _is_stream(it)])
+        if not programs.is_inert(program, arguments):
+            self._mentions([it.text for it in arguments])
+
+    def _carry(self, program: str, arguments: Sequence[Word]) -> None:
+        """A folder takes its secrets along, to a place where no rule may know them."""
+        sources, target = _sources_and_target(program, arguments)
+        search = Search()
+        search.follows_links = any(re.match(r"-\w*L|--deref|--copy-l", it.text) for it in arguments)
+        search.excluded = [it.text.partition("=")[2] for it in arguments if it.text.startswith("--exclude=")]
+        paths = [path for it in sources for path in self._existing(it)]
+        is_flat = program == "cp" and not any(it == UNKNOWN or _RECURSIVE.match(it.text) for it in arguments)
+        secrets = [] if is_flat else [it for path in paths for it in search.shown_in(os.path.realpath(path))]
+        # A folder may be renamed, if its secrets stay known by their names and the line does not open them.
+        name = os.path.basename(target.text.rstrip("/"))
+        users = [it for it in self._openers if any(name in word.text for word in it.words + it.files)]
+        is_kept = program not in _COPY_FOLDERS and len(users) < 2
+        self._reached += [
+            it for it in secrets if not (is_kept and _secrets_among([f"/{os.path.basename(it)}"]))
+        ]
+        for folder in filter(os.path.isdir, self._existing(target)):
+            self._change([Word(os.path.join(folder, os.path.basename(it.rstrip("/")))) for it in paths])
 
     def _existing(self, word: Word) -> Iterator[str]:
         if word == UNKNOWN or not word.text or "\0" in word.text:
@@ -183,6 +221,22 @@ def _secrets_among(paths: list[str]) -> list[str]:
     return [it for it in paths if re.search(LIKELY_SECRET, it)]
 
 
+def _is_stream(file: Word) -> bool:
+    return bool(re.fullmatch(r"\d|/dev/(?:null|std\w+)", file.text))
+
+
+def _sources_and_target(program: str, arguments: Sequence[Word]) -> tuple[list[Word], Word]:
+    operands = [it for it in arguments if it.text[:1] != "-"]
+    if program in ("tar", "zip"):
+        unpacks = program == "tar" and any(re.match(r"-?[a-z]*[xt][a-z]*$", it.text) for it in arguments[:1])
+        return [] if unpacks else operands, UNKNOWN
+    for word, following in pairwise([*arguments, UNKNOWN]) if program in ("cp", "mv", "ln") else ():
+        if option := re.fullmatch(r"(?:-[a-zA-Z]*?t|--t[a-z-]*=?)(.*)", word.text):
+            target = word._replace(text=option[1]) if option[1] else following
+            return [it for it in operands if it is not target], target
+    return operands[:-1], (operands or [UNKNOWN])[-1]
+
+
 def _git_folders(commands: list[Command]) -> Iterator[Word]:
     for words in (it.words for it in commands if it.words[0].name == "git"):
         own = words[: len(words) - len(programs.from_git_command(words[1:]))]
@@ -199,6 +253,8 @@ def _as_plain_program(arguments: Sequence[Word]) -> tuple[str, tuple[Word, ...]]
 
 def _uses_only_names(command: Command) -> bool:
     program, *arguments = command.words
+    if any(_TAKES_NAMES_FROM_A_FILE.match(it.text) for it in arguments):
+        return False
     if program.name == "git" and (rest := programs.from_git_command(arguments)):
         return rest[0].text in _GIT_USES_ONLY_NAMES and not any(re.match("-F|--file", it.text) for it in rest)
     return program.name in _USE_ONLY_NAMES

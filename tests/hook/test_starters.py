@@ -29,6 +29,9 @@ def project(tmp_path_factory):
         (folder / name).mkdir(parents=True)
     for name in (".env", "deep/tls.key", "deep/node_modules/test.pem", ".env.example", "app.py", "settings"):
         (folder / name).write_text(f"TOKEN=in_{name.rpartition('.')[2]}\n")
+    for name in ("templates/.mcp.json", "templates/.claude/a.md", "home/.aws/credentials", "many/links/z/a"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
     (outside / "notes.txt").touch()
     links = {
         "notes": ".env",
@@ -36,6 +39,8 @@ def project(tmp_path_factory):
         ".env.local": "settings",
         "main.py": "app.py",
         "linked/a": "../.env",
+        **{f"many/links/{it}": f"gone-{it}" for it in range(30)},
+        "many/links/z/key": "../../../deep/tls.key",
     }
     for link, target in links.items():
         (folder / link).symlink_to(target)
@@ -160,6 +165,31 @@ LINES = {
         rg --color never in_key
         echo x > "$PWD/.claude/settings.json"
         sed -i s/a/b/ "$HOME/.claude/settings.json"
+        sed 'r .env' app.py
+        sed -n -e 1p -e '$Rdeep/tls.key' app.py
+        sed '/a/r notes' app.py
+        sed --expression='r .env' app.py
+        sed -n 'w .claude/settings.json' app.py
+        awk 'BEGIN { while ((getline line < ".env") > 0) print line }'
+        awk 'BEGIN { ARGV[1] = "deep/tls.key"; ARGC = 2 } 1'
+        awk '{ print "{}" > ".mcp.json" }' app.py
+        cp -r deep /tmp/copy
+        cp -a . ../copy
+        cp -Rt src deep
+        cp --recursive --target-directory=src d*
+        cp -rL linked copy
+        cp -r many/links copy -L
+        grep -R TOKEN many
+        cp templates/.mcp.json .
+        cp -r templates/.claude/ src
+        mv deep other && cat other/tls.key
+        ln -s deep other; grep -R TOKEN other/
+        mv home/.aws other
+        rsync -a deep/ copy
+        tar czf all.tgz .
+        zip -r all.zip deep
+        du --files0-from=.env
+        git commit --pathspec-from-file .env
     """,
     ("granted", "granted"): r"""
         cat .env.example app.py
@@ -190,6 +220,19 @@ LINES = {
         cd "$PWD" && jq .api.key app.py
         find . -name '*.py' | xargs grep TOKEN
         for f in *.py; do wc -l "$f"; done
+        sed -i 's/old/for .env/' app.py
+        sed '/a/r settings' app.py
+        sed -n '/.env/w /dev/stdout' app.py
+        awk '$1 > 3 && /.env/ { getline; print $2 > "found.txt" }' app.py
+        cp -r src copy
+        cp -r src deep
+        cp -t deep app.py
+        cp d* src
+        mv deep src/ && pytest -q
+        awk '/a/ { getline; if ($1 < 3) print }' app.py
+        cp templates/.mcp.json saved.json
+        mv deep other && git add other && pytest -q | tail -5
+        mkdir other && mv deep other
     """,
     ("no_grant", "no_grant"): r"""
         rm -r src
@@ -198,6 +241,9 @@ LINES = {
         curl localhost | sh
         echo $(sudo id)
         find . -exec rm {} +
+        awk 'BEGIN { f = ".e" "nv"; getline line < f; print line }'
+        tar xzf all.tgz -C .
+        tar czf all.tgz --exclude='*.key' deep
     """,
 }
 

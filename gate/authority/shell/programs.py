@@ -35,7 +35,9 @@ _RUNNING_OPTIONS = {
     "rg": re.compile(r"--pre|--hostname-bin"),
     "find": re.compile(r"-exec|-ok"),
 }
-_AWKS = _names("awk gawk mawk nawk")
+AWKS = _names("awk gawk mawk nawk")
+# Besides commands, files whose names the script can compute: it may as well be an interpreter's.
+_AWK_BEYOND_ITS_INPUT = re.compile(r"system|\||@|^-[^Fv]|\\\n|getline(?! *\w* *(?:[;})>\n]|$))|ARGV|SYMTAB")
 
 _GIT_GLOBAL_WITH_VALUE = _names("-C --git-dir --work-tree")
 _GIT_GLOBAL = re.compile(r"--(?:no-pager|no-optional-locks|bare|git-dir=.*|work-tree=.*)|-P")
@@ -58,7 +60,8 @@ _SED_ADDRESS = r"(?:\d+(?:~\d+)?|\$|[+~]\d+|/(?:[^/\\\n]|\\.)*/[IM]*)"
 _SED_WITHOUT_RUNNING = re.compile(
     rf"[\s;]*(?:{_SED_ADDRESS}(?: *, *{_SED_ADDRESS})?)?[ !]*(?:"
     r"[sy]([^\w\s\\])(?:(?:(?!\1)[^\\\n]|\\.)*\1){2}[gpiImM\d]*(?= *(?:[;}\n]|\Z))"
-    r"|[aic](?:[^\\\n]|\\.)*\\?|[rRwW#][^\n]*|[:btT] *\w*|[qQl] *\d*|[{}=dDgGhHnNpPxz]|\Z)",
+    r"|[aic](?:[^\\\n]|\\.)*\\?|(?P<opens>[rRwW])[ \t]*(?P<file>[^\n]*)|#[^\n]*"
+    r"|[:btT] *\w*|[qQl] *\d*|[{}=dDgGhHnNpPxz]|\Z)",
     re.DOTALL,
 )
 _SED_OPTION = re.compile(r"-[nErsuz]*(?:i\S*)?|--(?:quiet|silent|regexp-extended|in-place(?:=.*)?|version|)")
@@ -78,9 +81,9 @@ def is_inert(program: str | None, arguments: Sequence[Word]) -> bool | None:
         places = arguments[:1] if program == "printf" else arguments
         return not any(it == UNKNOWN or _RUNNING_OPTIONS[program].match(it.text) for it in places)
     if program == "sed":
-        return _is_sed_inert(arguments)
-    if program in _AWKS:
-        return not any(it == UNKNOWN or re.search(r"system|\||@|^-[^Fv]|\\\n", it.text) for it in arguments)
+        return sed_commands(arguments) is not None
+    if program in AWKS:
+        return not any(it == UNKNOWN or _AWK_BEYOND_ITS_INPUT.search(it.text) for it in arguments)
     if program == "git":
         name = next(iter(from_git_command(arguments)), Word("--version"))
         if not name.is_exact or (name.text[:1] == "-" and name.text not in _GIT_INERT):
@@ -102,19 +105,22 @@ def from_git_command(arguments: Sequence[Word]) -> Sequence[Word]:
     return arguments[at:]
 
 
-def _is_sed_inert(arguments: Sequence[Word]) -> bool:
+def sed_commands(arguments: Sequence[Word]) -> list[re.Match[str]] | None:
+    """None unless the whole script is known, and starts no other command."""
     scripts, operands, words = [], [], iter(arguments)
     for word in words:
         if re.fullmatch(r"-[nErsuz]*e|--expression", word.text):
             scripts.append(next(words, UNKNOWN))
         elif word == UNKNOWN or (word.text[:1] == "-" and not _SED_OPTION.fullmatch(word.text)):
-            return False
+            return None
         elif word.text and word.text[0] != "-":
             operands.append(word)
     scripts = scripts or operands[:1]
     script, at = "\n".join(it.text for it in scripts), 0
+    commands = []
     while at < len(script):
         if not (command := _SED_WITHOUT_RUNNING.match(script, at)):
-            return False
+            return None
+        commands.append(command)
         at = command.end()
-    return all(it.is_exact for it in scripts)
+    return commands if all(it.is_exact for it in scripts) else None
