@@ -7,8 +7,8 @@ from aiokafka.admin import NewPartitions
 from gate.demo.cast import Cast
 from gate.demo.traffic import AGENT
 from gate.embedded import STATE_FILE, Gate
-from gate.kafka.growth import agent_of
 from gate.kafka.manifest import partition_of
+from gate.kafka.stopped import agent_of
 from gate.kafka.topics import partition_counts
 from gate.store.sqlite import SqliteStore
 from tests.support.commands import gate
