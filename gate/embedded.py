@@ -19,6 +19,7 @@ from gate.controller.rewinding import rewound
 from gate.files import read_policy
 from gate.messages.decode import Inbound, decode_for_core
 from gate.messages.fields import read_instant
+from gate.messages.inputs import Control
 from gate.messages.known_turns import KNOWN_TURNS
 from gate.messages.outputs import timestamp
 from gate.messages.problems import suggest
@@ -30,7 +31,7 @@ from gate.policy.model import Policy
 from gate.scorers.facts import Functions
 from gate.scorers.local import LocalMonitors
 from gate.scorers.request import ScorerError
-from gate.store import receipt_file
+from gate.store import receipt_file, seal
 from gate.store.outbox import Outbox, number_of
 from gate.store.sqlite import SqliteStore, StoreError
 from gate.tracing import tracer
@@ -58,8 +59,10 @@ class Gate:
         receipts: Path | None = None,
         facts: Functions | None = None,
         outbox: bool = False,
+        *,
+        may_have_moved: bool = False,
     ) -> None:
-        """Use `Gate.open`."""
+        """Use `Gate.open`. A state that has moved to Kafka only gives its status, and erases."""
         self._edition, self._store, self._plugins = edition, store, load_plugins()
         self._monitors = LocalMonitors(facts, edition.policy.services)
         self._lock, self._pid, self._opened_at = threading.Lock(), os.getpid(), time.time()
@@ -71,6 +74,11 @@ class Gate:
         self._receipts, self._expired_at = None, 0.0
         self._outbox: Outbox | None = None
         try:
+            self._seal = seal.read(store)
+            if self._seal and not may_have_moved:
+                raise self._seal.refusal(store)
+            if self._seal:
+                _log.warning("this state is as it was before its move to %s", self._seal.target)
             self._outbox = box = (
                 Outbox(store, keep_all=outbox, keep_receipts=receipts is not None)
                 if store.is_on_disk
@@ -138,6 +146,8 @@ class Gate:
         elif not (value is None or isinstance(value, bytes)):
             raise TypeError(f"value must be JSON as bytes or str, not {type(value).__name__}")
         inbound = decode_for_core(topic, value, [*headers.items()] if hasattr(headers, "items") else headers)
+        if self._seal and not (isinstance(sent := inbound.message, Control) and sent.command == "erase"):
+            raise self._seal.refusal(self._store)
         if self._outbox:
             self._tidy(self._checked_time(now))
         return self._with_slow_monitors(self._take(inbound, now), now)

@@ -50,6 +50,7 @@ JOBS = {
     },
     "Set up": {
         "topics": "Create the Kafka topics, or add partitions.",
+        "move": "Move an embedded gate's state to Kafka.",
         "acls": "Print or apply the Kafka ACLs of each role.",
         "keys": "Make keys, and sign messages with them.",
     },

@@ -15,7 +15,7 @@ from gate.evaluation.receipts import Entry
 from gate.evaluation.replay import Replayed
 from gate.evaluation.what_if import what_if
 from gate.files import read_policy
-from gate.messages.receipts import ROUTES
+from gate.messages.receipts import LISTING, ROUTES, DecisionReceipt
 
 app = command()
 
@@ -42,6 +42,8 @@ def replay(
     with receipts.opened(), closing(Past()) as past:
 
         def take(entry: Entry) -> None:
+            if isinstance(entry, DecisionReceipt) and entry.trigger == LISTING:
+                return
             result.add(entry, show)
             if new:
                 past.add(entry)

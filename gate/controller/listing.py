@@ -1,6 +1,6 @@
 """The erasures and open work of a stored state, for a reader that did not see them being emitted."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from gate.controller.advance import valid_approvals
@@ -14,6 +14,8 @@ from gate.controller.packing import CASE
 from gate.controller.pricing import Choice
 from gate.controller.receipts import write_receipt
 from gate.controller.weighing import weigh
+from gate.messages.inputs import Proposal
+from gate.messages.receipts import LISTING
 from gate.messages.record import Record
 from gate.policy.load import Edition
 from gate.state import State, Store, parts_of, unpacked
@@ -33,9 +35,7 @@ def listing(edition: Edition, store: Store, plugins: Mapping[str, Any], now: flo
     A case does not store its reason or its losses, so they are worked out again under the policy in force,
     and the receipt's `trigger` is `listing`.
     """
-    state = State(store)  # never drained
-    ctx = Context(policy_in_force(state, edition), state, plugins, lambda agent: True)
-    ctx.now, ctx.wall, ctx.trigger = now, now, "listing"
+    ctx = _context(edition, store, plugins, now)
     for key in store.keys(ERASURE.key("")):
         erasure = unpacked(key, store.read(key) or b"", Erasure)
         ctx.now, about = erasure.at, {"command": "erase", "subject": parts_of(key)[1]}
@@ -64,3 +64,24 @@ def listing(edition: Edition, store: Store, plugins: Mapping[str, Any], now: flo
         ctx.out.about(case, route, decision_record(case, choice, ruling) | {"lapses": lapses})
         write_receipt(ctx, case, proposal, choice, ruling)
         yield from ctx.out.take_records()
+
+
+def receipts_of_releases(
+    edition: Edition,
+    store: Store,
+    plugins: Mapping[str, Any],
+    releases: Iterable[tuple[Case, dict[str, Any], float]],
+) -> Iterator[Record]:
+    """For decisions whose own receipts were not kept, each with its case and time. These have no losses."""
+    ctx = _context(edition, store, plugins, 0.0)
+    for case, release, ctx.now in releases:
+        choice = Choice("answer", release["operation"], release["reason"])
+        write_receipt(ctx, case, Proposal.model_validate(release["proposal"]), choice, None)
+        yield from ctx.out.take_records()
+
+
+def _context(edition: Edition, store: Store, plugins: Mapping[str, Any], now: float) -> Context:
+    state = State(store)  # never drained
+    ctx = Context(policy_in_force(state, edition), state, plugins, lambda agent: True)
+    ctx.now, ctx.wall, ctx.trigger = now, now, LISTING
+    return ctx

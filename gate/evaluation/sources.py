@@ -25,6 +25,7 @@ MOST_LINE_BYTES = 64 * 1024 * 1024
 TakeRest = Callable[[Record], None]
 """Gets the records that are no entries; a bare line has the topic "". It may raise ValueError."""
 
+_Written = tuple[Entry, str, bytes | msgspec.Raw]
 _NOTHING = msgspec.Raw()
 
 
@@ -91,6 +92,10 @@ class Source:
             yield path
 
     def entries(self, take_rest: TakeRest | None = None) -> Iterator[Entry]:
+        return (entry for entry, _, _ in self.entries_as_written(take_rest))
+
+    def entries_as_written(self, take_rest: TakeRest | None = None) -> Iterator[_Written]:
+        """Each with its topic and its JSON."""
         for number, line in self.lines():
             try:
                 entry = _entry(text, take_rest) if (text := _bare(line)) else None
@@ -140,7 +145,7 @@ def _topic_of(line: _Line) -> str | None:
     return "alerts" if len(line.event) and len(line.format) else None
 
 
-def _entry(text: bytes, take_rest: TakeRest | None) -> Entry | None:
+def _entry(text: bytes, take_rest: TakeRest | None) -> _Written | None:
     try:
         line = _read_line(text)
     except (msgspec.MsgspecError, RecursionError) as error:
@@ -148,10 +153,10 @@ def _entry(text: bytes, take_rest: TakeRest | None) -> Entry | None:
     if (topic := _topic_of(line)) is None and take_rest is None:
         raise ValueError('is not a receipt, an outcome, an alert or a {"topic", "value"} line')
     value = line.value if line.topic is not None and len(line.value) else text
-    entry = None if topic is None else entry_of(topic, value)
+    entry, name = None if topic is None else entry_of(topic, value), (topic or "").rpartition(".")[2]
     if entry is None and take_rest:
-        take_rest(Record((topic or "").rpartition(".")[2], b"", bytes(value)))
-    return entry
+        take_rest(Record(name, b"", bytes(value)))
+    return None if entry is None else (entry, name, value)
 
 
 async def read_kafka(

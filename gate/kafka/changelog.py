@@ -69,6 +69,8 @@ class Checkpoint(msgspec.Struct):
     attempt: Attempt | None = None
     has_present_keys: bool = False
     """Whether the keys that format 1 wrote have been renamed."""
+    moves: list[str] = []
+    """The ids of the moves that brought embedded gates here."""
 
     def sign(self, writer: str) -> None:
         self.writers = dict([*(self.writers | {writer: self.sequence}).items()][-_MOST_WRITERS:])

@@ -12,6 +12,9 @@ from gate.messages.ids import DecisionId
 RECEIPTS_FILE = "receipts.jsonl"
 """Where a server keeps them, in its state folder."""
 
+LISTING = "listing"
+"""The `trigger` of a receipt that was made afterwards, from the state. It lacks the grounds of the choice."""
+
 Route = Literal["answer", "retrieve", "verify", "human", "declined"]
 ROUTES: tuple[Route, ...] = get_args(Route)
 ENDINGS: tuple[Route, ...] = ("answer", "declined")

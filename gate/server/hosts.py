@@ -21,13 +21,14 @@ from gate.server.app import listening, until_stopped
 from gate.server.backend import Backend
 from gate.server.callers import People
 from gate.server.errors import ConsoleError
-from gate.server.in_process import OUTBOX, linked, serve
+from gate.server.in_process import linked, serve
 from gate.server.pages.access import Site
 from gate.store.sqlite import StoreError
 from gate.transport.destination import InFolder, OnKafka
 from gate.transport.embedded import EmbeddedTransport
 from gate.view.index import INDEX_FILE, TOPICS, Index
 from gate.view.retention import Keeping
+from gate.view.schema import OUTBOX
 from gate.worker.metrics import Metrics
 
 _SETTLE_SECONDS = 1.0

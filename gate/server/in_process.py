@@ -20,9 +20,8 @@ from gate.store.sqlite import StoreError
 from gate.transport.embedded import EmbeddedTransport, GuestTransport
 from gate.view.index import INDEX_FILE, Index
 from gate.view.retention import Keeping
+from gate.view.schema import OUTBOX
 
-OUTBOX = ("outbox", 0)
-"""Stands for a topic and a partition among the index's positions."""
 _LISTED = ("listing", 0)
 
 _log = logging.getLogger(__name__)

@@ -2,9 +2,9 @@
 
 import base64
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -60,6 +60,13 @@ class _Stored(Record):
     """Equal to the record as a gate without a state folder emits it."""
 
     number: int
+
+
+class Kept(NamedTuple):
+    record: Record
+    number: int
+    time: float
+    is_taken: bool
 
 
 def number_of(record: Record) -> int | None:
@@ -144,13 +151,31 @@ class Outbox:
     def pending_for_reader(self) -> list[Record]:
         return self._read(f"{_RECORDS} WHERE reader = ? AND NOT is_taken ORDER BY seq", [self.reader])
 
+    @property
+    def has_executor(self) -> bool:
+        return bool(self._columns_of("outbox_has_executor"))
+
+    def contents(self) -> Iterator[Kept]:
+        """All that it has, in order."""
+        query = "SELECT seq, time, is_taken FROM outbox WHERE seq > ? ORDER BY seq LIMIT 100"
+        after = 0
+        while rows := self._db.execute(query, [after]).fetchall():
+            records = self._read(f"{_RECORDS} WHERE seq > ? AND seq <= ? ORDER BY seq", [after, rows[-1][0]])
+            for (after, time, is_taken), record in zip(rows, records, strict=True):
+                headers = [it for it in record.headers if it[0] != HEADER]
+                yield Kept(Record(*record[:3], headers), after, time, bool(is_taken))
+
+    def acknowledge_releases(self) -> None:
+        with self._store.transaction() as db:
+            db.execute("UPDATE outbox SET is_taken = 1 WHERE topic = 'answer'")
+
     def start_executor(self, start: float | None) -> str | None:
         """Settles once which releases are an executor's. If that needs a `start`, it names an earlier one.
 
         The application may have run those of an earlier opening by itself, and had no need to say so.
         """
         with self._store.transaction() as db:
-            if self._columns_of("outbox_has_executor"):
+            if self.has_executor:
                 return None
             waiting = "NOT is_taken AND topic = 'answer'"
             if start is not None:
@@ -194,12 +219,7 @@ class Outbox:
             if self.keeps_all:
                 return
             old = "outbox WHERE is_taken = 0 AND time < ?"
-            kept = (
-                *_REQUESTS,
-                "receipts",
-                "alerts",
-                *["answer"] * bool(self._columns_of("outbox_has_executor")),
-            )
+            kept = (*_REQUESTS, "receipts", "alerts", *["answer"] * self.has_executor)
             db.execute(f"DELETE FROM {old} AND topic NOT IN {kept}", [content_before])
             requests = db.execute(f"SELECT seq, value FROM {old} AND topic IN {_REQUESTS}", [content_before])
             named = ((seq, read_trusted(value)) for seq, value in requests)

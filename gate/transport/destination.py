@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from gate.embedded import STATE_FILE, Gate
-from gate.store.sqlite import StoreError
+from gate.files import read_policy
+from gate.store.sqlite import SqliteStore, StoreError
 from gate.transport.base import Transport
 from gate.transport.embedded import Deliver, GuestTransport
 from gate.transport.errors import ClientError
@@ -27,18 +28,20 @@ class InFolder(NamedTuple):
     def exists(self) -> bool:
         return (self.state / STATE_FILE).exists()
 
-    def open_gate(self) -> Gate:
+    def open_gate(self, *, may_have_moved: bool = False) -> Gate:
         """With a mistyped folder, a new gate would confirm a withdrawal that the real one never hears of."""
         if not (self.may_create or self.exists):
             raise StoreError(
                 f"{self.state} holds no embedded gate's state; "
                 "a worker is reached with --bootstrap or --worker"
             )
-        return Gate.open(self.policy, state=self.state, receipts=self.receipts)
+        edition, store = read_policy(self.policy), SqliteStore(self.state / STATE_FILE)
+        return Gate(edition, store, self.receipts, may_have_moved=may_have_moved)
 
     def open(self) -> Transport:
         """At the gate's own time no timer fires: an expiry must reach the application, not a terminal."""
-        transport = GuestTransport(gate := self.open_gate(), self.deliver, owns_gate=True)
+        gate = self.open_gate(may_have_moved=True)
+        transport = GuestTransport(gate, self.deliver, owns_gate=True)
         transport.now = gate.status()["time"] or None
         return transport
 

@@ -18,6 +18,7 @@ from gate.messages.outputs import emptied
 from gate.messages.receipts import ENDINGS
 from gate.messages.record import Record
 from gate.store.outbox import erased_subject, number_of, subject_in
+from gate.store.seal import Moved
 from gate.store.sqlite import StoreError
 from gate.transport.base import Consumer, ConsumerPool, Handler, Start, Status, Subscription, Transport
 from gate.transport.batching import Batcher
@@ -114,6 +115,8 @@ class EmbeddedTransport(Transport):
             raise ClientError("the gate is closed")
         try:
             return await self._handle(record)
+        except Moved as error:
+            raise ClientError(str(error)) from error
         except StoreError as error:
             # A message may take several writes.
             raise Undecided(f"it is unknown whether the gate has taken the message: {error}") from error

@@ -14,7 +14,7 @@ from gate.messages.ids import DecisionId, ref_of
 from gate.messages.inputs import AWAITED_UNTIL, GUARDED
 from gate.messages.jsontext import encode, read_trusted
 from gate.messages.receipts import ENDINGS, ROUTES
-from gate.messages.record import UNEDITED, Record
+from gate.messages.record import MOVED, UNEDITED, Record
 from gate.monitors.provenance import values_in
 from gate.view.packing import Json, pack, read
 from gate.view.retention import erase, wipe
@@ -32,6 +32,8 @@ _SEARCHED_CHARACTERS = 4_000
 def take(db: Connection, record: Record) -> None:
     topic, value = record.topic, read_trusted(record.value)
     if topic == "receipts":
+        if moved := dict(record.headers).get(MOVED):  # or executors that began meanwhile would skip it
+            value["time"] = read_instant(float(moved))
         _take_receipt(db, value, record.value)
     elif topic in ROUTES:
         _take_version(db, value, record.value, dict(record.headers).get(UNEDITED))

@@ -6,6 +6,9 @@ Each `case_seq` is declared INTEGER, or a join on it could use no index.
 
 from sqlite3 import Connection
 
+OUTBOX = ("outbox", 0)
+"""Stands for a topic and a partition among the index's positions."""
+
 _FACETS = "agent, action, reason, family"
 
 TABLES = {

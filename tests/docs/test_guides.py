@@ -167,6 +167,16 @@ def test_deployment(page, kafka, tmp_path):
     assert kafka.run(partition_counts(kafka.admin, [name := f"{kafka.prefix}proposals"])) == {name: 2}
 
 
+@follows("moving")
+def test_moving_to_kafka(page, kafka, tmp_path):
+    again = "until [[ $(propose p-3) = *human* ]]; do sleep 1; done; propose p-3"  # if the worker is slow
+    changes = {"127.0.0.1:9092": kafka.bootstrap, "propose p-3": again}
+    with Terminal(tmp_path, changes, GATE_PREFIX=kafka.prefix) as terminal:
+        terminal.follow(page)
+    released = {it["proposal_id"]: it["reason"] for it in kafka.wait_for("answer")}
+    assert released == {"p-2": "approved"}
+
+
 @follows("coding-agent")
 def test_a_coding_agent(page, terminal):
     (terminal.folder / "project").mkdir()

@@ -1,0 +1,1 @@
+"""`gate move`: takes a stopped embedded gate to a deployment on Kafka."""
