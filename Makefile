@@ -90,6 +90,27 @@ $(VENV)/claude-code/.installed-$(CLAUDE_CODE): | $(BIN)/python
 	npm install --prefix $(@D) --silent --ignore-scripts --no-audit --no-fund @anthropic-ai/claude-code@$(CLAUDE_CODE)
 	@touch $@
 
+LIBRDKAFKA := 2.14.1
+RDKAFKA = $(abspath $(VENV))/librdkafka-$(LIBRDKAFKA)
+KAFKA_ADDON := examples/typescript/node_modules/@confluentinc/kafka-javascript/build/Release/confluent-kafka-javascript.node
+
+.PHONY: test-languages
+test-languages: install-dev $(KAFKA_ADDON) ## Builds the Java and TypeScript examples, and runs them against Kafka
+	mvn --batch-mode --quiet --file examples/java package
+	npm --prefix examples/typescript run --silent build
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m languages tests/languages
+
+# Compiled here, with Node's own headers, because the client's install script would download a binary from GitHub.
+$(KAFKA_ADDON): examples/typescript/package-lock.json $(RDKAFKA)/.installed
+	npm --prefix examples/typescript ci --silent --ignore-scripts --no-audit --no-fund
+	BUILD_LIBRDKAFKA=0 JOBS=2 CXXFLAGS='-O0 -w -I$(RDKAFKA)/include/librdkafka' LDFLAGS='-L$(RDKAFKA)/lib -Wl,-rpath,$(RDKAFKA)/lib' \
+		npm --prefix examples/typescript/node_modules/@confluentinc/kafka-javascript run --silent install -- \
+		--build-from-source --loglevel=error --nodedir="$$(node -p 'path.resolve(process.execPath, "../..")')" >/dev/null
+
+$(RDKAFKA)/.installed: | $(BIN)/python
+	micromamba create --quiet --yes --prefix $(@D) --channel conda-forge librdkafka=$(LIBRDKAFKA)
+	@touch $@
+
 .PHONY: stack
 stack: install ## Kafka, a worker, simulated traffic and the monitoring, without Docker; ARGS=--help lists the options
 	@$(BIN)/python deploy/stack.py $(ARGS)

@@ -72,7 +72,7 @@ def test_nothing_installs_the_project_by_its_name():
     for folder in ("gate", "docs", "examples", "benchmarks", "deploy"):
         files += [it for it in (ROOT / folder).rglob("*") if it.suffix in (".py", ".md", ".toml", ".txt")]
     by_name = re.compile(r"""(pip3? install|pipx? \w+|uv add|uvx)( -\S+)* ['"]?metagate(?!\S* @)""")
-    assert not [it for it in files if by_name.search(it.read_text())]
+    assert not [it for it in files if "node_modules" not in it.parts and by_name.search(it.read_text())]
 
 
 @pytest.mark.parametrize("text", ["cluster", "a=1,a=2", "auth=x", "a-b=1", "a=1\x01auth=x", "a=", "a=1,"])

@@ -17,8 +17,11 @@ from tests.support.monitoring import program
 from tests.support.needs import missing
 
 FOLLOWED = set()
-# It waits for a click in the console. The count makes a new block fail here until that test runs it.
-ELSEWHERE = {"docs/guides/tutorial.md": ("tests/client/test_tutorial.py", 4)}
+# They need a click in the console, or a build. The count makes a new block fail here until that test runs it.
+ELSEWHERE = {
+    "docs/guides/tutorial.md": ("tests/client/test_tutorial.py", 4),
+    "docs/guides/other-languages.md": ("tests/languages/test_examples.py", 4),
+}
 
 
 def follows(name):

@@ -162,7 +162,8 @@ def _fields(path, schema, definitions):
 def shown_in_docs(lines):
     """Leaves out the Python names and parameters that no page for users has."""
     pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md"), *(ROOT / "examples").rglob("*.py")]
-    texts = (it.read_text(encoding="utf-8") for it in pages if it.name != "development.md")
+    ours = (it for it in pages if it.name != "development.md" and "node_modules" not in it.parts)
+    texts = (it.read_text(encoding="utf-8") for it in ours)
     words = {"__enter__", "__aenter__", "is", "at", "required", *re.findall(r"\w+", " ".join(texts))}
     return {it for it in lines if it.split()[0] != "python" or set(re.findall(r"[A-Za-z_]\w*", it)) <= words}
 
