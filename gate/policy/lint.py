@@ -11,6 +11,7 @@ from gate.policy.load import ROSTERS, Edition
 from gate.policy.model import Policy
 
 _ENVELOPE_BYTES = 2_000
+_KNOWN_SEEDS = {"": "is not set", "choose-your-own": "is the one that the manual shows"}
 
 
 def setting_warnings(edition: Edition, now: float) -> Iterator[Problem]:
@@ -24,8 +25,8 @@ def setting_warnings(edition: Edition, now: float) -> Iterator[Problem]:
             if family != "default" and family not in policy.families:
                 text = f"{family!r} is not one of the families{suggest(family, policy.families)}"
                 yield Problem(("agents", name, "families"), text)
-    if not policy.audit_seed and policy.audit_rate < 1:
-        yield Problem(("audit_seed",), "is not set, so an agent can work out which ids will be audited")
+    if (fault := _KNOWN_SEEDS.get(policy.audit_seed)) and policy.audit_rate < 1:
+        yield Problem(("audit_seed",), f"{fault}, so an agent can work out which ids will be audited")
     if len(edition.source) > limits.MESSAGE_BYTES - _ENVELOPE_BYTES:
         yield Problem((), "is too large for a control message, so it can only be given at start-up")
 

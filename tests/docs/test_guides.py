@@ -1,6 +1,7 @@
 """Follows each guide as it is written, and checks what it leaves behind."""
 
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -73,7 +74,8 @@ def test_a_trial(page, terminal):
 @follows("writing-a-policy")
 def test_writing_a_policy(page, terminal):
     terminal.follow(page)
-    assert "refund-what-was-paid" in (terminal.folder / "policy.yaml").read_text()
+    policy = (terminal.folder / "policy.yaml").read_text()
+    assert "refund-what-was-paid" in policy and re.search(r"^audit_seed: \w{32}", policy, re.MULTILINE)
 
 
 @follows("shadow")

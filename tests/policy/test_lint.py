@@ -68,6 +68,7 @@ LISTS_MODELS = {"bot": {"models": ["big-2", "small-2"]}}
         ({"agents": {"bot": {"families": "fak"}}, "families": {"faq": {}}}, "did you mean 'faq'?"),
         ({"actions": {"a": {}, "b": {}}, "denials": [{"id": "d", "above_amount": 5}]}, "lacks an amount"),
         ({"audit_seed": ""}, "audit_seed: is not set"),
+        ({"audit_seed": "choose-your-own"}, "audit_seed: is the one that the manual shows"),
     ],
 )
 def test_a_slip_gets_one_warning(fields, words):
