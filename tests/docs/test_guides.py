@@ -1,4 +1,4 @@
-"""Follows each guide as it is written, and checks what it leaves behind."""
+"""Follows the README and each guide as it is written, and checks what it leaves behind."""
 
 import json
 import re
@@ -25,8 +25,8 @@ ELSEWHERE = {
 }
 
 
-def follows(name):
-    page = f"docs/guides/{name}.md"
+def follows(name, folder="docs/guides/"):
+    page = f"{folder}{name}.md"
     FOLLOWED.add(page)
     return pytest.mark.parametrize("page", [page], ids=[name])
 
@@ -47,6 +47,7 @@ def terminal(tmp_path):
 
 def test_every_shell_block_is_run():
     pages = [it.relative_to(ROOT).as_posix() for it in (ROOT / "docs/guides").glob("*.md")]
+    pages.append("README.md")
     assert {it for it in pages if shell_blocks(it)} == FOLLOWED | ELSEWHERE.keys()
     for page, (test, count) in ELSEWHERE.items():
         assert page in (ROOT / test).read_text() and len(shell_blocks(page)) == count
@@ -61,6 +62,14 @@ def test_output_is_matched_by_its_lines_in_order():
     assert not shows(output, "held 4.5 of 7")
     assert shows(output, "held 4.5 of 7", same_figures=False)
     assert not shows(output, "kept 4.5 of 7", same_figures=False)
+
+
+@follows("README", folder="")
+def test_the_readme(page, terminal):
+    for commands in shell_blocks(page):  # its one text block is a diagram
+        terminal.type(commands)
+    assert "close_account" in (terminal.folder / "trial.html").read_text()
+    terminal.type("gate policy check --strict policy.yaml")
 
 
 @follows("trial")
