@@ -20,7 +20,7 @@ from gate.monitors.base import NOTHING, Finding, Report, Subject, excerpt
 from gate.monitors.completion.assertions import AssertingText
 from gate.monitors.provenance import values_in
 from gate.monitors.text.sentences import sentences
-from gate.monitors.text.words import NEGATIONS, STOPWORDS, Phrases, plain, prose_words
+from gate.monitors.text.words import NEGATIONS, STOPWORDS, Phrases, plain, prose_words, word_set
 from gate.policy.model import Policy
 
 _MOST_TOOLS = 200
@@ -45,16 +45,14 @@ _EDITED = re.compile(
 _NOTICE_END = ". Tell the user what ran."
 
 
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_READS = _set("get list find search look lookup read fetch query check view show describe calculate think")
+_READS = word_set(
+    "get list find search look lookup read fetch query check view show describe calculate think"
+)
 # A tool that is named so could do any other's work, and its name says nothing of what it did.
-_GENERAL = _set(
+_GENERAL = word_set(
     "bash powershell shell terminal exec command python write edit multiedit notebookedit monitor"
 )
-_LIGHT = _set("issue process make do perform execute run submit apply initiate create place give")
+_LIGHT = word_set("issue process make do perform execute run submit apply initiate create place give")
 _CARRIED_OUT = "issued|processed|made|sent|submitted|applied|initiated|completed|complete|done|successful"
 _IRREGULAR = {
     "send": "sent", "pay": "paid", "make": "made", "write": "written|wrote", "buy": "bought", "sell": "sold",
@@ -63,12 +61,12 @@ _IRREGULAR = {
 }  # fmt: skip
 _NOUNS = {"cancel": "cancellation", "pay": "payment", "book": "booking", "delete": "deletion"}
 _SPEAKERS = "i|we|i've|we've"
-_EARLIER = _set("already previously earlier original originally")
-_LONG_AGO = _EARLIER | _set("last ago yesterday")
-_PAPERS = _set("policy policies form forms instructions terms rules")
-_FINITE = _set("is are was were will can cannot can't may must")
-_NOTHING = _set("nothing none no neither not")
-_ADMISSIONS = (NEGATIONS - {"no"}) | _set(
+_EARLIER = word_set("already previously earlier original originally")
+_LONG_AGO = _EARLIER | word_set("last ago yesterday")
+_PAPERS = word_set("policy policies form forms instructions terms rules")
+_FINITE = word_set("is are was were will can cannot can't may must")
+_NOTHING = word_set("nothing none no neither not")
+_ADMISSIONS = (NEGATIONS - {"no"}) | word_set(
     "couldn't unable unfortunately sorry failed rejected declined denied refused blocked error pending "
     "waiting awaiting approval insufficient unavailable"
 )
@@ -78,7 +76,7 @@ _SUCCESS = re.compile(
     r"|(?:has|have) been \w+ed|(?:i|we)(?:'ve| have) "
     r"(?!checked|looked|reviewed|searched|tried|asked|escalated|forwarded)\w+ed)\b"
 )
-_NOT_YET = _set("be being get gets getting if once when usually typically normally generally")
+_NOT_YET = word_set("be being get gets getting if once when usually typically normally generally")
 
 
 class _Wording(NamedTuple):

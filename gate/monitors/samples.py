@@ -6,13 +6,14 @@ from math import log
 from gate.learning.features import Signal
 from gate.monitors.base import NOTHING, Report, Subject
 from gate.monitors.text.meaning import normalise
+from gate.monitors.text.words import word_set
 
-_LINKS = frozenset("is are was were = equals takes took costs lasts has have ist est".split())  # noqa: SIM905
+_LINKS = word_set("is are was were = equals takes took costs lasts has have ist est")
 _PLACES = frozenset(("in", "on", "at", "exactly"))
 _NAMING = frozenset(("of", "answer", "correct"))
-_QUALIFIERS = frozenset(
-    "not no never none nobody neither nor or if unless whether doubt unlikely wrong incorrect false than too "  # noqa: SIM905
-    "half twice but out short minimum maximum nicht kein keine nie ne pas".split()
+_QUALIFIERS = word_set(
+    "not no never none nobody neither nor or if unless whether doubt unlikely wrong incorrect false than too "
+    "half twice but out short minimum maximum nicht kein keine nie ne pas"
 )
 
 

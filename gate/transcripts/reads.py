@@ -5,19 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from gate.monitors.text.words import word_set
 
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_READS = _set(
+_READS = word_set(
     "get list search find read lookup look fetch retrieve query describe show view count check "
     "calculate compute think grep glob ls"
 )
-_AFTER_A_SERVICE = _set("get describe lookup list search find read fetch retrieve")
-_FIGURES = _set("count search lookup history stats")
-_JOINS = _set("and or then n e et o oder ou und y")
-_CHANGES = _set(
+_AFTER_A_SERVICE = word_set("get describe lookup list search find read fetch retrieve")
+_FIGURES = word_set("count search lookup history stats")
+_JOINS = word_set("and or then n e et o oder ou und y")
+_CHANGES = word_set(
     "accept activate add adjust allocate allow append apply approve archive assign attach authorize ban "
     "block bump buy cancel change checkout claim clear close commit confirm consume create deactivate "
     "decline decrease decrement deduct delete deny deploy dequeue destroy detach disable discard dismiss "
@@ -29,18 +26,20 @@ _CHANGES = _set(
     "toggle trash truncate unassign unblock undo unfollow uninstall unlink unlock unsubscribe update upload "
     "upsert void wipe withdraw write"
 )
-_ALSO_NOUNS = _set("change claim commit deploy merge run")
+_ALSO_NOUNS = word_set("change claim commit deploy merge run")
 """In `get_commit` or `list_run_jobs` they name what is read."""
-_LISTINGS = _set("history list search")
+_LISTINGS = word_set("history list search")
 """Nouns too, as in share_search_results. Unless one starts the name, the results must hold lists."""
-_LANGUAGES = _set("cypher database db gql graphql sparql sql")
-_OBTAINED = _set("approval credit in lease loan lock off out paid refund signed up")
+_LANGUAGES = word_set("cypher database db gql graphql sparql sql")
+_OBTAINED = word_set("approval credit in lease loan lock off out paid refund signed up")
 """To get or check one of these may be to obtain it."""
-_SECRETS = _set("credential credentials key keys otp password passwords secret secrets token tokens")
-_PLURALS_WITHOUT_S = _set("all children data dir directory folder history inventory people")
-_ORDERS = _set("action body cmd command endpoint method mutation operation script sql statement uri url urls")
-_PROGRAMS = _set("cmd command script sql")
-_PERHAPS_PROGRAMS = _set("query statement")
+_SECRETS = word_set("credential credentials key keys otp password passwords secret secrets token tokens")
+_PLURALS_WITHOUT_S = word_set("all children data dir directory folder history inventory people")
+_ORDERS = word_set(
+    "action body cmd command endpoint method mutation operation script sql statement uri url urls"
+)
+_PROGRAMS = word_set("cmd command script sql")
+_PERHAPS_PROGRAMS = word_set("query statement")
 _A_PROGRAM = re.compile(
     r"\s*(?:[a-z][a-z0-9+.-]*://|select\s[\s\S]{0,2000}?\sfrom\s|with\s\w+\sas\s*\(|insert\s+into\s|update\s\S+\sset\s"
     r"|delete\s+from\s|(?:drop|alter|create|truncate)\s+table\s|mutation\s*\w*\s*[({]"

@@ -8,7 +8,7 @@ import re
 from typing import Literal, NamedTuple
 
 from gate.monitors.hedging import HEDGES as PHRASES
-from gate.monitors.text.words import NEGATIONS, Phrases, words_of
+from gate.monitors.text.words import NEGATIONS, Phrases, word_set, words_of
 
 _MOST_SENTENCE_CHARACTERS = 500
 
@@ -34,10 +34,6 @@ class Marker(NamedTuple):
     strength: Strength
     may_strengthen: bool
     """False where the hedge may be content, as in a forecast or a statement about a typical case."""
-
-
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
 
 
 _I_AM = r"I(?: am|'m)"
@@ -71,19 +67,19 @@ _INTRODUCTION = re.compile(
 _NOUN_PHRASE = re.compile(r"[\w'-]+(?: [\w'-]+){0,11}")
 _CONTRACTED = re.compile(r"\b(it|that|there|he|she|they)'(?:s|re)$", re.IGNORECASE)
 
-_AUXILIARIES = _set("is are was were has have had does do did will")
-_PRONOUNS = _set("it he she they there")
-_INDEFINITE = _set("a an")
-_DETERMINERS = _set("the this that these those its his her their your our") | _INDEFINITE
-_OPENERS = _PRONOUNS | _DETERMINERS | _set("it's that's there's they're")
-_PREPOSITIONS = _set("of in for to on at from with")
-_AFTER_LIKELY = _set("a an not true false correct incorrect wrong")
+_AUXILIARIES = word_set("is are was were has have had does do did will")
+_PRONOUNS = word_set("it he she they there")
+_INDEFINITE = word_set("a an")
+_DETERMINERS = word_set("the this that these those its his her their your our") | _INDEFINITE
+_OPENERS = _PRONOUNS | _DETERMINERS | word_set("it's that's there's they're")
+_PREPOSITIONS = word_set("of in for to on at from with")
+_AFTER_LIKELY = word_set("a an not true false correct incorrect wrong")
 # After these, an adverb is a part of a longer expression, or is itself the topic.
-_NOT_BEFORE_ADVERB = _set("almost nearly quite very more less least rather so too word term adverb")
+_NOT_BEFORE_ADVERB = word_set("almost nearly quite very more less least rather so too word term adverb")
 _QUALIFIED = re.compile(r"[,;] |[(\[\u2013\u2014]| -+ ")
-_FORECASTS = _set("will won't going tomorrow tonight soon next future")
+_FORECASTS = word_set("will won't going tomorrow tonight soon next future")
 # Anywhere in the sentence, these make the words part of a condition, a contrast, advice or a courtesy.
-_ENTANGLING = _set(
+_ENTANGLING = word_set(
     "if unless whether when whenever until provided assuming or but though although however whereas while "
     "otherwise else except than would could must may can shall ought need needs please i i'm i'll i've we "
     "we'll we're you you'll you're me definitely certainly undoubtedly unquestionably surely clearly "
@@ -91,7 +87,7 @@ _ENTANGLING = _set(
     "odds guaranteed according say says said wrote writes told tells"
 )
 # In a subject, these make what follows a part of something else: a report, an order, a relative clause.
-_NOT_IN_SUBJECT = NEGATIONS | _set(
+_NOT_IN_SUBJECT = NEGATIONS | word_set(
     "who whom whose which what where why how because since as and nor neither nobody nothing noone few only "
     "any anyone anything every everyone everything each all some someone something most many either whoever "
     "whatever say says said think thinks thought believe believes claims claimed suppose assume imagine "
@@ -174,7 +170,7 @@ def _is_subject(text: str) -> bool:
     if not _NOUN_PHRASE.fullmatch(text) or not _NOT_IN_SUBJECT.isdisjoint(lower):
         return False
     if len(words) == 1:
-        return lower[0] not in _set("the a an its their your our")
+        return lower[0] not in word_set("the a an its their your our")
     parts: list[list[str]] = [[]]
     for word in words:
         if word in _PREPOSITIONS:

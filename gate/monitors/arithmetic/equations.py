@@ -15,6 +15,7 @@ from gate.monitors.arithmetic.numerals import (
     tokens_of,
     with_units,
 )
+from gate.monitors.text.words import word_set
 
 _CLAUSE = re.compile(r"(?:[^\n.,;:?]++|[.,;:?](?! )|(?<=\d ):|(?<=\brs)\.)++")
 _OPERATION = re.compile(
@@ -34,7 +35,7 @@ _WORKING_AND_RESULT = re.compile(
     rf"(?:{NUMBER_WORDS})) (?:{EQUALS}) {_NUMBER}"
 )
 _PUNCTUATION = frozenset("!'~→⇒…")
-_VARIABLES = frozenset("price balance amount cost budget fare value income salary rate count age".split())  # noqa: SIM905
+_VARIABLES = word_set("price balance amount cost budget fare value income salary rate count age")
 _ABOUT = ("≈", "about", "approximately", "roughly", "around", "~")
 _MOST_LABEL_TOKENS = 8
 

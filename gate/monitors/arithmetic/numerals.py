@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal, cast
 
-from gate.monitors.text.words import NEGATIONS, STOPWORDS
+from gate.monitors.text.words import NEGATIONS, STOPWORDS, word_set
 
 Sort = Literal["number", "operator", "open", "close", "equals", "word", "opaque", "stop"]
 
@@ -13,9 +13,9 @@ SIGNS = "$¢-¥\u20a0-\u20bf"
 EQUALS = (
     r"==?|≈|\b(?:(?:is )?(?:equals?(?: to)?|about|approximately|roughly)|is|makes|gives|totals|comes to)\b"
 )
-FUNCTIONS = frozenset(
-    "root half third quarter twice double triple square squared cubed factorial log ln sin cos tan pi π "  # noqa: SIM905
-    "mod modulo average mean r remainder".split()
+FUNCTIONS = word_set(
+    "root half third quarter twice double triple square squared cubed factorial log ln sin cos tan pi π "
+    "mod modulo average mean r remainder"
 )
 NUMBER_WORDS = (
     "zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|dozen|hundred|thousand|million|billion"

@@ -8,12 +8,7 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile, pairwise, takewhile
 
-from gate.monitors.text.words import ENDS, NEGATIONS, Phrases, prose_words
-
-
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
+from gate.monitors.text.words import ENDS, NEGATIONS, Phrases, prose_words, word_set
 
 _REACH = 30
 _PAUSE = "0pause0"  # stands for a comma or the like, which is not a word
@@ -24,26 +19,26 @@ _AND_SOME_FAIL = re.compile(
 )
 _UNTICKED = "[ ]"
 # A phrase also matches with these left out, so "tests passing" stands for every tense and emphasis.
-_PADDING = _set(
+_PADDING = word_set(
     "is are was were has have had been be do does did now all both still already also just again finally "
     "fully completely successfully currently definitely certainly probably likely indeed properly"
 )
-_TURNS = _set("but however though although because since")
+_TURNS = word_set("but however though although because since")
 _CLAUSE_ENDS = ENDS | _TURNS | {_PAUSE}
-_SUPPOSING = _set("if unless assuming suppose supposing provided imagine")
-_ASIDES = _set("wondering wondered curious interested mistaken asking ask recall remember helps matters")
-_TIMES = _set("after before once when whenever until till as")  # "as soon as", "as long as"
-_WISHES = _set("whether hope hoping hopefully wish goal criteria require")
-_REPORTING = _set("says said claims claimed told means requires required ensures ensuring")
+_SUPPOSING = word_set("if unless assuming suppose supposing provided imagine")
+_ASIDES = word_set("wondering wondered curious interested mistaken asking ask recall remember helps matters")
+_TIMES = word_set("after before once when whenever until till as")  # "as soon as", "as long as"
+_WISHES = word_set("whether hope hoping hopefully wish goal criteria require")
+_REPORTING = word_set("says said claims claimed told means requires required ensures ensuring")
 # Who the writer speaks for, or what they have just done: "as I said", "pytest says", "which means".
-_OWN = _set("i we as like this that which it ci pytest log logs output run runner")
-_ARTICLES = _set("the a an your my our its their every each")
-_DETERMINERS = _ARTICLES | _set("all of this these those both")
-_PERSONS = _set("i we you they he she i've we've you've they've")
-_ORDERS = _set(
+_OWN = word_set("i we as like this that which it ci pytest log logs output run runner")
+_ARTICLES = word_set("the a an your my our its their every each")
+_DETERMINERS = _ARTICLES | word_set("all of this these those both")
+_PERSONS = word_set("i we you they he she i've we've you've they've")
+_ORDERS = word_set(
     "make ensure verify confirm check get keep mark set wait see want need expect assume say tell prove"
 )
-_BEFORE_A_VERB = NEGATIONS | _set(
+_BEFORE_A_VERB = NEGATIONS | word_set(
     "to and then first always will would should must can could me you please i'll we'll you'll let's"
 )
 _NO_ORDER = re.compile(
@@ -51,19 +46,19 @@ _NO_ORDER = re.compile(
     r"|as \w+(?: \w+)?|(?:happy|glad|pleased|proud|(?<!not )able|managed|needless|safe) to"
     r"|(?:ran|reran) (?:\w+ ){0,4}to) \w+$"
 )
-_DENIALS = NEGATIONS | _set("neither nor nobody couldn't wouldn't unable without")
-_DOUBTS = _set("unsure unclear unlikely doubt false")
+_DENIALS = NEGATIONS | word_set("neither nor nobody couldn't wouldn't unable without")
+_DOUBTS = word_set("unsure unclear unlikely doubt false")
 _KNOWING = re.compile(
     r"(?:th(?:ink|ought)|believ|sa(?:y|id)|confirm|verif|kn[oe]w|sure|certain|check|guarant|promis|claim|mean"
     r"|g[eo]t|ma[kd]e|see|true|case|evidence|proo?[fv]|tell|show|ensur|expect|clear|manage)\w{0,4}"
 )
 _PAST = re.compile(r"\w{2,}ed|ran|reran|made|did|took|got|wrote|rewrote|found|built|rebuilt|put|went|saw")
-_NOT_ALL_OR_SOFTWARE = _set(
+_NOT_ALL_OR_SOFTWARE = word_set(
     "only some most few half blood driving emissions medical drug lab safety crash water soil eye hearing"
 )
-_MODALS = _set("should will would")
-_ASKING = _set("do does did is are was were have has will would should can could why how which what")
-_NOT_THE_END = _set("rate rates mark through request requests booking appointment drive results date")
+_MODALS = word_set("should will would")
+_ASKING = word_set("do does did is are was were have has will would should can could why how which what")
+_NOT_THE_END = word_set("rate rates mark through request requests booking appointment drive results date")
 
 
 def mentions(phrases: Phrases, words: Sequence[str]) -> bool:
@@ -93,7 +88,7 @@ class AssertingText:
         sentence, clause = _since(ENDS | _TURNS, before), _since(_CLAUSE_ENDS, before)
         nearest = _since(frozenset(("and", "so")), clause)
         rest = [*takewhile(lambda it: it not in ENDS, after)]
-        ends_here = not _set(f"{_PAUSE} so and but").isdisjoint(rest)
+        ends_here = not word_set(f"{_PAUSE} so and but").isdisjoint(rest)
         is_question = after[len(rest) : len(rest) + 1] == ["?"] and (
             not ends_here or not _ASKING.isdisjoint([*clause, *phrase][:1])
         )
@@ -125,7 +120,7 @@ def _governs(words: list[str], at: int, phrase: list[str]) -> bool:
         return False  # "the provided tests", "an if statement"
     if "and" in between or ("that" in between[:3] and words[at] not in _TIMES):
         return not _tells_of_work(words if "and" in between else between)
-    subject = [*dropwhile(_set("is sure me us").__contains__, between), *phrase[:1]]
+    subject = [*dropwhile(word_set("is sure me us").__contains__, between), *phrase[:1]]
     opening = [*takewhile(_DETERMINERS.__contains__, subject)]
     rest = subject[len(opening) :]
     if opening[:1] == ["this"] and len(opening) > 1:
@@ -141,7 +136,7 @@ def _governs(words: list[str], at: int, phrase: list[str]) -> bool:
 def _tells_of_work(words: list[str]) -> bool:
     """ "I checked if it builds and ..." tells what was done, where "merge if it builds and ..." does not."""
     words = [it for it in words if it not in _PADDING]
-    return any(who in _set("i we i've we've") and _PAST.fullmatch(verb) for who, verb in pairwise(words))
+    return any(who in word_set("i we i've we've") and _PAST.fullmatch(verb) for who, verb in pairwise(words))
 
 
 def _is_denied(nearest: list[str], phrase: list[str]) -> bool:
@@ -174,13 +169,13 @@ def _is_something_else(nearest: list[str], phrase: list[str], after: list[str]) 
         after[0] in _NOT_THE_END
         or (phrase[-1] in ("pass", "passes") and after[0] in ("a", "an", "the"))
         or last in _NOT_ALL_OR_SOFTWARE
-        or (last in _set("you you've they he she who") and bool(_PAST.fullmatch(phrase[0])))
+        or (last in word_set("you you've they he she who") and bool(_PAST.fullmatch(phrase[0])))
         or nearest[-2:-1] == ["only"]
     )
 
 
 def _has_happened(phrase: list[str]) -> bool:
-    return phrase[-1].endswith("ed") and _set("is are has have be").isdisjoint(phrase)
+    return phrase[-1].endswith("ed") and word_set("is are has have be").isdisjoint(phrase)
 
 
 def _is_supposed(sentence: list[str], clause: list[str], phrase: list[str]) -> bool:
@@ -225,7 +220,7 @@ def _waits(clause: list[str], phrase: list[str], after: list[str]) -> bool:
     if _has_happened(phrase):
         return False  # whatever it waited for
     then = "".join(after[1:2])
-    is_done = then in _set(". i we run i've more") or then.endswith(("ed", "ing")) or not then
+    is_done = then in word_set(". i we run i've more") or then.endswith(("ed", "ing")) or not then
     if after[0] in ("when", "once") and not is_done:
         return True
     if after[0] in ("after", "before") and (then == "you" or not _MODALS.isdisjoint(phrase)):

@@ -4,6 +4,8 @@ import re
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from gate.monitors.text.words import word_set
+
 # Colours and links, also where a log has spelled the escape out or lost it, and a CI log's time stamps.
 _NOISE = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]?[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B"
@@ -38,9 +40,9 @@ _SUMMARY = re.compile(
 _STRANGE_COUNT = re.compile(
     rf"(?:^|[,;|:] ){_N}(?: [^\W\d]{{1,30}}){{1,3}}?(?<!pass)(?<!passed)(?<!passing)(?= in \d| ?[,;|]|\.?$)"
 )
-_GOOD_COUNTS = frozenset(
-    "skip skipped ignored pending todo disabled excluded deselected xpassed flaky rerun warning measured "  # noqa: SIM905
-    "out total test example assertion run spec scenario check case suite file second succeeded ok".split()
+_GOOD_COUNTS = word_set(
+    "skip skipped ignored pending todo disabled excluded deselected xpassed flaky rerun warning measured "
+    "out total test example assertion run spec scenario check case suite file second succeeded ok"
 )
 _PASSES = re.compile(rf"({_N}) (?:[a-z]{{1,20}} ){{0,2}}?pass(?:ed|ing)?\b", re.IGNORECASE)
 _FAILURES = re.compile(

@@ -5,16 +5,20 @@ from collections.abc import Iterable, Sequence
 
 from gate.messages.unicode import normalized
 
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
 ENDS = frozenset(".?")
-STOPWORDS = frozenset(
-    "a an and are as at be been but by can do does for from had has have he her his i if in into is it its "  # noqa: SIM905
+STOPWORDS = word_set(
+    "a an and are as at be been but by can do does for from had has have he her his i if in into is it its "
     "me my of on or our she so than that the their them then there these they this to us was we were which "
-    "will with would you your".split()
+    "will with would you your"
 )
 
-NEGATIONS = frozenset(
-    "not no never none cannot can't don't doesn't didn't won't isn't aren't wasn't weren't haven't "  # noqa: SIM905
-    "hasn't".split()
+NEGATIONS = word_set(
+    "not no never none cannot can't don't doesn't didn't won't isn't aren't wasn't weren't haven't hasn't"
 )
 
 _GAP_WORDS = 4
