@@ -65,14 +65,4 @@ def test_one_unlabelled_proposal_is_enough_for_a_report(desk, tmp_path):
 @pytest.mark.browser
 def test_the_report_fits_a_phone_and_has_a_dark_mode(run, tmp_path, browser):
     write_report(run.records, tmp_path / "report.html")
-    driver, backgrounds = browser.driver, set()
-    screen = {"width": 375, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-    driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    driver.get((tmp_path / "report.html").as_uri())
-    boxes = "[...document.querySelectorAll('html, section, .wide')]"
-    assert max(driver.execute_script(f"return {boxes}.map(it => it.scrollWidth - it.clientWidth)")) <= 1
-    for scheme in ("light", "dark"):
-        features = [{"name": "prefers-color-scheme", "value": scheme}]
-        driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
-        backgrounds.add(driver.execute_script("return getComputedStyle(document.body).backgroundColor"))
-    assert len(backgrounds) == 2
+    browser.check_phone_and_dark_mode(tmp_path / "report.html")

@@ -221,17 +221,7 @@ def test_the_page_fetches_nothing_and_names_stay_text(open_desk, gate, tmp_path)
 @pytest.mark.browser
 def test_the_page_fits_a_phone_and_has_a_dark_mode(sampled, gate, tmp_path, browser):
     gate("report", "-", "--report", tmp_path / "page.html", stdin=sampled.lines())
-    driver, backgrounds = browser.driver, set()
-    screen = {"width": 375, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-    driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    driver.get((tmp_path / "page.html").as_uri())
-    boxes = "[...document.querySelectorAll('html, section, .wide')]"
-    assert max(driver.execute_script(f"return {boxes}.map(it => it.scrollWidth - it.clientWidth)")) <= 1
-    for scheme in ("light", "dark"):
-        features = [{"name": "prefers-color-scheme", "value": scheme}]
-        driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
-        backgrounds.add(driver.execute_script("return getComputedStyle(document.body).backgroundColor"))
-    assert len(backgrounds) == 2
+    browser.check_phone_and_dark_mode(tmp_path / "page.html")
 
 
 def test_work_without_a_stake_is_not_said_to_be_right(open_desk, reported, gate, tmp_path):

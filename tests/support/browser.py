@@ -58,6 +58,19 @@ class Browser:
         script = "return !window.isOld && document.readyState === 'complete'"
         wait_until(lambda: self.driver.execute_script(script), "the next page")
 
+    def check_phone_and_dark_mode(self, page):
+        driver, backgrounds = self.driver, set()
+        screen = {"width": 375, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        driver.get(page.as_uri())
+        boxes = "[...document.querySelectorAll('html, section, .wide')]"
+        assert max(driver.execute_script(f"return {boxes}.map(it => it.scrollWidth - it.clientWidth)")) <= 1
+        for scheme in ("light", "dark"):
+            features = [{"name": "prefers-color-scheme", "value": scheme}]
+            driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+            backgrounds.add(driver.execute_script("return getComputedStyle(document.body).backgroundColor"))
+        assert len(backgrounds) == 2
+
     def shows(self, text):
         script = "return document.readyState === 'complete' ? document.body.innerText : ''"
         read = lambda: self.driver.execute_script(script)  # noqa: E731
