@@ -20,8 +20,8 @@ SHELLS = ("sh", "bash", "shell", "console")
 NOT_RUN = {  # how a line starts, and why no reader here can type it
     "pip install ": "the tests' own environment has these packages",
     "deploy/kafka/run ": "the fixture `broker` starts the tests' broker with this script",
-    "make demo ": "it installs the project first; .ci/run runs it, and tests/demo the demo itself",
-    "make test ": "it is what runs these tests",
+    "make demo": "it installs the project first; .ci/run runs it, and tests/demo the demo itself",
+    "make test": "it is what runs these tests",
     "make stack ": "it runs until Ctrl-C; tests/deploy/test_stack.py runs it",
     "docker ": "it needs a Docker engine; tests/deploy/test_manifests.py checks the files",
     "kubectl ": "it needs a Kubernetes cluster; tests/deploy/test_manifests.py checks the files",
