@@ -31,7 +31,8 @@ from gate.policy.model import Policy
 from gate.scorers.facts import Functions
 from gate.scorers.local import LocalMonitors
 from gate.scorers.request import ScorerError
-from gate.store import receipt_file, seal
+from gate.store import seal
+from gate.store.journal import Journal
 from gate.store.outbox import Outbox, number_of
 from gate.store.sqlite import SqliteStore, StoreError
 from gate.tracing import tracer
@@ -39,7 +40,6 @@ from gate.tracing import tracer
 STATE_FILE = "gate.sqlite"
 LONGEST_STEP_SECONDS = 180 * DAY
 _TIMERS_PER_COMMIT = 200
-_EXPIRY_SECONDS = 60.0
 
 Watcher = Callable[[list[Record]], None]
 Event = Callable[[Core], list[Record]]
@@ -71,23 +71,15 @@ class Gate:
         self._core: Core | None = None
         self._watchers: list[Watcher] = [trace] if (trace := tracer()) else []
         self._on_counts: Callable[[dict[tuple[str, ...], int], float], None] | None = None
-        self._receipts, self._expired_at = None, 0.0
-        self._outbox: Outbox | None = None
         try:
             self._seal = seal.read(store)
             if self._seal and not may_have_moved:
                 raise self._seal.refusal(store)
             if self._seal:
                 _log.warning("this state is as it was before its move to %s", self._seal.target)
-            self._outbox = box = (
-                Outbox(store, keep_all=outbox, keep_receipts=receipts is not None)
-                if store.is_on_disk
-                else None
-            )
-            if receipts is not None:
-                unwritten = partial(box.pending, receipt_file.TOPICS, -1) if box else None
-                self._receipts = receipt_file.ReceiptFile(receipts, unwritten)
-                self._watchers.append(self._receipts.add)
+            self._journal = Journal(store, receipts, keep_all=outbox)
+            if self._journal.file:
+                self._watchers.append(self._journal.file.add)
             self._commit(lambda core: [])
             self._has_begun = True
             known = [name for name, it in self._live_core().policy.facts.items() if not it.tools]
@@ -148,7 +140,7 @@ class Gate:
         inbound = decode_for_core(topic, value, [*headers.items()] if hasattr(headers, "items") else headers)
         if self._seal and not (isinstance(sent := inbound.message, Control) and sent.command == "erase"):
             raise self._seal.refusal(self._store)
-        if self._outbox:
+        if self._journal.outbox:
             self._tidy(self._checked_time(now))
         return self._with_slow_monitors(self._take(inbound, now), now)
 
@@ -167,11 +159,8 @@ class Gate:
 
     def acknowledge(self, records: Iterable[Record]) -> None:
         """Take records out of the outbox, once you have acted on them."""
-        with self._outbox_locked() as outbox:
-            records = list(records)
-            if any(it.topic in receipt_file.TOPICS for it in records):
-                self._sync_receipts()
-            outbox.acknowledge(records)
+        with self._outbox_locked():
+            self._journal.acknowledge(records)
 
     def set_time(self, now: float | None = None) -> list[Record]:
         """Move the state's clock to `now`, however far ahead or back that is. Returns what `tick` would."""
@@ -195,7 +184,8 @@ class Gate:
             if not self._is_closed:
                 self._is_closed = True
                 with suppress(StoreError):
-                    self._drop_written_receipts()
+                    if self._has_begun:
+                        self._journal.drop_written_receipts()
                 self._monitors.close()
                 self._store.close()
                 KNOWN_TURNS.clear()
@@ -225,33 +215,13 @@ class Gate:
     def _outbox_locked(self) -> Iterator[Outbox]:
         with self._locked():
             self._live_core()
-            if self._outbox is None:
-                raise StoreError("this gate has no outbox: open it with a state folder")
-            yield self._outbox
+            yield self._journal.require_outbox()
 
     def _tidy(self, at: float) -> None:
-        if self._outbox and abs(at - self._expired_at) > _EXPIRY_SECONDS:
-            with self._outbox_locked() as outbox:
-                self._expired_at, core = at, self._live_core()
-                outbox.expire(at - core.policy.content_seconds, at - core.policy.retention, core.is_open)
-                self._drop_written_receipts()
-
-    def _drop_written_receipts(self) -> None:
-        """Unless it keeps all, the outbox has them only to mend the file after a crash."""
-        if self._outbox and self._receipts and not self._outbox.keeps_all and self._has_begun:
-            try:
-                self._sync_receipts()
-            except StoreError as error:
-                _log.error("%s", error)
-            else:
-                self._outbox.drop_topics(receipt_file.TOPICS)
-
-    def _sync_receipts(self) -> None:
-        try:
-            if self._receipts:
-                self._receipts.sync()
-        except OSError as error:
-            raise StoreError(f"cannot write the receipts, so they stay in the outbox: {error}") from error
+        if self._journal.is_expiry_due(at):
+            with self._locked():
+                core = self._live_core()
+                self._journal.expire(at, core.policy, core.is_open)
 
     def _commit(self, event: Event, *, keep: bool = False) -> list[Record]:
         """With `keep` the records wait for the next commit's caller, so a later failure loses none."""
@@ -261,10 +231,7 @@ class Gate:
             records = event(core)
             self._store.require_sound()  # a monitor's watchdog may have caught the first word of it
             (changes, counts), began = core.drain(), time.monotonic()
-            if self._outbox and records:
-                self._store.write(changes, partial(self._outbox.add, records, core.time))
-            elif changes:
-                self._store.write(changes)
+            self._journal.write(changes, records, core.time)
             self._core = core
             if self._on_counts and counts:
                 self._on_counts(counts, time.monotonic() - began)
@@ -359,7 +326,7 @@ class Internals:
     """What the rest of this package needs of a gate beyond its public calls. Not public."""
 
     def __init__(self, gate: Gate) -> None:
-        self._gate = gate
+        self._gate, self._outbox = gate, gate._journal.outbox
 
     @property
     def is_closed(self) -> bool:
@@ -381,12 +348,12 @@ class Internals:
 
     @property
     def has_outbox(self) -> bool:
-        return self._gate._outbox is not None
+        return self._outbox is not None
 
     @property
     def keeps_all(self) -> bool:
         """No record leaves the outbox until it is acknowledged."""
-        return bool(self._gate._outbox and self._gate._outbox.keeps_all)
+        return bool(self._outbox and self._outbox.keeps_all)
 
     @property
     def unwiped(self) -> str | None:
@@ -395,7 +362,7 @@ class Internals:
 
     @property
     def has_receipt_file(self) -> bool:
-        return self._gate._receipts is not None
+        return self._gate._journal.file is not None
 
     @property
     def opened_at(self) -> float:
@@ -403,7 +370,7 @@ class Internals:
 
     @property
     def last_number(self) -> int:
-        return self._gate._outbox.last_number if self._gate._outbox else 0
+        return self._outbox.last_number if self._outbox else 0
 
     def handle_together(self, messages: list[Record]) -> list[list[Record]]:
         """Each message's records. Give those with a `monitor-requests` among them to `consult`."""
@@ -431,7 +398,7 @@ class Internals:
     def read_as(self, reader: str) -> list[Record] | None:
         """What that reader was given and did not acknowledge. None if the records are not for it to take."""
         with self._gate._locked():
-            outbox = self._gate._outbox
+            outbox = self._outbox
             if outbox is None or outbox.keeps_all:
                 return None
             outbox.reader = reader
@@ -439,9 +406,8 @@ class Internals:
 
     def drop_through(self, number: int) -> None:
         """For a reader that keeps all of the outbox elsewhere."""
-        with self._gate._outbox_locked() as outbox:
-            self._gate._sync_receipts()
-            outbox.drop_through(number)
+        with self._gate._outbox_locked():
+            self._gate._journal.drop_through(number)
 
     def count_with(self, on_counts: Callable[[dict[tuple[str, ...], int], float], None]) -> None:
         """It gets what each commit counted, and the seconds that the commit took."""
@@ -465,7 +431,7 @@ class Internals:
         gate = self._gate
         with gate._locked():
             while (
-                gate._outbox and after is not None and (records := gate._outbox.pending(None, 1_000, after))
+                self._outbox and after is not None and (records := self._outbox.pending(None, 1_000, after))
             ):
                 watcher(records)
                 after = number_of(records[-1])
