@@ -32,6 +32,12 @@ _TRANSACTION_SECONDS = 900  # the longest that a broker allows by default
 _ABORT_SECONDS = 10
 _BYTES_IN_FLIGHT, _RECORDS_IN_FLIGHT = 8 * 2**20, 10_000
 _MOST_SOUGHT = 10_000
+# A new cluster makes its coordinators when a group is first asked for.
+_NO_COORDINATOR_YET = (
+    errors.CoordinatorNotAvailableError,
+    errors.CoordinatorLoadInProgressError,
+    errors.NotCoordinatorError,
+)
 
 
 @dataclass(slots=True)
@@ -184,11 +190,15 @@ class Deployment:
             await producer.commit_transaction()
 
     async def _is_in_use(self) -> bool:
-        [response] = await self.admin.describe_consumer_groups([self.settings.group_id])
-        [(code, _, _, _, _, members, *_)] = response.groups
-        if code == errors.GroupAuthorizationFailedError.errno:
-            raise errors.GroupAuthorizationFailedError(self.settings.group_id)
-        return bool(code or members)
+        async with asyncio.timeout(STEP_SECONDS):
+            while True:
+                with suppress(*_NO_COORDINATOR_YET):
+                    [response] = await self.admin.describe_consumer_groups([self.settings.group_id])
+                    [(code, _, _, _, _, members, *_)] = response.groups
+                    if code:
+                        raise errors.for_code(code)(self.settings.group_id)
+                    return bool(members)
+                await asyncio.sleep(0.1)
 
     async def _require_stopped(self) -> None:
         if await self._is_in_use():

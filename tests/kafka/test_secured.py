@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import time
 
 import pytest
 from aiokafka import AIOKafkaConsumer
@@ -107,6 +108,21 @@ def test_a_worker_with_a_token_runs_the_monitors_itself(secured, judged):
     kafka.wait_for("answer", proposal_id="by-token")
     assert worker.stop() == 0
     assert login["sasl_token_file"].read_text().strip() not in worker.log
+
+
+def test_the_gates_own_role_can_move_an_embedded_gate_in(secured, desk):
+    desk.now = time.time()
+    desk.credit(1_000)
+    desk.close()
+    there = ("--prefix", f"{secured.kafka.prefix}moved.")
+    with secured.logged_in(secured.password("admin")) as kafka:
+        assert gate(kafka, "topics", "create", "--partitions", 1, *there).exit_code == 0
+        assert gate(kafka, "acls", "apply", "gate=mover", "operator=onlooker", *there).exit_code == 0
+    with secured.logged_in(secured.token("onlooker")):
+        assert "lack an ACL" in gate(kafka, "move", desk.folder / "state", *there).stderr
+    with secured.logged_in(secured.token("mover")):
+        done = gate(kafka, "move", desk.folder / "state", *there)
+    assert done.exit_code == 0 and "open reviews: 1" in done.stdout, done.output
 
 
 def test_an_agent_cannot_write_answers_reviews_or_outcomes(secured):
