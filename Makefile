@@ -111,6 +111,10 @@ $(RDKAFKA)/.installed: | $(BIN)/python
 	micromamba create --quiet --yes --prefix $(@D) --channel conda-forge librdkafka=$(LIBRDKAFKA)
 	@touch $@
 
+.PHONY: test-registry
+test-registry: install-dev ## The schema registry's tests, against the real Apicurio Registry
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m apicurio tests/registry
+
 .PHONY: stack
 stack: install ## Kafka, a worker, simulated traffic and the monitoring, without Docker; ARGS=--help lists the options
 	@$(BIN)/python deploy/stack.py $(ARGS)
