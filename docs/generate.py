@@ -14,7 +14,7 @@ from gate.cli.main import JOBS, app
 from gate.evaluation.reasons import GROUPS
 from gate.messages import inputs, outputs
 from gate.policy.model import Policy
-from gate.worker.metrics import CATALOG
+from gate.worker.metrics import CATALOG, OF_THE_WORKER
 
 REFERENCE = Path(__file__).parent / "reference"
 MARK = "<!-- `make docs` writes the rest of this page from the code. Edit it there. -->\n"
@@ -190,7 +190,7 @@ def _metrics() -> Iterator[str]:
         if name in _FIRST_METRICS:
             rows = groups[_FIRST_METRICS[name]] = []
         rows.append((f"`{name}`", ", ".join(it.labels), it.kind, it.help))
-    groups["The worker"].append(("`gate_partitions`", "", "gauge", "Partitions of each input topic."))
+    groups["The worker"] += [(f"`{name}`", "", it.kind, it.help) for name, it in OF_THE_WORKER.items()]
     for title, rows in groups.items():
         yield f"## {title}"
         yield _table("Metric, Labels, Type, Meaning", rows)

@@ -7,7 +7,8 @@ import yaml
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from gate.kafka.manifest import DEFAULT_PARTITIONS, EVERY_TOPIC, TOPICS, Topic
+from gate.kafka.manifest import DEFAULT_PARTITIONS, EVERY_TOPIC, INPUTS, OUTPUTS, TOPICS, Topic
+from gate.kafka.registry.schemas import avro_schema, in_draft_7, json_schema, published
 from gate.messages import inputs, outputs
 from gate.policy.model import Policy
 from gate.server.api.openapi import openapi_document
@@ -21,8 +22,7 @@ _SIGNATURE = {"type": "string", "description": "Ed25519 in base64, where the pol
 
 def exported_files() -> dict[str, str]:
     """Each file's text, by its path."""
-    models: dict[str, type[BaseModel]] = {**inputs.MODELS, **outputs.MODELS}
-    models |= {"cancellation": inputs.Cancellation, "policy": Policy}
+    schemas = {**published(), "policy": Policy.model_json_schema()}
     manifest = {
         "prefix": "gate.",
         "topics": [
@@ -32,18 +32,25 @@ def exported_files() -> dict[str, str]:
                 "purpose": topic.purpose,
                 "partitions": DEFAULT_PARTITIONS,
                 "config": topic.config,
-                **({"schema": f"schemas/{topic.name}.json"} if topic.name in models else {}),
+                **({"schema": f"schemas/{topic.name}.json"} if topic.name in schemas else {}),
             }
             for topic in EVERY_TOPIC
         ],
     }
     files = {"manifest.yaml": _NOTICE + yaml.safe_dump(manifest, sort_keys=False)}
-    files["asyncapi.json"] = json.dumps(asyncapi_document(), indent=2, ensure_ascii=False) + "\n"
-    files["openapi.json"] = json.dumps(openapi_document(), indent=2, ensure_ascii=False) + "\n"
-    for name, model in models.items():
-        schema: dict[str, Any] = {"$schema": _DIALECT, **model.model_json_schema()}
-        files[f"schemas/{name}.json"] = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
+    files["asyncapi.json"] = _text(asyncapi_document())
+    files["openapi.json"] = _text(openapi_document())
+    for name, schema in schemas.items():
+        files[f"schemas/{name}.json"] = _text({"$schema": _DIALECT, **schema})
+    for name in (*INPUTS, *OUTPUTS):
+        files[f"registry/{name}.json"] = _text(json_schema(name, schemas))
+    for name in INPUTS:
+        files[f"registry/{name}.avsc"] = _text(avro_schema(name, schemas))
     return files
+
+
+def _text(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
 def asyncapi_document() -> dict[str, Any]:
@@ -73,7 +80,7 @@ def asyncapi_document() -> dict[str, Any]:
             }
             for it in topics
         },
-        "components": {"schemas": {name: _in_draft_7(it) for name, it in definitions["$defs"].items()}},
+        "components": {"schemas": {name: in_draft_7(it) for name, it in definitions["$defs"].items()}},
     }
 
 
@@ -98,17 +105,4 @@ def _channel(topic: Topic, payloads: dict[str, Any]) -> dict[str, Any]:
                 },
             }
         },
-    }
-
-
-def _in_draft_7(schema: Any) -> Any:
-    """AsyncAPI's schemas extend draft 7, which spells tuples and discriminators in its own way."""
-    if isinstance(schema, list):
-        return [_in_draft_7(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    return {
-        "items" if name == "prefixItems" else name: _in_draft_7(item)
-        for name, item in schema.items()
-        if name != "discriminator"
     }

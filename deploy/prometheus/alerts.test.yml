@@ -521,6 +521,22 @@ tests:
               summary: "Partition 0 has input waiting and commits nothing"
               runbook: "/user/reference/runbook.md#gatepartitionstalled"
 
+  - name: a wait for the schema registry fires after a minute, until it ends
+    interval: 1m
+    input_series:
+      - {series: 'gate_registry_wait_seconds{instance="a"}', values: 0 2 0 50 110 170 0}
+      - {series: 'gate_registry_wait_seconds{instance="b"}', values: 0x6}
+    alert_rule_test:
+      - {alertname: GateSchemaRegistryDown, eval_time: 3m, exp_alerts: []}
+      - alertname: GateSchemaRegistryDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Work is waiting for the schema registry"
+              runbook: "/user/reference/runbook.md#gateschemaregistrydown"
+      - {alertname: GateSchemaRegistryDown, eval_time: 6m, exp_alerts: []}
+
   - name: a transaction fires once it has been open for five minutes, until it ends
     interval: 1m
     input_series:

@@ -246,6 +246,13 @@ groups:
           summary: "Partition {{ $labels.partition }} has input waiting and commits nothing"
           runbook: "{{ $externalURL }}/user/reference/runbook.md#gatepartitionstalled"
 
+      - alert: GateSchemaRegistryDown
+        expr: max(gate_registry_wait_seconds) > 60
+        labels: {severity: critical}
+        annotations:
+          summary: "Work is waiting for the schema registry"
+          runbook: "{{ $externalURL }}/user/reference/runbook.md#gateschemaregistrydown"
+
       - alert: GateTransactionStuck
         expr: max by (topic) (gate_open_transaction_seconds) > 300
         labels: {severity: critical}

@@ -1,5 +1,6 @@
 """Finds what the gate refused on Kafka, and sends it again."""
 
+import codecs
 import heapq
 import time
 from collections.abc import Callable
@@ -11,9 +12,10 @@ from gate.authority.signatures import HEADER, sign
 from gate.kafka.dead_letters import LetterPlace, Original, open_dead_letters
 from gate.kafka.errors import StreamError
 from gate.kafka.manifest import CHANGELOG, FORWARDED
+from gate.kafka.registry.writers import Translation, Writers, as_for_json, decode_translated, writers_of
 from gate.kafka.settings import Settings
-from gate.messages.decode import decode
-from gate.messages.jsontext import canonical, read_trusted
+from gate.messages.framing import unframed
+from gate.messages.jsontext import canonical, read_json, read_trusted
 from gate.messages.outputs import DeadLetter
 from gate.messages.problems import ExplainedError
 from gate.messages.record import Record
@@ -27,7 +29,7 @@ class Resubmission(NamedTuple):
 
     async def records(self, settings: Settings, places: list[LetterPlace]) -> list[tuple[Record, str]]:
         """What to send for each letter, and any note about it."""
-        found = []
+        found, writers = [], writers_of(settings)
         async with open_dead_letters(settings) as letters:
             for place in places:
                 letter = await letters.at(place)
@@ -37,10 +39,13 @@ class Resubmission(NamedTuple):
                     if self.correction is None:
                         raise
                     original = Original(b"", None)
-                found.append(self._record(place, letter.topic, original))
+                translation = None if self.correction else await _translation_of(original, writers)
+                found.append(self._record(place, letter.topic, original, translation))
         return found
 
-    def _record(self, place: LetterPlace, topic: str, original: Original) -> tuple[Record, str]:
+    def _record(
+        self, place: LetterPlace, topic: str, original: Original, translation: Translation | None
+    ) -> tuple[Record, str]:
         value = original.value if self.correction is None else self.correction
         kept = list(original.headers or ()) if self.keeps_headers else []
         note = "; its headers are gone" if self.keeps_headers and original.headers is None else ""
@@ -49,7 +54,7 @@ class Resubmission(NamedTuple):
             raise ExplainedError(
                 f"{place} was signed, and the signature does not cover a correction; give --key"
             )
-        inbound = decode(topic, value)
+        inbound = decode_translated(topic, value, (), translation)
         if inbound.message is None or inbound.fields is None:
             remedy = "; mend it, and give --corrected" * (self.correction is None)
             raise ExplainedError(f"{place} would be refused again: {inbound.error}{remedy}")
@@ -62,6 +67,8 @@ class Resubmission(NamedTuple):
                 {"conversation": read_trusted(inbound.conversation)} if inbound.conversation else {}
             )
             value = canonical(inbound.fields | conversation | {"sent_at": time.time()})
+        if value != original.value:
+            kept = [*as_for_json(kept)]
         if self.key:
             kept = [*(it for it in kept if it[0] != HEADER), sign(self.key, topic, value)]
         return Record(topic, (inbound.agent or "").encode(), value, kept), note
@@ -91,10 +98,24 @@ async def newest(
     return [it[1:] for it in sorted(kept)], count
 
 
-async def refused_bytes(settings: Settings, place: LetterPlace) -> bytes:
+async def refused_bytes(settings: Settings, place: LetterPlace, *, as_json: bool = False) -> bytes:
     """A letter about a timer or an internal record has no input behind it, and stands for itself."""
     async with open_dead_letters(settings) as letters:
         letter = await letters.at(place)
         if letter.topic in (CHANGELOG, FORWARDED):
             return letter.model_dump_json(exclude_none=True).encode()
-        return (await letters.original(place, letter)).value
+        original = await letters.original(place, letter)
+    if not as_json:
+        return original.value
+    translation = await _translation_of(original, writers_of(settings))
+    try:
+        text = translation() if translation else unframed(original.value)
+        read_json(text.removeprefix(codecs.BOM_UTF8))
+    except ValueError as error:
+        remedy = "" if settings.schema_registry_url else "; Avro needs GATE_SCHEMA_REGISTRY_URL"
+        raise ExplainedError(f"{place} cannot be shown as JSON: {error}{remedy}") from None
+    return text
+
+
+async def _translation_of(original: Original, writers: Writers | None) -> Translation | None:
+    return await writers.translation_now(original.value, original.headers or ()) if writers else None

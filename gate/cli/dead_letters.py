@@ -58,10 +58,13 @@ def show(
     letter: Annotated[str, typer.Argument(help="As `list` names it, such as 0:17.")],
     bootstrap: BootstrapOption = None,
     prefix: PrefixOption = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Without a schema registry's framing, and Avro as JSON.")
+    ] = False,
 ) -> None:
     """Print the refused record: its exact bytes, or to a terminal with control characters escaped."""
     settings = settings_or_exit(Settings, bootstrap=bootstrap, prefix=prefix)
-    value = run_or_exit(refused_bytes(settings, _place_of(letter)))
+    value = run_or_exit(refused_bytes(settings, _place_of(letter), as_json=as_json))
     if sys.stdout.isatty():
         typer.echo(printable(value.decode(errors="backslashreplace")))
     else:

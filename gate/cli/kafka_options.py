@@ -24,6 +24,14 @@ GroupOption = Annotated[
     str | None,
     typer.Option(envvar="GATE_GROUP", help="The workers' consumer group.", show_default="<prefix>worker"),
 ]
+RegistryOption = Annotated[
+    str | None,
+    typer.Option(
+        envvar="GATE_SCHEMA_REGISTRY_URL",
+        metavar="URL",
+        help="A Confluent-compatible schema registry. With it, outputs are framed and Avro is read.",
+    ),
+]
 
 Result = TypeVar("Result")
 AnySettings = TypeVar("AnySettings", bound=Settings)
@@ -36,6 +44,7 @@ def settings_or_exit(kind: type[AnySettings], **flags: Any) -> AnySettings:
         raise _exit(str(error), 2) from None
     passwords = (settings.sasl_password, settings.tls_key_password)
     logs.hide(password.get_secret_value() for password in passwords if password)
+    logs.hide(settings.registry_secrets)
     return settings
 
 

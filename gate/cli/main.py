@@ -49,7 +49,7 @@ JOBS = {
         "feedback": "Turn outcomes into training data for a model.",
     },
     "Set up": {
-        "topics": "Create the Kafka topics, or add partitions.",
+        "topics": "Create the Kafka topics, add partitions, or register schemas.",
         "move": "Move an embedded gate's state to Kafka.",
         "acls": "Print or apply the Kafka ACLs of each role.",
         "keys": "Make keys, and sign messages with them.",

@@ -1,19 +1,20 @@
 """`gate topics`: the gate's topics on a cluster, and their description as files."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gate.cli.common import ContentDaysOption, PrefixOption, command, fail
-from gate.cli.kafka_options import BootstrapOption, GroupOption, run_or_exit, settings_or_exit
+from gate.cli.kafka_options import BootstrapOption, GroupOption, RegistryOption, run_or_exit, settings_or_exit
 from gate.kafka.errors import StreamError
 from gate.kafka.growth import grow_partitions
-from gate.kafka.manifest import DEFAULT_PARTITIONS, EVERY_TOPIC
+from gate.kafka.manifest import DEFAULT_PARTITIONS, EVERY_TOPIC, INPUTS
 from gate.kafka.settings import Settings
 from gate.kafka.topics import create_topics, keeping_content, parse_overrides
 
-app = command("Create the Kafka topics, add partitions, or export their manifest and schemas.")
+app = command("Create the Kafka topics, add partitions, register their schemas, or export them.")
 
 
 @app.command()
@@ -79,9 +80,42 @@ def grow(
     typer.echo(f"{settings.prefix}* has {partitions} partitions; agents moved: {moved}. Start the workers")
 
 
+class InputForm(StrEnum):
+    JSON = "json"
+    AVRO = "avro"
+
+
+@app.command()
+def register(
+    schema_registry_url: RegistryOption = None,
+    prefix: PrefixOption = None,
+    inputs: Annotated[
+        InputForm | None, typer.Option(help="Also register the inputs' schemas, in this form.")
+    ] = None,
+) -> None:
+    """Register the outputs' schemas with a schema registry, for workers that may not."""
+    from gate.kafka.registry.api import Registry  # aiohttp is slow to import
+    from gate.kafka.registry.subjects import Kind, schema_id, subject_of
+
+    settings = settings_or_exit(Settings, schema_registry_url=schema_registry_url, prefix=prefix)
+    if not settings.schema_registry_url:
+        fail("give --schema-registry-url, or set GATE_SCHEMA_REGISTRY_URL")
+    kinds: dict[str, Kind] = dict.fromkeys(settings.framed_topics, "JSON")
+    for topic in INPUTS if inputs else ():
+        kinds[topic] = "AVRO" if inputs is InputForm.AVRO else "JSON"
+
+    async def register_all() -> None:
+        registry = Registry(settings)
+        for topic, kind in kinds.items():
+            number = await schema_id(registry, settings.prefix, topic, kind, may_register=True)
+            typer.echo(f"{subject_of(settings.prefix, topic)} has the schema {number}")
+
+    run_or_exit(register_all())
+
+
 @app.command()
 def export(folder: Annotated[Path, typer.Argument(help="Where to write the files.")]) -> None:
-    """Write the topic manifest, and the JSON Schemas of every message and of the policy."""
+    """Write the topic manifest, and the schemas of every message and of the policy."""
     from gate.schemas import exported_files
 
     for name, text in exported_files().items():

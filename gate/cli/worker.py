@@ -7,7 +7,7 @@ import typer
 
 from gate import logs
 from gate.cli.common import PolicyOption, PrefixOption, command
-from gate.cli.kafka_options import BootstrapOption, run_or_exit, settings_or_exit
+from gate.cli.kafka_options import BootstrapOption, RegistryOption, run_or_exit, settings_or_exit
 from gate.files import read_policy
 from gate.kafka.settings import WorkerSettings
 
@@ -33,6 +33,7 @@ def worker(
     bootstrap: BootstrapOption = None,
     prefix: PrefixOption = None,
     group: Annotated[str | None, _option("group", "The consumer group; the same for every worker.")] = None,
+    schema_registry_url: RegistryOption = None,
     host: Annotated[str | None, _option("host", "The address that the web endpoints listen on.")] = None,
     port: Annotated[
         int | None, _option("port", "The port of /metrics, /healthz, /readyz and /status.")

@@ -12,7 +12,7 @@ from aiokafka import TopicPartition
 from gate.kafka.errors import StreamError, explained
 from gate.kafka.internals import Fetched
 from gate.kafka.manifest import INPUTS
-from gate.kafka.reader import LogReader
+from gate.kafka.reader import LogReader, plain_record
 from gate.kafka.settings import Settings
 from gate.kafka.topics import logs_of
 from gate.messages.outputs import FORMAT, DeadLetter
@@ -90,7 +90,8 @@ def _letter_of(record: Fetched) -> DeadLetter:
     # A stored letter about a timer may lack these.
     known = {"format": FORMAT, "time": record.timestamp / 1000}
     try:
-        return DeadLetter.model_validate(known | msgspec.json.decode(record.value or b"", type=dict))
+        fields = msgspec.json.decode(plain_record(_TOPIC, record).value, type=dict)
+        return DeadLetter.model_validate(known | fields)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return DeadLetter.model_validate(
             known | {"error": "(this record is not a dead letter)", "topic": _TOPIC}

@@ -84,6 +84,7 @@ TOPICS = (
     Topic(CHANGELOG, "internal", "The state, one record for each entry.", 7),
 )
 """Those without which no worker runs."""
+OUTPUTS = tuple(topic.name for topic in TOPICS if topic.role == "output")
 EVERY_TOPIC = (
     *TOPICS,
     Topic(LEASES, "internal", "Who holds work that is served over HTTP, or reads a case.", 1),

@@ -18,7 +18,10 @@ from aiokafka.protocol.offset import OffsetRequest
 
 from gate.kafka.errors import OpenTransaction
 from gate.kafka.internals import Fetched, FollowingClient, committed_records
+from gate.kafka.manifest import INPUTS, OUTPUTS
 from gate.kafka.settings import Settings
+from gate.messages.framing import without_header
+from gate.messages.record import Record
 
 LOG_APPEND_TIME = 1
 _PAGE_BYTES = 2**20
@@ -41,6 +44,13 @@ class Page:
     stable_end: int
     """The end of the log, or the start of its first open transaction."""
     end: int
+
+
+def plain_record(topic: str, fetched: Fetched) -> Record:
+    """As the gate emitted it, whether or not it was then framed for a schema registry."""
+    value = fetched.value or b""
+    is_public = topic in OUTPUTS or topic in INPUTS
+    return Record(topic, fetched.key or b"", without_header(value) if is_public else value, fetched.headers)
 
 
 class LogReader:

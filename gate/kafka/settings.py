@@ -10,6 +10,8 @@ from pydantic import Field, FilePath, SecretStr, ValidationError, field_validato
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from gate.kafka.errors import StreamError
+from gate.kafka.registry.settings import RegistrySettings
+from gate.kafka.tls import tls_context
 
 Compression = Literal["none", "gzip", "snappy", "lz4", "zstd"]
 
@@ -41,7 +43,7 @@ def _read_extensions(text: str) -> dict[str, str]:
     return extensions
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, RegistrySettings):
     model_config = SettingsConfigDict(
         env_prefix="GATE_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True, allow_inf_nan=False
     )
@@ -175,21 +177,8 @@ class Settings(BaseSettings):
     def _tls_context(self) -> ssl.SSLContext | None:
         if not self._uses_tls:
             return None
-        try:
-            context = ssl.create_default_context(cafile=self.tls_ca_file)
-        except OSError as error:
-            raise StreamError(f"cannot read GATE_TLS_CA_FILE as PEM certificates: {error}") from None
-        if self.tls_cert_file:
-            # An empty password, as None would make OpenSSL prompt for one.
-            password = _reveal(self.tls_key_password) or ""
-            try:
-                context.load_cert_chain(self.tls_cert_file, self.tls_key_file, password)
-            except OSError as error:
-                raise StreamError(
-                    "cannot use GATE_TLS_CERT_FILE; check that it is PEM, that GATE_TLS_KEY_FILE is its key, "
-                    f"and GATE_TLS_KEY_PASSWORD: {error}"
-                ) from None
-        return context
+        files = self.tls_ca_file, self.tls_cert_file, self.tls_key_file
+        return tls_context("GATE_TLS", *files, self.tls_key_password)
 
 
 class WorkerSettings(Settings):

@@ -137,7 +137,9 @@ def _read_value(value: bytes | None) -> tuple[Any, bytes]:
     try:
         return read_json(framing.unframed(value).removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
-        hint = "; after a schema registry's prefix, send JSON, not Avro or Protobuf"
+        hint = (
+            "; after a schema registry's prefix, send JSON, not Avro, unless a worker has that registry's URL"
+        )
         raise Refusal(f"cannot be read as JSON: {error}{hint if framing.is_framed(value) else ''}") from None
 
 

@@ -13,6 +13,15 @@ _GLUE_WITH_ZLIB = b"\3\5"
 _OBJECT_STARTS = (b'{"', b"{ ", b"{\n", b"{\r", b"{\t", b"\xef\xbb\xbf{")
 
 
+def header_for(schema_id: int) -> bytes:
+    return b"\0" + schema_id.to_bytes(4)
+
+
+def without_header(value: bytes) -> bytes:
+    """Undoes `header_for`. Each record is judged alone, as a topic may hold both kinds."""
+    return value[5:] if value[:1] == b"\0" else value
+
+
 def is_framed(value: bytes) -> bool:
     return value[:1] in _HEADER_BYTES
 

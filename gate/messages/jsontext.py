@@ -28,7 +28,7 @@ def _number(text: str) -> float | Decimal:
 
 
 _CONTAINERS = frozenset((dict, list))
-_OPAQUE = frozenset({"metadata", "arguments", "policy", "fact"})
+OPAQUE = frozenset({"metadata", "arguments", "policy", "fact"})
 _LONG_BYTES = 4_096  # from here on, counting brackets costs more than it saves
 _decode = msgspec.json.Decoder(float_hook=_number).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -74,7 +74,7 @@ def fields_of(value: bytes) -> dict[str, Any]:
 def without_nulls(value: Any) -> Any:
     if type(value) is dict:
         return {
-            name: item if name in _OPAQUE else without_nulls(item)
+            name: item if name in OPAQUE else without_nulls(item)
             for name, item in value.items()
             if item is not None
         }

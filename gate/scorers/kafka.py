@@ -22,6 +22,7 @@ from gate.kafka.errors import StreamError, explained
 from gate.kafka.settings import Settings
 from gate.kafka.topics import logs_of
 from gate.keys import read_key
+from gate.messages.framing import without_header
 from gate.messages.jsontext import canonical, read_trusted
 from gate.policy.slow import Service
 from gate.scorers.request import ScorerError, read_envelope
@@ -105,7 +106,7 @@ class MonitorAgent:
 
     async def _answer(self, value: bytes | None) -> None:
         try:
-            envelope, fields = read_envelope(value or b"")
+            envelope, fields = read_envelope(without_header(value or b""))
             seconds = envelope.expires_at - time.time()
             if self._only and envelope.monitor not in self._only:
                 return

@@ -13,7 +13,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
 from gate.kafka.errors import StreamError, explained
-from gate.kafka.reader import LogReader, Page
+from gate.kafka.reader import LogReader, Page, plain_record
 from gate.kafka.settings import Settings
 from gate.kafka.topics import admin_client, partition_counts
 from gate.messages.record import Record
@@ -192,7 +192,7 @@ class Follower(ABC):
 
     def _records(self, log: TopicPartition, page: Page) -> list[Record]:
         topic = log.topic.removeprefix(self._settings.prefix)
-        return [Record(topic, it.key or b"", it.value or b"", it.headers) for it in page.records]
+        return [plain_record(topic, it) for it in page.records]
 
 
 class LiveFollower(Follower):

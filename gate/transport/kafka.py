@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer, errors
 from gate.kafka.errors import StreamError, explained
 from gate.kafka.internals import drop_producer, follow_moved_brokers
 from gate.kafka.manifest import output_partition, partition_of
-from gate.kafka.reader import LogReader
+from gate.kafka.reader import LogReader, plain_record
 from gate.kafka.settings import Settings
 from gate.kafka.topics import admin_client, logs_of, partition_counts
 from gate.messages.jsontext import fields_of
@@ -121,7 +121,7 @@ class KafkaTransport(Transport):
                     log = logs[output_partition(Record(topic, key, b""), deciding, len(logs))]
                     async for page in reader.scan(log):
                         for it in (it for it in page.records if it.key == key):
-                            record = Record(topic, key, it.value or b"", it.headers)
+                            record = plain_record(topic, it)
                             is_ours = is_last_word(record) and fields_of(record.value).get("agent") == agent
                             if is_ours and (last is None or it.timestamp >= last[0]):  # an id may come again
                                 last = it.timestamp, record

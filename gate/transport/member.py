@@ -18,12 +18,12 @@ from aiokafka.errors import (
 )
 
 from gate.kafka.internals import follow_moved_brokers, refresh_metadata
-from gate.kafka.reader import LogReader
+from gate.kafka.reader import LogReader, plain_record
 from gate.kafka.settings import Settings
 from gate.kafka.topics import logs_of
+from gate.messages.framing import without_header
 from gate.messages.inputs import GUARDED
 from gate.messages.jsontext import fields_of
-from gate.messages.record import Record
 from gate.transport.base import GROUP, Handler, Subscription
 from gate.transport.errors import ClientError
 from gate.transport.following import OUTAGES, Survey
@@ -201,7 +201,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _handle(self, record: Any, unfinished: set[int]) -> None:
         try:
-            await self._handler(Record(self._topic, record.key or b"", record.value or b"", record.headers))
+            await self._handler(plain_record(self._topic, record))
         except Exception as error:
             self._failure, self._is_stopped = error, True
         else:
@@ -248,7 +248,7 @@ async def _read(reader: LogReader, logs: Iterable[TopicPartition]) -> AsyncItera
     for log in logs:
         async for page in reader.scan(log):
             for record in page.records:
-                yield fields_of(record.value or b"")
+                yield fields_of(without_header(record.value or b""))
 
 
 def _is_of(worker: Subscription, result: dict[str, Any]) -> bool:

@@ -102,9 +102,8 @@ class Decider:
         if self._feed.drained_to:
             for move, command in self._overtaking.moves():
                 yield f"{move} {command.source} {command.offset}", partial(self._overtake, move, command)
-        while True:
-            event = self._feed.peek()
-            now = self._feed.drained_to if event is None else event.time
+        while not self._feed.unreadable_commands:  # one of them may be a withdrawal
+            event, now = self._feed.peek(), self._feed.present
             if timer := self._core.next_due(now):
                 due, key = timer
                 if due > timers_until:
@@ -112,7 +111,7 @@ class Decider:
                     return
                 name = f"timer {due!r} {key}"
                 yield name, partial(self._fire_timer, name, key, min(now, timers_until))
-            elif event is None:
+            elif event is None or (event := self._feed.readable(event)) is None:
                 return
             else:
                 yield f"{event.source} {event.offset}", partial(self._take_turn, event)
@@ -146,9 +145,10 @@ class Decider:
             and work.steps
             and self._most_steps > _READ_AHEAD
             and _is_light(event)
+            and not event.translation  # its size says little of its cost
         ):
-            events = filter(_is_light, self._feed.coming(_READ_AHEAD))
-            coming = [(it, it.inbound()) for it in events]
+            events = map(self._feed.readable, filter(_is_light, self._feed.coming(_READ_AHEAD)))
+            coming = [(it, it.inbound()) for it in events if it and not it.translation]
             self._ahead = {it.place: inbound for it, inbound in coming}
             own = [(inbound, it.time) for it, inbound in coming if self._owner(inbound) == self._partition]
             self._core.read_ahead([it for it in own if len(it[0].canonical) <= _LIGHT_BYTES])
@@ -159,8 +159,7 @@ class Decider:
 
     def _overtake(self, move: Move, event: Event, work: Pending, is_poison: bool) -> None:
         # At the backlog's time. The command's own would expire cases whose answers are still unread.
-        head = self._feed.peek()
-        now = self._feed.drained_to if head is None else head.time
+        now = self._feed.present
         if self._core.has_due(now):
             now = 0.0  # the core's clock stays where it is
         if is_poison:

@@ -13,6 +13,7 @@ from gate.kafka.changelog import Checkpoint
 from gate.kafka.internals import Fetched
 from gate.kafka.manifest import CONSUMED, FORWARDED, INPUTS
 from gate.kafka.reader import LOG_APPEND_TIME, LogReader, Page
+from gate.kafka.registry.writers import MOST_LOOKUPS, Translation, Waiting, Writers, decode_translated
 from gate.kafka.settings import Settings
 from gate.messages.decode import Inbound, decode_for_core
 from gate.messages.record import Headers, Record
@@ -67,6 +68,8 @@ class Event(NamedTuple):
     origin: tuple[int, int]
     value: bytes | None
     headers: Headers
+    translation: Translation | None = None
+    """For a value that needs a schema, once `Feed.readable` has found it."""
 
     @property
     def place(self) -> Place:
@@ -79,7 +82,9 @@ class Event(NamedTuple):
         if size > _HEADER_BYTES:
             inbound = self.unread(f"the headers have {size:,} bytes; the limit is {_HEADER_BYTES:,}")
         else:
-            inbound = decode_for_core(self.topic, self.value, self.headers)
+            inbound = decode_translated(
+                self.topic, self.value, self.headers, self.translation, decode_for_core
+            )
         inbound.origin = self.origin
         return inbound
 
@@ -154,8 +159,9 @@ class Feed:
         checkpoint: Checkpoint,
         clock: BrokerClock,
         on_gap: Callable[[str], None],
+        writers: Writers | None = None,
     ) -> None:
-        self._reader, self._clock, self._on_gap = reader, clock, on_gap
+        self._reader, self._clock, self._on_gap, self._writers = reader, clock, on_gap, writers
         self._lanes = {
             name: _Lane(name, TopicPartition(settings.topic(name), partition), checkpoint)
             for name in CONSUMED
@@ -165,6 +171,8 @@ class Feed:
         self._events: list[Event] = []
         self.commands: dict[Place, Event] = {}
         """The records of `control` that are not popped yet, also those far behind other records."""
+        self.unreadable_commands: dict[Place, None] = {}
+        """Those of them that may need a schema which is not here yet, in the order of their coming."""
         self._commands_since: dict[Place, float] = {}
         self._command_bytes = 0
         self.drained_to = 0.0
@@ -173,6 +181,45 @@ class Feed:
     def peek(self) -> Event | None:
         """The next event, unless an earlier one may still be unread."""
         return self._events[0] if self._events and self._events[0].time <= self.drained_to else None
+
+    @property
+    def present(self) -> float:
+        """The time that the partition has reached."""
+        head = self.peek()
+        return self.drained_to if head is None else head.time
+
+    def readable(self, event: Event) -> Event | None:
+        """The event with what it takes to read it; None while its schema is awaited."""
+        found = self._with_schema(event)
+        return None if isinstance(found, Waiting) else found
+
+    def awaited_schema(self) -> Waiting | None:
+        """What a command or the next event waits for. The schemas of those behind it are asked for too."""
+        if self._writers is None:
+            return None
+        waits: list[Waiting] = []
+        for place in list(self.unreadable_commands):
+            if not isinstance(found := self._with_schema(self.commands[place]), Waiting):
+                self.commands[place] = found
+                del self.unreadable_commands[place]
+            elif len(waits := [*waits, found]) >= MOST_LOOKUPS:
+                break
+        if (head := self.peek()) and isinstance(found := self._with_schema(head), Waiting):
+            waits.append(found)
+            for event in self.coming(MOST_LOOKUPS):
+                self._with_schema(event)
+        return max(waits, key=lambda it: bool(it.problem), default=None)
+
+    def _with_schema(self, event: Event) -> Event | Waiting:
+        if self._writers is None:
+            return event
+        try:
+            translation = self._writers.translation(
+                event.value, event.headers, self._clock.now() - event.time
+            )
+        except Waiting as waiting:
+            return waiting
+        return event._replace(translation=translation) if translation else event
 
     def coming(self, most: int) -> list[Event]:
         events = [heapq.heappop(self._events) for _ in range(min(most, len(self._events)))]
@@ -274,9 +321,12 @@ class Feed:
             self.commands[event.place] = event
             self._commands_since[event.place] = time.monotonic()
             self._command_bytes += _size(event)
+            if self._writers:
+                self.unreadable_commands[event.place] = None
 
     def _forget_command(self, place: Place) -> None:
         del self._commands_since[place]
+        self.unreadable_commands.pop(place, None)
         self._command_bytes -= _size(self.commands.pop(place))
 
     def _time_of(self, record: Fetched) -> float:

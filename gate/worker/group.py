@@ -20,6 +20,9 @@ from aiokafka.errors import KafkaError
 from gate.kafka.errors import StreamError, explained
 from gate.kafka.manifest import CONSUMED, TOPICS
 from gate.kafka.reader import LogReader
+from gate.kafka.registry.api import Unavailable
+from gate.kafka.registry.subjects import output_frames
+from gate.kafka.registry.writers import writers_of
 from gate.kafka.releases import release_warnings
 from gate.kafka.settings import WorkerSettings
 from gate.kafka.topics import admin_client, partition_counts, read_layout
@@ -35,6 +38,7 @@ _START_SECONDS = 60.0
 _LEAVE_SECONDS = 5.0
 _POLL_SECONDS = 0.2
 _CONTACT_SECONDS = 2.0
+_REGISTER_SECONDS = 1.0
 _FIRST_ABSENCE_SECONDS, _LONGEST_ABSENCE_SECONDS = 10.0, 300.0
 _SWEEP_SECONDS = 60.0
 _PROBE_BYTES = 2**20
@@ -46,7 +50,9 @@ class WorkerMember(ConsumerRebalanceListener):  # type: ignore[misc]
     """The group's consumer only holds the membership. Each partition reads for itself, after its restore."""
 
     def __init__(self, settings: WorkerSettings, edition: Edition, plugins: Plugins, folder: Path) -> None:
-        self.metrics = Metrics()
+        self.metrics = Metrics(self._registry_wait)
+        self._writers, self._frames = writers_of(settings), dict[str, bytes]()
+        self._registering_since: float | None = None
         self._settings, self._edition, self._plugins, self._folder = settings, edition, plugins, folder
         self._client_id = f"gate-{uuid.uuid4().hex[:12]}"
         self._partition_count, self._sweep_at = 0, time.monotonic() + _SWEEP_SECONDS
@@ -68,6 +74,7 @@ class WorkerMember(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def run(self) -> None:
         """Until cancelled. Raises `StreamError` where only a person can help."""
+        await self._register()
         pause = _FIRST_ABSENCE_SECONDS
         while True:
             joined_at = time.monotonic()
@@ -82,6 +89,24 @@ class WorkerMember(ConsumerRebalanceListener):  # type: ignore[misc]
             while not await asyncio.to_thread(_is_writable, self._folder):  # noqa: ASYNC110
                 await asyncio.sleep(_FIRST_ABSENCE_SECONDS)
             self._absence, pause = "", min(2 * pause, _LONGEST_ABSENCE_SECONDS)
+
+    async def _register(self) -> None:
+        """Before joining, so that the partitions stay with the workers that already know their ids."""
+        self._registering_since = time.monotonic()
+        while True:
+            try:
+                self._frames = await output_frames(self._settings, self._settings.prefix)
+                break
+            except Unavailable as error:
+                if (absence := f"out of the group, as {error}") != self._absence:
+                    _log.warning("This worker is %s", absence)
+                self._absence = absence
+            await asyncio.sleep(_REGISTER_SECONDS)
+        self._absence, self._registering_since = "", None
+
+    def _registry_wait(self) -> float:
+        starts = [self._registering_since, *(it.awaits_schema_since for it in self._partitions.values())]
+        return max((time.monotonic() - it for it in starts if it is not None), default=0.0)
 
     async def refresh_status(self) -> None:
         await asyncio.gather(*(it.refresh_status() for it in self._partitions.values()))
@@ -104,6 +129,8 @@ class WorkerMember(ConsumerRebalanceListener):  # type: ignore[misc]
                     self._admin,
                     self.metrics,
                     self._confirm_owner,
+                    self._writers,
+                    self._frames,
                 )
                 while True:
                     await self._follow_assignment(host)

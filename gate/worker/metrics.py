@@ -203,6 +203,12 @@ CATALOG = {
     ),
 }
 
+OF_THE_WORKER = {
+    "gate_partitions": _gauge("", "Partitions of each input topic."),
+    "gate_registry_wait_seconds": _gauge("", "How long work has been waiting for the schema registry."),
+}
+"""Those without a `partition` label."""
+
 
 class _Histogram:
     def __init__(self) -> None:
@@ -258,7 +264,8 @@ class _Partition:
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, registry_wait: Callable[[], float | None] = lambda: None) -> None:
+        self._registry_wait = registry_wait
         self._partitions: dict[int, _Partition] = {}
         self._partition_count: int | None = None
         self._registry = CollectorRegistry()
@@ -316,10 +323,11 @@ class Metrics:
             for name, histogram in partition.histograms.items():
                 families[name].add_metric((str(number),), histogram.buckets(), histogram.sum)
         yield from families.values()
-        if self._partition_count is not None:
-            yield GaugeMetricFamily(
-                "gate_partitions", "Partitions of each input topic.", self._partition_count
-            )
+        for (name, metric), value in zip(
+            OF_THE_WORKER.items(), (self._partition_count, self._registry_wait()), strict=True
+        ):
+            if value is not None:
+                yield GaugeMetricFamily(name, metric.help, value)
 
     def _of(self, partition: int) -> _Partition:
         # A restore can fail, or find a gap, before the partition is attached.

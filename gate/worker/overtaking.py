@@ -125,6 +125,8 @@ class Overtaking:
         for event in sorted(self._feed.commands.values()):
             if event.place in self.applied:
                 continue
+            if event.place in self._feed.unreadable_commands:
+                return
             if event.place not in self._readings or self._readings[event.place].under is not policy:
                 yield "read", event
                 if event.place in self.applied:  # it was set aside

@@ -4,9 +4,10 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from gate.kafka.changelog import Attempt, Checkpoint
 from gate.kafka.errors import FORBIDDEN, StreamError
 from gate.kafka.manifest import CHANGELOG, CONSUMED, output_partition, partition_of
 from gate.kafka.reader import LogReader
+from gate.kafka.registry.writers import Waiting, Writers
 from gate.kafka.settings import WorkerSettings
 from gate.kafka.topics import Layout, group_offsets, read_layout
 from gate.messages.decode import Inbound, Refusal
@@ -34,7 +36,7 @@ from gate.worker.decider import BrokenTimer, Decider, Pending
 from gate.worker.feed import BrokerClock, Feed, InputShrank
 from gate.worker.metrics import Metrics
 from gate.worker.overtaking import Overtaking
-from gate.worker.peers import Peers
+from gate.worker.peers import AWAITS_REGISTRY, Peers
 from gate.worker.poison import Probation, Suspects, TooSlow
 from gate.worker.restore import DAMAGE, LocalStore, rewind_changed_logs, store_path
 from gate.worker.transaction import ChangelogShrank, Outgoing, TooLarge, Transactions
@@ -44,6 +46,7 @@ _IDLE_COMMIT_SECONDS = 3600.0  # keeps the local store fresh, the transactional 
 _POSTPONE_SECONDS = 3600.0
 _LONGEST_PAUSE_SECONDS = 5.0
 _STOP_SECONDS = 10.0
+_SCHEMA_PAUSE_SECONDS = 0.25
 _STEP_SHARE = 0.75  # of the session time-out, which leaves room for a heartbeat
 _MOST_STORE_FAILURES = 3
 
@@ -68,6 +71,8 @@ class Host:
     admin: AIOKafkaAdminClient
     metrics: Metrics
     confirm_owner: Callable[[int], Awaitable[None]]
+    writers: Writers | None
+    frames: Mapping[str, bytes]
 
 
 class _UnfitTopics(Exception):
@@ -83,6 +88,7 @@ class Partition:
         self.number = number
         self.is_deciding = False
         self.condition = "starting"
+        self.awaits_schema_since: float | None = None
         self.status: dict[str, Any] | None = None
         """The core's status as of a commit."""
         self._host, self._settings = host, host.settings
@@ -162,7 +168,7 @@ class Partition:
             await host.confirm_owner(self.number)
             layout = await read_layout(host.admin, settings)
         async with (
-            Transactions(settings, self.number, self._local) as transactions,
+            Transactions(settings, self.number, self._local, host.frames) as transactions,
             LogReader(settings, settings.transaction_timeout_seconds) as reader,
         ):
             if problems := layout.problems(settings):  # after fencing, which ends a failed transaction
@@ -226,7 +232,7 @@ class Partition:
         probation = Probation(unfinished, settings.batch_size, self._suspects)
         for topic in rewound:
             self._report_rewind(topic)
-        feed = Feed(reader, settings, number, checkpoint, clock, self._report_gap)
+        feed = Feed(reader, settings, number, checkpoint, clock, self._report_gap, host.writers)
         peers = Peers(host.admin, reader, settings, number, layout.partitions)
         overtaking = Overtaking(core, feed, checkpoint, owns)
         step_seconds = _STEP_SHARE * settings.session_timeout_seconds
@@ -282,11 +288,16 @@ class Partition:
         self._report(core)
         host.metrics.attach(number, lambda: self.status or {})
         self.is_deciding, self.condition = True, "deciding"
-        committed_at = time.monotonic()
+        committed_at, awaited_until = time.monotonic(), -inf
         while True:
             await feed.refresh()
+            self._note_wait(awaited := feed.awaited_schema())
+            if awaited:
+                awaited_until = clock.now()
+            offset_note = AWAITS_REGISTRY if awaited or feed.present <= awaited_until else ""
+            is_news, transactions.offset_note = offset_note != transactions.offset_note, offset_note
             first_step = decider.plan(peers.safe_until)
-            if first_step or time.monotonic() - committed_at > _IDLE_COMMIT_SECONDS:
+            if first_step or is_news or time.monotonic() - committed_at > _IDLE_COMMIT_SECONDS:
                 async with self._committing:
                     await transact(first_step)
                 committed_at = time.monotonic()
@@ -298,10 +309,25 @@ class Partition:
                     peers.check(feed, clock, decider.held_at),
                     settings.transaction_timeout_seconds + settings.peer_wait_seconds,
                 )
+            elif awaited and host.writers:
+                await host.writers.pause(_SCHEMA_PAUSE_SECONDS)
             elif not core.has_due(feed.drained_to):
                 if not any(lags.values()):
                     probation.end()
                 await feed.wait()
+
+    def _note_wait(self, awaited: Waiting | None) -> None:
+        """A first look-up that is merely under way leaves the partition ready."""
+        self.awaits_schema_since = (self.awaits_schema_since or time.monotonic()) if awaited else None
+        condition = f"waiting for a schema: {awaited.problem}" if awaited and awaited.problem else "deciding"
+        if condition != self.condition:
+            self.is_deciding, self.condition = condition == "deciding", condition
+            _log.log(
+                logging.INFO if self.is_deciding else logging.WARNING,
+                "Partition %d: %s",
+                self.number,
+                condition,
+            )
 
     def _postpone(self, timer: BrokenTimer, now: float, layout: Layout) -> tuple[Pending, list[Change]]:
         """The entry is kept, so that a release that mends the fault can still fire it."""

@@ -14,11 +14,13 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from gate.kafka.reader import LogReader
 from gate.kafka.settings import WorkerSettings
-from gate.kafka.topics import group_offsets
 from gate.worker.feed import BrokerClock, Feed
 
 SLACK_SECONDS = 1.0
 """How far timers may run ahead of the other partitions. With none, partitions would move in lockstep."""
+
+AWAITS_REGISTRY = "awaits the schema registry"
+"""The note on a partition's offsets while the registry holds it up, and until it has made up for that."""
 
 _ANSWERS = ("results", "reviews", "monitor-replies")
 _PAUSE_SECONDS = 0.05
@@ -48,10 +50,16 @@ class Peers:
         """Timers up to this time may fire."""
 
     async def check(self, feed: Feed, clock: BrokerClock, needed: float) -> None:
-        """Try to move `safe_until` to `needed`. One backlog holds us for `peer_wait_seconds` at most."""
+        """Try to move `safe_until` to `needed`.
+
+        One backlog holds us for `peer_wait_seconds` at most, unless the schema registry is its cause.
+        """
         began, present = time.monotonic(), clock.now()
+        oldest, awaits_registry = await self._oldest_unread()
+        if awaits_registry:
+            self._waited_seconds = 0.0
         patience = self._settings.peer_wait_seconds - self._waited_seconds
-        forwarded_to = min(present, await self._oldest_unread())
+        forwarded_to = min(present, oldest)
         await feed.refresh()
         end = feed.forwarded_end
         while not feed.has_forwarded(end) and time.monotonic() - began < patience:  # a transaction is open
@@ -68,23 +76,28 @@ class Peers:
             if self.safe_until < needed:
                 await asyncio.sleep(_PAUSE_SECONDS)
                 self._waited_seconds += time.monotonic() - began
-            if self._waited_seconds >= self._settings.peer_wait_seconds:
+            if self._waited_seconds >= self._settings.peer_wait_seconds and not awaits_registry:
                 _log.warning(
                     "Partition %d: other partitions are behind; timers no longer wait", self._partition
                 )
 
-    async def _oldest_unread(self) -> float:
-        positions = dict.fromkeys(self._logs, 0)
-        positions |= await group_offsets(self._admin, self._settings.group_id, self._logs)
-        oldest = inf
+    async def _oldest_unread(self) -> tuple[float, bool]:
+        """Its time, and whether the schema registry holds up any."""
+        committed = await self._admin.list_consumer_group_offsets(
+            self._settings.group_id, partitions=self._logs
+        )
+        positions = dict.fromkeys(self._logs, 0) | {log: max(it.offset, 0) for log, it in committed.items()}
+        held = {log for log, it in committed.items() if it.metadata == AWAITS_REGISTRY}
+        oldest, awaits_registry = inf, False
         while positions:
             pages = await self._reader.read(positions, _GLANCE_BYTES)
             oldest = min(
                 [oldest, *(page.records[0].timestamp / 1000 for page in pages.values() if page.records)]
             )
+            awaits_registry |= any(page.records for log, page in pages.items() if log in held)
             positions = {
                 log: page.position
                 for log, page in pages.items()
                 if not page.records and page.position < page.stable_end
             }
-        return oldest
+        return oldest, awaits_registry

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import chain, zip_longest
 from typing import Any, Self
 
@@ -36,8 +37,12 @@ class Transactions:
     The transactional id is the partition's, not the worker's: aiokafka does not fence by group generation.
     """
 
-    def __init__(self, settings: WorkerSettings, partition: int, local: LocalStore) -> None:
-        self._settings, self._partition, self._local = settings, partition, local
+    def __init__(
+        self, settings: WorkerSettings, partition: int, local: LocalStore, frames: Mapping[str, bytes]
+    ) -> None:
+        self._settings, self._partition, self._local, self._frames = settings, partition, local, frames
+        self.offset_note = ""
+        """Goes with the group's offsets, where other partitions see it."""
         self._changelog_offset = -1
         self._writer = secrets.token_urlsafe(9)
         self._producer = AIOKafkaProducer(
@@ -82,7 +87,8 @@ class Transactions:
     async def _send(self, records: list[Outgoing], changes: list[Change]) -> list[asyncio.Future[Any]]:
         batches: dict[tuple[str, int], list[Any]] = defaultdict(list)
         for partition, (topic, key, value, headers) in records:
-            self._append(batches[topic, partition], topic, key or None, value, headers)
+            framed = self._frames.get(topic, b"") + value
+            self._append(batches[topic, partition], topic, key or None, framed, headers)
         for change in changes:
             self._append(batches[CHANGELOG, self._partition], CHANGELOG, *encode_change(change), ())
         # Each log's first batch is queued before any second one, so one request enrols them all.
@@ -105,7 +111,7 @@ class Transactions:
 
     async def _send_offsets(self, checkpoint: Checkpoint) -> None:
         offsets = {
-            TopicPartition(self._settings.topic(topic), self._partition): offset
+            TopicPartition(self._settings.topic(topic), self._partition): (offset, self.offset_note)
             for topic, offset in checkpoint.offsets.items()
         }
         if offsets:

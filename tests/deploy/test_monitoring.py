@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from gate.kafka.settings import WorkerSettings
-from gate.worker.metrics import CATALOG, Metrics
+from gate.worker.metrics import CATALOG, OF_THE_WORKER, Metrics
 from tests.support.monitoring import DASHBOARD, PANEL_QUERIES, ROOT, RULES, RULES_FILE, program
 from tests.support.needs import missing
 
@@ -26,7 +26,7 @@ def run(*command):
 
 def served_labels():
     """By series name, the labels that a worker gives it."""
-    metrics = Metrics()
+    metrics = Metrics(lambda: 0.0)
     metrics.expect(1)
     served = {}
     for name, kind in re.findall(r"# TYPE (gate_\w+) (\w+)", metrics.render().decode()):
@@ -78,7 +78,7 @@ def test_the_docs_list_every_metric_with_its_labels():
     text = (ROOT / "docs/reference/metrics.md").read_text()
     rows = re.findall(r"^\| `(gate_\w+)` \|(.*?)\|", text, re.MULTILINE)
     documented = {name: tuple(re.findall(r"\w+", labels)) for name, labels in rows}
-    assert documented == {name: it.labels for name, it in CATALOG.items()} | {"gate_partitions": ()}
+    assert documented == {name: it.labels for name, it in (CATALOG | OF_THE_WORKER).items()}
     for page in ("reference/metrics", "reference/runbook", "guides/operating"):
         named = re.findall(r"\bgate_\w+", (ROOT / f"docs/{page}.md").read_text())
         assert set(named) <= served_labels().keys() | CATALOG.keys()

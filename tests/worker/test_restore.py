@@ -37,7 +37,7 @@ class Partition:
         local = LocalStore(self.kafka.folder / store, self.log)
         try:
             async with (
-                Transactions(self.settings, 0, local) as transactions,
+                Transactions(self.settings, 0, local, {}) as transactions,
                 LogReader(self.settings) as reader,
             ):
                 checkpoint = await local.restore(reader, tombstone_seconds)
