@@ -27,6 +27,12 @@ PeopleOption = Annotated[
     Path, typer.Option(envvar="GATE_PEOPLE", help="The file of names, roles and tokens' hashes.")
 ]
 SigningKeyOption = Annotated[Path | None, typer.Option(help="The private key that signs their messages.")]
+AgentsOption = Annotated[
+    list[str] | None, typer.Option("--agent", help="Limit them to this agent. It may be given several times.")
+]
+OpenIdOption = Annotated[
+    str | None, typer.Option(metavar="ID", help="Their account at the identity provider, or `none`.")
+]
 
 
 @dataclass
@@ -81,9 +87,12 @@ def add(
     people: PeopleOption = Path("people.yaml"),
     operator: Annotated[bool, typer.Option("--operator", help="May also withdraw and reinstate.")] = False,
     key: SigningKeyOption = None,
+    agents: AgentsOption = None,
+    openid: OpenIdOption = None,
 ) -> None:
     """Let someone sign in, and print their token."""
-    typer.echo(add_person(people, name, roles=REVIEWING + [Role.OPERATOR] * operator, key=key))
+    roles = REVIEWING + [Role.OPERATOR] * operator
+    typer.echo(add_person(people, name, roles=roles, key=key, agents=agents, openid=openid))
     note(f"added {name} to {people}; the token cannot be shown again")
 
 

@@ -58,9 +58,11 @@ def add(
     ],
     people: console.PeopleOption = Path("people.yaml"),
     key: console.SigningKeyOption = None,
+    agents: console.AgentsOption = None,
+    openid: console.OpenIdOption = None,
 ) -> None:
     """Add a caller, and print its token. A server that is running knows it at once."""
-    token = add_person(people, name, key=key, roles=role)
+    token = add_person(people, name, key=key, roles=role, agents=agents, openid=openid)
     note(f"added {name} to {people}; the token cannot be shown again")
     typer.echo(token)
 

@@ -15,7 +15,6 @@ from gate.server.backend import Backend
 from gate.server.callers import People
 from gate.server.notifications import notify, targets_from_environment
 from gate.server.pages.access import Access, Site
-from gate.server.pages.request import Console
 from gate.server.pages.routes import application
 from gate.store.sqlite import StoreError
 
@@ -34,11 +33,11 @@ async def listening(
     connections: int = _CONNECTIONS,
 ) -> AsyncIterator[str]:
     """Serve and notify until the block ends, and give the address to open. `routes` come before the pages."""
-    targets = targets_from_environment()
-    app = application(Console(backend, Access(site, people)), routes)
+    targets = targets_from_environment(people)
+    app = application(backend, Access(site, people, backend), routes)
     async with ports.listening(app, site.host, site.port, ports.room_for(connections)) as port:
         url = site.url or str(URL.build(scheme="http", host=site.host, port=port))
-        chores = [asyncio.create_task(notify(backend, it, url.rstrip("/"))) for it in targets]
+        chores = [asyncio.create_task(notify(backend, people, it, url.rstrip("/"))) for it in targets]
         chores.append(asyncio.create_task(_prune(backend)))
         try:
             yield url

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TypeVar
 from gate.embedded import Internals
 from gate.messages.jsontext import encode
 from gate.messages.record import Record
-from gate.transport.base import Transport
+from gate.transport.base import Status, Transport
+from gate.transport.errors import ClientError
 from gate.transport.outgoing import Outgoing
 from gate.view import work
 from gate.view.index import Index
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 ANSWER_SECONDS = 15.0
 _CATCH_UP_SECONDS = 3.0
+_ANNOUNCE_SECONDS = 10.0
 _LOOK_SECONDS = 1.0  # a lease ends without a record
 
 T = TypeVar("T")
@@ -101,14 +103,37 @@ class Backend:
 
     async def claim(self, key: str, holder: str, seconds: float, *, overrides: bool = False) -> float:
         """Asks for a lease or renews one, and returns the time of asking. The index tells who has won."""
-        now = time.time()
-        claim = {"key": key, "holder": holder, "at": now, "until": now + seconds, "overrides": overrides}
-        record = Record("leases", key.encode(), encode(claim))
+        record = _lease(key, holder, now := time.time(), seconds, overrides)
         if self.own_gate:
             await asyncio.to_thread(self.index.add, [record])
         else:
             await self.transport.send(record)
         return now
+
+    async def announce(self, key: str, holder: str, seconds: float) -> bool:
+        """A lease that nobody else asks for, so it holds here at once. Whether other servers will hear."""
+        record = _lease(key, holder, time.time(), seconds, True)
+        await asyncio.to_thread(self.index.add, [record])
+        try:
+            if not self.own_gate:
+                await asyncio.wait_for(self.transport.send(record), _ANNOUNCE_SECONDS)
+        except (ClientError, TimeoutError):
+            return False
+        return True
+
+    async def status(self) -> Status:
+        return await self.transport.status()
+
+    async def is_open(self, agent: str, id: str) -> bool | None:
+        """None unless the gate is in this process, and knows the proposal."""
+        return await asyncio.to_thread(self.own_gate.is_open, agent, id) if self.own_gate else None
+
+    async def policy_source(self) -> bytes | None:
+        gate = self.own_gate
+        return await asyncio.to_thread(lambda: gate.policy_source) if gate else None
+
+    def unwiped(self) -> list[str]:
+        return [it.unwiped for it in (self.index, self.own_gate) if it and it.unwiped]
 
     def has_lost_its_caller(self, receipt: Json) -> bool:
         """For a guarded call, which nobody but its caller can run."""
@@ -123,3 +148,8 @@ class Backend:
         for key in keys:
             for changed in self._waiters.get(key, ()):
                 changed.set()
+
+
+def _lease(key: str, holder: str, now: float, seconds: float, overrides: bool) -> Record:
+    claim = {"key": key, "holder": holder, "at": now, "until": now + seconds, "overrides": overrides}
+    return Record("leases", key.encode(), encode(claim))

@@ -5,19 +5,30 @@ import json
 import logging
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, KeysView, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
 
-import yaml
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from pydantic import Strict, StringConstraints, TypeAdapter, ValidationError, model_validator
+from pydantic import Strict, StringConstraints, TypeAdapter, ValidationError, field_validator, model_validator
 
+from gate.extras import install_command
 from gate.keys import read_key
 from gate.messages.fields import Input, Name
+from gate.messages.problems import Problem, problems_of
+from gate.policy.document import Document, Unparsable, read_document
 from gate.server.errors import ConsoleError
+from gate.server.openid.accounts import Account, NotAdmitted
+from gate.server.openid.settings import OpenIdSettings
+
+if TYPE_CHECKING:
+    from gate.server.openid.provider import Provider
+
+OPENID = "openid:"
+"""Begins the name of somebody whom only the provider knows, and no name in the file."""
+NO_ACCOUNT = "none"
 
 _log = logging.getLogger(__name__)
 
@@ -32,22 +43,44 @@ class Role(StrEnum):
 
 
 REVIEWING = [Role.REVIEWER, Role.REPORTER]
+SIGNING_IN = (Role.REVIEWER, Role.OPERATOR)
+_OF_PEOPLE = {*REVIEWING, Role.OPERATOR}
+
+Agents = frozenset[str] | None
+"""None stands for all."""
 
 
 class _Entry(Input):
     token: Annotated[str, StringConstraints(pattern=r"^sha256:[0-9a-f]{64}$")] | None = None
     key: str | None = None
     roles: list[Annotated[Role, Strict(False)]] = REVIEWING
-    operator: bool = False
+    operator: Annotated[bool, Strict(False)] = False
     """As the first two releases wrote that role."""
+    agents: list[Name] | None = None
+    group: Name | None = None
+    openid: Name | None = None
+
+    @field_validator("agents", "group", "openid", mode="before")
+    @classmethod
+    def _is_not_blank(cls, value: object) -> object:
+        """A list that has lost its last name must not come to mean every agent."""
+        if value in (None, []):
+            raise ValueError("is empty; fill it in, or leave the field out")
+        if type(value) in (int, float):
+            raise ValueError("is read as a number; put it in quotes")
+        return value
 
     @model_validator(mode="after")
-    def _keeps_an_agent_apart(self) -> Self:
+    def _fits_its_roles(self) -> Self:
         self.roles = self.roles + [Role.OPERATOR] * self.operator
         if Role.AGENT in self.roles and len(set(self.roles)) > 1:
             raise ValueError(
                 "an agent can have no other role, or it could check, approve or label its own work"
             )
+        if (self.agents or self.group or self.openid) and not _OF_PEOPLE.issuperset(self.roles):
+            raise ValueError("agents, group and openid are for the roles reviewer, reporter and operator")
+        if self.group and (self.token or self.key or self.openid):
+            raise ValueError("a group has no token, key or openid; those belong to one person")
         return self
 
 
@@ -57,22 +90,42 @@ _ENTRIES = TypeAdapter(dict[Name, _Entry])
 @dataclass(frozen=True, slots=True)
 class Person:
     name: str
-    token_hash: str | None
-    roles: frozenset[Role]
-    key: Ed25519PrivateKey | None
+    reach: Mapping[Role, Agents]
+    """Each of their roles, with the agents that they have it for."""
+    token_hash: str | None = None
+    key: Ed25519PrivateKey | None = None
+
+    @property
+    def roles(self) -> KeysView[Role]:
+        return self.reach.keys()
 
     @property
     def is_operator(self) -> bool:
-        return Role.OPERATOR in self.roles
-
-    @property
-    def may_review(self) -> bool:
-        return Role.REVIEWER in self.roles
+        return Role.OPERATOR in self.reach
 
     @property
     def may_sign_in(self) -> bool:
-        """The console shows every agent's cases."""
-        return self.may_review or self.is_operator
+        return not self.roles.isdisjoint(SIGNING_IN)
+
+    @property
+    def is_limited(self) -> bool:
+        return any(it is not None for it in self.reach.values())
+
+    def agents_as(self, *roles: Role) -> Agents:
+        return _together(self.reach[it] for it in roles if it in self.reach)
+
+    def has(self, role: Role | str, agent: str | None) -> bool:
+        """For this agent; or, without one, for every agent."""
+        agents = self.agents_as(Role(role))
+        return agents is None or agent in agents
+
+
+class _Listed(NamedTuple):
+    people: dict[str, Person]
+    by_hash: dict[str, Person]
+    by_account: dict[str, Person]
+    groups: dict[str, _Entry]
+    """By the entry's name, since one group may have several."""
 
 
 class People:
@@ -80,27 +133,47 @@ class People:
 
     def __init__(self, path: Path, *, may_be_empty: bool = False) -> None:
         self._path, self._may_be_empty = path, may_be_empty
-        self._text: bytes | None = None
-        self._people: dict[str, Person] = {}
-        self._by_hash: dict[str | None, Person] = {}
-        if not self._current():
+        self._text, self._listed = b"", _parse(b"", path)
+        self.provider = _provider()
+        listed = self._current()
+        if not (listed.people or listed.groups):
             advice = f"{path}: lists nobody; add someone with `gate serve add` or `gate console add`"
             if not may_be_empty:
                 raise ConsoleError(advice)
             _log.warning("%s", advice)
+        if listed.groups and not self.provider:
+            _log.warning("%s: its groups let nobody in, as GATE_OIDC_ISSUER is not set", path)
 
     @property
     def changed_at(self) -> float:
         return self._path.stat().st_mtime
 
     def named(self, name: str) -> Person | None:
-        return self._current().get(name)
+        return self._current().people.get(name)
 
     def with_token(self, token: str) -> Person | None:
-        self._current()
-        return self._by_hash.get(_hash(token.strip()))  # timing can tell only of the hash
+        return self._current().by_hash.get(_hash(token.strip()))  # timing can tell only of the hash
 
-    def _current(self) -> dict[str, Person]:
+    def with_account(self, account: Account) -> Person:
+        """Rights come from groups alone, so that the provider can take them away. Raises NotAdmitted."""
+        listed = self._current()
+        own = listed.by_account.get(account.id)
+        if own and not own.roles:
+            raise NotAdmitted(f"the account {account.id} is shut out of the gate")
+        if not (reach := _reach_of([it for it in listed.groups.values() if it.group in account.groups])):
+            cause = "none of its groups has a role here" if account.groups else "the provider named no groups"
+            raise NotAdmitted(f"the account {account.id} has no entry, as {cause}")
+        return Person(own.name, reach, key=own.key) if own else Person(OPENID + account.id, reach)
+
+    def mapped(self, groups: frozenset[str]) -> list[str]:
+        return sorted({it.group for it in self._current().groups.values() if it.group and it.group in groups})
+
+    def entries(self) -> dict[str, Person]:
+        """The people, and each group's entry as if it were one."""
+        listed = self._current()
+        return listed.people | {name: Person(name, _reach_of([it])) for name, it in listed.groups.items()}
+
+    def _current(self) -> _Listed:
         try:
             text = b"" if self._may_be_empty and not self._path.exists() else self._path.read_bytes()
         except OSError as error:
@@ -108,21 +181,27 @@ class People:
                 f"{self._path}: {error.strerror}; `gate serve add` or `gate console add` makes it"
             ) from None
         if text != self._text:
-            self._people, self._text = _parse(text, self._path), text
-            self._by_hash = {it.token_hash: it for it in self._people.values()}
-        return self._people
+            self._listed, self._text = _parse(text, self._path), text
+        return self._listed
 
 
-def add_person(path: Path, name: str, *, key: Path | None = None, roles: Sequence[Role] = REVIEWING) -> str:
+def add_person(
+    path: Path,
+    name: str,
+    *,
+    key: Path | None = None,
+    roles: Sequence[Role] = REVIEWING,
+    agents: Sequence[str] | None = None,
+    openid: str | None = None,
+) -> str:
     """Append an entry, and return its token, which is kept nowhere."""
     text = path.read_bytes() if path.exists() else b""
-    if name in _parse(text, path):
+    if name in _entries_in(_document(text, path)):
         raise ConsoleError(f"{path}: lists {name!r} already; for a new token, delete that line first")
     token = secrets.token_urlsafe(32)
     fields = {"token": _hash(token), "key": key and str(key.resolve()), "roles": roles}
-    line = (
-        json.dumps({name: {field: it for field, it in fields.items() if it}}, ensure_ascii=False)[1:-1] + "\n"
-    )
+    given = {field: it for field, it in (fields | {"agents": agents, "openid": openid}).items() if it}
+    line = json.dumps({name: given}, ensure_ascii=False)[1:-1] + "\n"
     addition = (b"" if text[-1:] in (b"", b"\n") else b"\n") + line.encode(errors="surrogatepass")
     _parse(text + addition, path)
     with open(path, "ab", opener=lambda file, flags: os.open(file, flags, 0o600)) as file:
@@ -130,30 +209,85 @@ def add_person(path: Path, name: str, *, key: Path | None = None, roles: Sequenc
     return token
 
 
+def _provider() -> "Provider | None":
+    if (settings := OpenIdSettings.load()) is None:
+        return None
+    try:
+        from gate.server.openid.provider import Provider
+    except ImportError:
+        raise ConsoleError(f"GATE_OIDC_ISSUER is set, which needs: {install_command('sso')}") from None
+    return Provider(settings)
+
+
 def _hash(token: str) -> str:
     # Tokens are 256 random bits, so a slow hash would add nothing.
     return "sha256:" + hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-def _parse(text: bytes, path: Path) -> dict[str, Person]:
+def _together(parts: Iterable[Iterable[str] | None]) -> Agents:
+    agents: set[str] = set()
+    for part in parts:
+        if part is None:
+            return None
+        agents.update(part)
+    return frozenset(agents)
+
+
+def _reach_of(entries: Sequence[_Entry]) -> dict[Role, Agents]:
+    roles = {role for it in entries for role in it.roles}
+    return {role: _together(it.agents for it in entries if role in it.roles) for role in roles}
+
+
+def _document(text: bytes, path: Path) -> Document:
     try:
-        entries = _ENTRIES.validate_python(yaml.safe_load(text) or {})
-        people = {
-            name: Person(
-                name, it.token, frozenset(it.roles), read_key(path.parent / it.key) if it.key else None
-            )
-            for name, it in entries.items()
-        }
-    except yaml.YAMLError as error:  # its text would quote the file
-        mark = getattr(error, "problem_mark", None)
-        raise ConsoleError(f"{path}: is not YAML" + (f" (line {mark.line + 1})" if mark else "")) from None
+        return read_document(text, str(path))
+    except Unparsable as error:
+        if str(error) == "is empty":
+            return Document(str(path), {})
+        raise ConsoleError(f"{path}:{error.line}: {error}" if error.line else f"{path}: {error}") from None
+
+
+def _entries_in(document: Document) -> dict[str, _Entry]:
+    if document.problems:
+        raise ConsoleError(document.describe(document.problems[0]))
+    try:
+        return _ENTRIES.validate_python(document.value)
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"])) or "the file must map names to entries"
-        raise ConsoleError(f"{path}: {place}: {problem['msg']}") from None
-    except OSError as error:
-        raise ConsoleError(f"{error.filename}: {error.strerror}") from None
-    hashes = [it.token_hash for it in people.values() if it.token_hash]
-    if len(set(hashes)) < len(hashes):
-        raise ConsoleError(f"{path}: two people have the same token")
-    return people
+        problem = problems_of(error, _Entry)[0]
+        if not problem.path:
+            problem = Problem((), "the file must map names to entries")
+        elif problem.path[1:] == ("token",):
+            problem = problem._replace(text="must be sha256: and a token's hash, as `gate serve add` writes")
+        raise ConsoleError(document.describe(problem)) from None
+
+
+def _parse(text: bytes, path: Path) -> _Listed:
+    entries = _entries_in(document := _document(text, path))
+    listed = _Listed({}, {}, {}, {name: it for name, it in entries.items() if it.group})
+    has_reviewing_group = any(Role.REVIEWER in it.roles for it in listed.groups.values())
+
+    def refuse(name: str, why: str) -> ConsoleError:
+        return ConsoleError(document.describe(Problem((name,), why)))
+
+    for name, entry in entries.items():
+        if entry.group:
+            continue
+        if name.startswith(OPENID):
+            raise refuse(name, f"a name that begins with {OPENID} could be mistaken for an account's")
+        if has_reviewing_group and Role.REVIEWER in entry.roles and entry.openid is None:
+            raise refuse(
+                name,
+                "could approve once under this name and again through a group. Add `openid:` with their "
+                f"account's id at the provider, or `openid: {NO_ACCOUNT}` if they have no account",
+            )
+        try:
+            key = read_key(path.parent / entry.key) if entry.key else None
+        except OSError as error:
+            raise ConsoleError(f"{error.filename}: {error.strerror}") from None
+        person = listed.people[name] = Person(name, _reach_of([entry]), entry.token, key)
+        account = None if entry.openid == NO_ACCOUNT else entry.openid
+        marks = (listed.by_hash, "token", entry.token), (listed.by_account, "openid", account)
+        for known, field, it in marks:
+            if it and known.setdefault(it, person) is not person:
+                raise refuse(name, f"has the same {field} as {known[it].name!r}")
+    return listed

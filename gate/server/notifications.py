@@ -9,6 +9,7 @@ import binascii
 import hmac
 import logging
 import os
+import re
 import time
 import uuid
 from collections import Counter
@@ -20,7 +21,9 @@ import aiohttp
 from gate.messages.jsontext import encode
 from gate.scorers.http import retry_after
 from gate.server.backend import Backend
+from gate.server.callers import SIGNING_IN, People, Person
 from gate.server.errors import ConsoleError
+from gate.server.limited import backend_for
 from gate.view.index import Index
 from gate.view.packing import Json, read
 
@@ -49,59 +52,88 @@ class Target:
     url: str = field(repr=False)
     secret: bytes = field(repr=False)
     has_content: bool
+    team: str
+    """An underscore and an entry of the people file, as variables spell it. Empty for every agent."""
+
+    @property
+    def variable(self) -> str:
+        return f"GATE_{self.kind.upper()}_URL{self.team}"
+
+    @property
+    def name(self) -> str:
+        return self.kind + self.team
 
 
-def targets_from_environment() -> list[Target]:
+def targets_from_environment(people: People) -> list[Target]:
     """From variables, as a webhook's address is a secret. Raises ConsoleError."""
     has_content = os.environ.get("GATE_NOTIFY_CONTENT", "").lower() in ("1", "true")
     targets = []
-    for kind in ("webhook", "slack"):
-        if url := os.environ.get(variable := f"GATE_{kind.upper()}_URL"):
+    for variable, url in os.environ.items():
+        if url and (found := re.fullmatch(r"GATE_(WEBHOOK|SLACK)_URL(_.*|)", variable)):
+            kind, team = found[1].lower(), found[2]
             if not url.startswith(("http://", "https://")):
                 raise ConsoleError(f"{variable} must be an http or https address")
-            targets.append(Target(kind, url, _secret() if kind == "webhook" else b"", has_content))
+            target = Target(kind, url, _secret(team) if kind == "webhook" else b"", has_content, team)
+            _reader(target, people)
+            targets.append(target)
     return targets
 
 
-def _secret() -> bytes:
-    try:
-        secret = base64.b64decode(
-            os.environ.get("GATE_WEBHOOK_SECRET", "").strip().removeprefix("whsec_"), validate=True
+def _reader(target: Target, people: People) -> Person | None:
+    """Whose agents it is told of, as the file is now. Raises ConsoleError."""
+    if not target.team:
+        return None
+    spelt = [(re.sub("[^A-Z0-9]", "_", f"_{name}".upper()), it) for name, it in people.entries().items()]
+    found = [it for name, it in spelt if name == target.team and it.may_sign_in]
+    if len(found) != 1:
+        raise ConsoleError(
+            f"{target.variable} must end in the name of one entry of the people file that reviews or "
+            f"operates, in capitals and with _ for other characters; it fits {len(found)}"
         )
+    return found[0]
+
+
+def _secret(team: str) -> bytes:
+    variable = f"GATE_WEBHOOK_SECRET{team}"
+    try:
+        secret = base64.b64decode(os.environ.get(variable, "").strip().removeprefix("whsec_"), validate=True)
     except (binascii.Error, ValueError):
         secret = b""
     if len(secret) < 24:
         raise ConsoleError(
-            "GATE_WEBHOOK_SECRET must be at least 24 bytes in base64, as from `openssl rand -base64 32`"
+            f"{variable} must be at least 24 bytes in base64, as from `openssl rand -base64 32`"
         )
     return secret
 
 
-async def notify(backend: Backend, target: Target, site: str) -> None:
+async def notify(backend: Backend, people: People, target: Target, site: str) -> None:
     """Until cancelled, or until the receiver is gone. What it was not told is kept for the next start."""
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(SEND_SECONDS), trust_env=True) as session:
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             try:
+                reader = _reader(target, people)
+                shown = (backend_for(backend, reader, *SIGNING_IN) if reader else backend).index
                 # While the index is behind, it shows reviews that have long been closed.
-                news = {} if backend.problem else await asyncio.to_thread(_news, backend.index, target, site)
+                news = {} if backend.problem else await asyncio.to_thread(_news, shown, target, site)
                 if news and await _deliver(session, target, _body(target, list(news.values()), site)):
                     await asyncio.to_thread(_mark, backend.index, target, list(news))
                     await asyncio.sleep(QUIET_SECONDS)
             except _Gone:
                 _log.error(
-                    "the %s answered 410 Gone, so nothing more is sent to it. Mend GATE_%s_URL, and restart",
+                    "the %s answered 410 Gone, so nothing more is sent to it. Mend %s, and restart",
                     target.kind,
-                    target.kind.upper(),
+                    target.variable,
                 )
                 return
-            except Exception:
-                _log.exception("cannot notify the %s", target.kind)
+            except Exception as error:
+                is_explained = isinstance(error, ConsoleError)
+                _log.error("cannot notify the %s: %s", target.name, error, exc_info=not is_explained)
                 await asyncio.sleep(QUIET_SECONDS)
 
 
 def _news(index: Index, target: Target, site: str) -> dict[str, Json]:
-    arguments, news = {"target": target.kind, "now": time.time()}, {}
+    arguments, news = {"target": target.name, "now": time.time()}, {}
     untold = _UNTOLD.format("CAST(seq AS TEXT)")
     query = f"SELECT seq, value FROM alerts WHERE time > :now - {_ALERT_SECONDS} AND {untold}"
     for seq, value in index.rows(query, arguments):
@@ -125,7 +157,7 @@ def _news(index: Index, target: Target, site: str) -> dict[str, Json]:
 
 def _mark(index: Index, target: Target, keys: list[str]) -> None:
     with index.writing() as db:
-        db.executemany("REPLACE INTO told VALUES (?, ?, ?)", [(target.kind, it, time.time()) for it in keys])
+        db.executemany("REPLACE INTO told VALUES (?, ?, ?)", [(target.name, it, time.time()) for it in keys])
         is_open = "substr(key, instr(key, ' ') + 1) IN (SELECT decision FROM queue)"
         db.execute(f"DELETE FROM told WHERE time < ? AND NOT {is_open}", [time.time() - 2 * _ALERT_SECONDS])
 
@@ -172,7 +204,7 @@ async def _deliver(session: aiohttp.ClientSession, target: Target, body: bytes) 
                 pause = max(pause, min(retry_after(reply.headers), _LONGEST_PAUSE))
         except (aiohttp.ClientError, TimeoutError) as error:
             problem = type(error).__name__  # its text may hold the address
-        _log.warning("cannot notify the %s, and will try again: %s", target.kind, problem)
+        _log.warning("cannot notify the %s, and will try again: %s", target.name, problem)
         await asyncio.sleep(pause)
     return False
 

@@ -49,6 +49,7 @@ class Index:
         self.listeners: list[Callable[[list[Record]], None]] = []
         """Each hears records once the index has them, on any thread."""
         self._lock = threading.RLock()
+        self._functions: set[str] = set()
         try:
             if path is not None:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -106,6 +107,20 @@ class Index:
                     return True
             time.sleep(0.001)  # the lock is not fair, and requests wait for it
         return False
+
+    def age_queue(self, now: float) -> None:
+        """Moves up the reviews that are about to expire, and drops those that have."""
+        with self.writing() as db:
+            soon = now + intake.DUE_SOON_SECONDS
+            db.execute("UPDATE queue SET later = 0 WHERE later = 1 AND expires <= ?", [soon])
+            db.execute("DELETE FROM queue WHERE later = 0 AND expires <= ?", [now])
+
+    def define(self, **functions: Callable[[Any], Any]) -> None:
+        """For queries to call. Only once, as each definition makes SQLite prepare every query again."""
+        with self._lock:
+            for name in functions.keys() - self._functions:
+                self._db.create_function(name, 1, functions[name], deterministic=True)
+                self._functions.add(name)
 
     def sync(self) -> None:
         """After it, what was added survives a power cut."""

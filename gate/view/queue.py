@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 from gate.messages.inputs import RESUMABLE
 from gate.messages.jsontext import read_trusted
 from gate.view.index import PAGE_ROWS, Index
-from gate.view.intake import DUE_SOON_SECONDS
 from gate.view.packing import Json, read
 
 FACETS = ("agent", "action", "reason", "family")
@@ -87,11 +86,7 @@ class Queue:
         self._where = " AND ".join(
             [*self._conditions, _IS_MINE if self._only.approved else f"NOT {_IS_MINE}"]
         )
-        with index.writing() as db:
-            db.execute(
-                "UPDATE queue SET later = 0 WHERE later = 1 AND expires <= ?", [now + DUE_SOON_SECONDS]
-            )
-            db.execute("DELETE FROM queue WHERE later = 0 AND expires <= ?", [now])
+        index.age_queue(now)
 
     def page(self, number: int = 0) -> list[Queued]:
         shown = f"SELECT * FROM queue WHERE {self._where} ORDER BY {_ORDER} LIMIT {PAGE_ROWS} OFFSET :skip"

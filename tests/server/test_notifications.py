@@ -10,6 +10,7 @@ import pytest
 
 from gate.console import ConsoleError
 from gate.server import notifications
+from gate.server.callers import add_person
 from tests.support.kafka import wait_until
 from tests.support.office import path_of
 
@@ -113,3 +114,25 @@ def test_a_receiver_is_left_alone_for_as_long_as_it_asks(inbox, new_office, aske
     new_office().open().desk.credit(500)
     wait_until(lambda: len(inbox.times) == 2, "a retry")
     assert inbox.times[1] - inbox.times[0] > 0.9
+
+
+def test_a_team_s_address_hears_only_of_its_own_agents(inbox, new_office, monkeypatch):
+    office = new_office(grants=[{"id": "small", "agent": "*", "action": "credit", "max_amount": 100}])
+    monkeypatch.setenv("GATE_WEBHOOK_URL_SHOP_TEAM", f"{inbox.url}/shop")
+    with pytest.raises(ConsoleError, match="GATE_WEBHOOK_SECRET_SHOP_TEAM"):
+        office.open()
+    monkeypatch.setenv("GATE_WEBHOOK_SECRET_SHOP_TEAM", base64.b64encode(SECRET).decode())
+    with pytest.raises(ConsoleError, match="it fits 0"):
+        office.open()
+    add_person(office.people, "shop-team", agents=["bot"])
+    office.open()
+    for agent in ("other-bot", "bot"):
+        office.desk.credit(500, agent=agent)
+        office.desk.control("withdraw", agent=agent)
+
+    def told(path):
+        bodies = [json.loads(body) for to, _, body in list(inbox) if to == path]
+        return sorted((it["agent"], it["type"]) for body in bodies for it in body["events"])
+
+    wait_until(lambda: len(told("/")) == 4 and len(told("/shop")) >= 2, "the news")
+    assert told("/shop") == [("bot", "alert"), ("bot", "review")]

@@ -39,11 +39,19 @@ class Page(NamedTuple):
 class Visitor:
     def __init__(self, url, token=None, headers=()):
         self.url, self.headers = url, dict(headers)
-        self._opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
-        )
+        cookies, redirects = urllib.request.HTTPCookieProcessor(), urllib.request.HTTPRedirectHandler()
+        self.cookies, self.follows_redirects, follow = cookies.cookiejar, True, redirects.redirect_request
+        redirects.redirect_request = lambda *it: follow(*it) if self.follows_redirects else None
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), cookies, redirects)
         if token:
             assert self.submit("/sign-in", token=token).path == "/"
+
+    def copy(self, url=None):
+        """With the cookies as they are now."""
+        twin = Visitor(url or self.url, headers=self.headers)
+        for cookie in self.cookies:
+            twin.cookies.set_cookie(cookie)
+        return twin
 
     def get(self, path):
         return self._open(path, None)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gate.listening import room_for
 from gate.server.api.errors import ApiError
 from gate.server.callers import People, Person
+from gate.server.openid.accounts import NotAdmitted, ProviderDown
 
 _OTHER_CONNECTIONS = 64
 _LARGE_BODIES_BYTES = 256 * 2**20
@@ -43,12 +44,23 @@ class Admission:
         self._open: Counter[str] = Counter()
         self.open_requests = self._body_bytes = 0
 
-    def caller(self, authorization: str) -> Person:
+    async def caller(self, authorization: str) -> Person:
         scheme, _, token = authorization.partition(" ")
-        person = self._people.with_token(token) if scheme.lower() == "bearer" else None
-        if person is None:
+        is_bearer, provider = scheme.lower() == "bearer", self._people.provider
+        if is_bearer and (person := self._people.with_token(token)):
+            return person
+        if not (is_bearer and provider and token.count(".") == 2):
             raise ApiError(401, "send Authorization: Bearer TOKEN, with a token from `gate serve add`")
-        return person
+        try:
+            account = await provider.account_by_token(token.strip())
+        except NotAdmitted as error:
+            raise ApiError(401, str(error)) from None
+        except ProviderDown as error:
+            raise ApiError(503, f"the identity provider cannot be used just now: {error}") from None
+        try:
+            return self._people.with_account(account)
+        except NotAdmitted as error:
+            raise ApiError(403, str(error)) from None
 
     def gateway(self, api_key: str) -> Person:
         if (person := self._people.with_token(api_key)) is None:

@@ -40,6 +40,8 @@ class Taken(BaseModel):
 class Caller(BaseModel):
     name: str
     roles: list[Role]
+    agents: dict[str, list[str]] | None = None
+    """For each role that is limited, the agents that it is limited to."""
 
 
 class Latest(RootModel[outputs.Decision | Undecided]):

@@ -19,7 +19,8 @@ from gate.server.api.leasing import Leasing
 from gate.server.api.messages import message_of, read_fields
 from gate.server.api.modes import Modes
 from gate.server.backend import ANSWER_SECONDS, Backend
-from gate.server.callers import People, Role
+from gate.server.callers import People, Person, Role
+from gate.server.limited import backend_for
 from gate.transport.errors import ClientError, Refused, Undecided
 from gate.transport.outgoing import Outgoing
 from gate.view import cases, reports, work
@@ -49,6 +50,11 @@ class Api:
     def __init__(self, backend: Backend, people: People) -> None:
         self._backend, self._index, self._leasing = backend, backend.index, Leasing(backend)
         self._people, self._started, self._modes = people, time.time(), Modes(backend)
+
+    def for_caller(self, caller: Person, *roles: Role) -> "Api":
+        """It knows only of the agents for which the caller has one of these roles."""
+        backend = backend_for(self._backend, caller, *roles)
+        return self if backend is self._backend else Api(backend, self._people)
 
     async def propose(self, call: Call) -> Reply:
         fields, ends = read_fields(call.body), time.monotonic() + call.number("wait")
@@ -112,7 +118,8 @@ class Api:
         if route == "answer":
             known_since = max(self._started, self._people.changed_at, time.time() - _NEW_RELEASE_SECONDS)
             await self._leasing.start_executors(call.start(), known_since)
-        leased = await self._leasing.take(route, call.caller.name, most, seconds, wait if most else 0)
+        leasing = self.for_caller(call.caller, SERVED_BY[route])._leasing
+        leased = await leasing.take(route, call.caller.name, most, seconds, wait if most else 0)
         return 200, b"[%s]" % b",".join(leased)
 
     async def result(self, call: Call) -> Reply:
@@ -137,7 +144,7 @@ class Api:
     async def outcome(self, call: Call) -> Reply:
         outcome = (sent := call.message("outcomes")).message
         assert isinstance(outcome, Outcome)
-        if Role.REPORTER not in call.caller.roles and outcome.source != "review":
+        if not call.caller.has(Role.REPORTER, outcome.agent) and outcome.source != "review":
             raise ApiError(403, "a reviewer's outcomes have the source review")
         if outcome.source != "audit" or (audited := outcome.proposal_id) is None:
             return await self._submit(sent, 0)
@@ -150,11 +157,11 @@ class Api:
         if control.subject is None:
             return status, body
         found = {"cases": cases.count_of_subject(self._index, subject_digest(control.subject))}
-        unwiped = [it.unwiped for it in (self._index, self._backend.own_gate) if it and it.unwiped]
+        unwiped = self._backend.unwiped()
         return status, encode(fields_of(body) | found | ({"unwiped": unwiped} if unwiped else {}))
 
     async def status(self, call: Call) -> Reply:
-        status, gaps = await self._backend.transport.status()
+        status, gaps = await self._backend.status()
         if gaps:
             raise ApiError(503, "; ".join(gaps))
         return 200, encode(status)
@@ -177,13 +184,12 @@ class Api:
         return 200, b'{"decisions":[%s],"next":%s}' % (b",".join(found), encode(next))
 
     async def policy(self, call: Call) -> Reply:
-        gate = self._backend.own_gate
-        return 200, b'{"policy":%s}' % (
-            await asyncio.to_thread(lambda: gate.policy_source) if gate else b"null"
-        )
+        return 200, b'{"policy":%s}' % (await self._backend.policy_source() or b"null")
 
     async def caller(self, call: Call) -> Reply:
-        return 200, encode({"name": call.caller.name, "roles": sorted(call.caller.roles)})
+        limits = {role.value: sorted(it) for role, it in call.caller.reach.items() if it is not None}
+        fields = {"name": call.caller.name, "roles": sorted(call.caller.roles)}
+        return 200, encode(fields | {"agents": limits} if limits else fields)
 
     def _require_current(self) -> None:
         if self._backend.problem:
@@ -191,8 +197,7 @@ class Api:
 
     async def _is_open_unseen(self, agent: str, id: str) -> bool:
         """A gate in this process knows of cases that await a monitor, and of those that ended unindexed."""
-        gate = self._backend.own_gate
-        is_open = await asyncio.to_thread(gate.is_open, agent, id) if gate else None
+        is_open = await self._backend.is_open(agent, id)
         if is_open is False and not cases.is_known(self._index, agent, id):
             raise ApiError(410, "this proposal has ended, and the server does not have its ending")
         return is_open is not None

@@ -21,6 +21,7 @@ from gate.server.api.openapi import openapi_document
 from gate.server.backend import Backend
 from gate.server.callers import Role
 from gate.server.errors import ConsoleError
+from gate.server.limited import OutOfReach
 from gate.transport.errors import ClientError
 from gate.worker.metrics import CONTENT_TYPE
 
@@ -46,6 +47,8 @@ def routes(
                 reply = await answer(request)
             except ApiError as error:
                 reply = error.status, error.body
+            except OutOfReach as error:
+                reply = _error(403, str(error))
             except ClientError as error:  # over a lease, before anything else was sent
                 reply = _error(503, str(error))
             except ConsoleError as error:
@@ -104,13 +107,12 @@ def routes(
 
 
 async def _answer(endpoint: Endpoint, api: Api, admission: Admission, request: web.Request) -> Reply:
-    caller = admission.caller(request.headers.get("Authorization", ""))
+    caller = await admission.caller(request.headers.get("Authorization", ""))
     with admission.place(caller.name, waits="wait" in request.query):
         if caller.roles.isdisjoint(endpoint.roles):
             raise ApiError(403, f"this needs the role {' or '.join(endpoint.roles)}")
-        return await endpoint.handler(
-            api, Call(request, caller, await _body(request) if endpoint.body else b"")
-        )
+        call = Call(request, caller, await _body(request) if endpoint.body else b"")
+        return await endpoint.handler(api.for_caller(caller, *endpoint.roles), call)
 
 
 async def _answer_gateway(guardrail: Guardrail, admission: Admission, request: web.Request) -> Reply:

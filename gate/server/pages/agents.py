@@ -7,16 +7,17 @@ from aiohttp import web
 
 from gate.server.pages import forms, incidents, standing
 from gate.server.pages.forms import BadForm
+from gate.server.pages.notices import Notice
 from gate.server.pages.period import ChosenPeriod
 from gate.server.pages.reporting import for_figures
-from gate.server.pages.request import Notice, PageRequest, trouble
+from gate.server.pages.request import PageRequest, trouble
 from gate.view import cases, reports
 from gate.view.index import Index
 from gate.view.packing import Json
 
 
 async def agents(request: PageRequest, *notices: Notice, code: int = 200) -> web.Response:
-    status, gaps = await request.backend.transport.status()
+    status, gaps = await request.backend.status()
     return request.page(
         "agents",
         *notices,
@@ -43,7 +44,7 @@ async def change_standing(request: PageRequest) -> web.Response:
     except BadForm as error:
         return await agents(request, Notice("bad", str(error)), code=422)
     if "hold" in command and request.form.get("confirmed") != "yes":
-        status, gaps = await request.backend.transport.status()
+        status, gaps = await request.backend.status()
         hold = standing.hold_named(command, status)
         if hold["cause"] != "operator" if hold else gaps:
             return request.page("end_early", command=command, hold=hold)

@@ -11,11 +11,13 @@ from gate.evaluation.story import Chapter, conclusion, is_revised
 from gate.messages.ids import DecisionId
 from gate.messages.inputs import superseded
 from gate.messages.jsontext import encode
+from gate.server.callers import Role
 from gate.server.pages import forms
 from gate.server.pages.claims import ShownClaim, claims_of
 from gate.server.pages.forms import BadForm
 from gate.server.pages.labelling import send_label
-from gate.server.pages.request import Notice, PageRequest
+from gate.server.pages.notices import Notice
+from gate.server.pages.request import PageRequest
 from gate.view import cases, intake
 from gate.view.index import PAGE_ROWS, Index
 from gate.view.packing import Json
@@ -65,7 +67,7 @@ def history_page(request: PageRequest, wanted: str, *notices: Notice, code: int 
 
 async def relabel(request: PageRequest) -> web.Response:
     wanted = request.http.query.get("id", "")
-    if not request.signed_in.may_review:
+    if Role.REVIEWER not in request.signed_in.roles:
         return request.refuse(403, "Only a reviewer may label.")
     try:
         outcome = forms.correction_of(request.form)

@@ -1,7 +1,8 @@
 """Sends a person's label, and says truly whether it counts."""
 
 from gate.messages.inputs import superseded
-from gate.server.pages.request import Notice, PageRequest, trouble
+from gate.server.pages.notices import Notice
+from gate.server.pages.request import PageRequest, trouble
 from gate.server.pages.text import words
 from gate.view import cases
 from gate.view.packing import Json

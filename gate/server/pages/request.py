@@ -3,7 +3,7 @@
 import time
 import uuid
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 from aiohttp import web
@@ -11,8 +11,11 @@ from aiohttp import web
 from gate.messages.jsontext import fields_of
 from gate.server.backend import ANSWER_SECONDS, Backend
 from gate.server.callers import Person
+from gate.server.limited import OutOfReach
 from gate.server.pages import arguments, text
 from gate.server.pages.access import Access
+from gate.server.pages.notices import Notice, packed, unpacked
+from gate.server.pages.sessions import is_session
 from gate.transport.errors import ClientError, Refused, Undecided
 from gate.transport.outgoing import Outgoing, record_of
 from gate.view import work
@@ -20,7 +23,7 @@ from gate.view.intake import ID_PREFIX
 from gate.view.packing import Json
 from gate.view.queue import Queue
 
-_MOST_NOTICES = 1_000
+_NOTICE_SECONDS = 60
 
 _templates = jinja2.Environment(
     loader=jinja2.ChoiceLoader([jinja2.PackageLoader(it) for it in ("gate.server.pages", "gate.report")]),
@@ -30,12 +33,6 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(text.FILTERS, shown_arguments=arguments.shown)
-
-
-class Notice(NamedTuple):
-    tone: str
-    """good, warn or bad."""
-    text: str
 
 
 def trouble(answer: Json, what: str) -> Notice:
@@ -52,25 +49,20 @@ def trouble(answer: Json, what: str) -> Notice:
 
 
 @dataclass
-class Console:
-    backend: Backend
-    access: Access
-    notices: dict[str, list[Notice]] = field(default_factory=dict)
-    """What each browser is yet to be told. It is kept here, so that no link can fake one."""
-
-
-@dataclass
 class PageRequest:
-    console: Console
+    access: Access
     http: web.Request
     browser: str
     """Its cookie."""
     person: Person | None = None
+    granted: Backend | None = None
+    """The part of the gate that is this person's."""
     form: dict[str, str] = field(default_factory=dict)
 
     @property
     def backend(self) -> Backend:
-        return self.console.backend
+        assert self.granted is not None, "nothing of the gate is shown without signing in"
+        return self.granted
 
     @property
     def signed_in(self) -> Person:
@@ -79,7 +71,7 @@ class PageRequest:
 
     @property
     def form_token(self) -> str:
-        return self.console.access.form_token(self.browser, self.person)
+        return self.access.form_token(self.browser, self.person)
 
     @property
     def is_refresh(self) -> bool:
@@ -98,17 +90,22 @@ class PageRequest:
                 "depth": Queue(self.backend.index, now, self.person.name).count(),
                 "audit_count": work.audit_count(self.backend.index),
                 "problem": self.backend.problem,
-                "can_sign_out": self.console.access.is_session(self.browser),
+                "can_sign_out": is_session(self.browser),
             }
+        waiting = "" if self.is_refresh else self.access.cookie(self.http, "notices")
         html = _templates.get_template(f"{name}.html").render(
-            notices=[] if self.is_refresh else [*self.console.notices.pop(self.browser, []), *notices],
+            notices=[] if self.is_refresh else [*unpacked(waiting, self.browser), *notices],
             person=self.person,
             form=self.form,
             form_token=self.form_token,
             now=now,
+            has_provider=self.access.people.provider is not None,
             **values,
         )
-        return web.Response(text=html, status=code, content_type="text/html")
+        response = web.Response(text=html, status=code, content_type="text/html")
+        if waiting:
+            self.access.set_cookie(response, "notices", "", 0)
+        return response
 
     async def send(self, topic: str, fields: Json) -> Json:
         """The gate's receipt. Or else an `error`, or the kind `unanswered` where there is no reply yet."""
@@ -120,6 +117,8 @@ class PageRequest:
             receipt = None
         except Refused as refusal:
             return {"kind": "refused", "error": refusal.error}
+        except OutOfReach as error:
+            return {"kind": "refused", "error": str(error)}
         except ClientError as error:
             return {"kind": "unsent", "error": str(error)}
         return fields_of(receipt.value) if receipt else {"kind": "unanswered", "id": id}
@@ -128,9 +127,7 @@ class PageRequest:
         return self.page("refused", Notice("bad", why), code=code)
 
     def redirect(self, path: str, *notices: Notice) -> web.Response:
+        response = web.Response(status=303, headers={"Location": path})
         if notices:
-            waiting = self.console.notices
-            waiting[self.browser] = list(notices)
-            if len(waiting) > _MOST_NOTICES:
-                del waiting[next(iter(waiting))]
-        return web.Response(status=303, headers={"Location": path})
+            self.access.set_cookie(response, "notices", packed(notices, self.browser), _NOTICE_SECONDS)
+        return response

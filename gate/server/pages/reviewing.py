@@ -8,6 +8,7 @@ from aiohttp import web
 
 from gate.messages.fields import read_instant
 from gate.messages.jsontext import canonical, digest_of
+from gate.server.callers import Role
 from gate.server.pages import forms
 from gate.server.pages.arguments import lines_changed
 from gate.server.pages.claims import (
@@ -22,7 +23,8 @@ from gate.server.pages.doubts import doubts_about
 from gate.server.pages.forms import BadForm
 from gate.server.pages.history import history_page
 from gate.server.pages.labelling import send_label
-from gate.server.pages.request import Notice, PageRequest, trouble
+from gate.server.pages.notices import Notice
+from gate.server.pages.request import PageRequest, trouble
 from gate.server.pages.text import words
 from gate.transport.errors import ClientError
 from gate.view import cases, work
@@ -68,7 +70,7 @@ async def show_case(request: PageRequest) -> web.Response:
 
 async def decide_case(request: PageRequest) -> web.Response:
     person, id, before = request.signed_in, request.http.match_info["decision"], _queue(request)
-    if not person.may_review:
+    if Role.REVIEWER not in person.roles:
         return request.refuse(403, _NOT_A_REVIEWER)
     case, place = before.case(id), before.place_of(id)
     if case is None:
@@ -120,7 +122,7 @@ async def audit(request: PageRequest) -> web.Response:
     values["last_claims"] = claims_of(last, list(listed_claims(last)))
     if request.http.method == "GET":
         return request.page("audit", **values)
-    if not request.signed_in.may_review:
+    if not request.signed_in.has(Role.REVIEWER, asked["agent"]):
         return request.refuse(403, _NOT_A_REVIEWER)
     try:
         outcome = forms.audit_of(request.form, asked)

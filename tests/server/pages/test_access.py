@@ -1,13 +1,10 @@
 import pytest
 
 from gate.console import ConsoleError, Site
-from gate.server.callers import People, add_person
-from gate.server.pages import access, agents, history, reviewing
+from gate.server.pages.routes import ROUTES
 from tests.support.office import Visitor, path_of
 
 PROXY = {"proxy_header": "X-User", "proxy_addresses": ["127.0.0.1"]}
-
-ROUTES = (*reviewing.ROUTES, *agents.ROUTES, *history.ROUTES)
 
 
 def test_no_page_and_no_form_works_without_signing_in(office):
@@ -47,17 +44,6 @@ def test_headers_forbid_inline_script_and_other_host_names_are_refused(office):
     assert office.url.startswith("http://127.0.0.1:")
 
 
-def test_a_session_ends_on_signing_out_on_revocation_and_in_time(office, monkeypatch):
-    left, revoked = office.visitor("first"), office.visitor("second")
-    assert left.post("/sign-out", form_token=left.get("/").field("form_token")).path == "/sign-in"
-    lines = office.people.read_text().splitlines()
-    office.people.write_text("\n".join(line for line in lines if "second" not in line))
-    add_person(office.people, "second")
-    assert left.get("/").path == revoked.get("/").path == "/sign-in"
-    monkeypatch.setattr(access, "SESSION_SECONDS", 0)
-    assert left.submit("/sign-in", token=office.tokens["first"]).path == "/sign-in"
-
-
 def test_a_broken_people_file_lets_nobody_in(office):
     visitor, text = office.visitor(), office.people.read_text()
     office.people.write_text(text + "{")
@@ -95,32 +81,6 @@ def test_the_header_counts_only_from_the_proxy_s_address(new_office, site):
 def test_unsafe_or_incomplete_settings_are_refused(site, complaint):
     with pytest.raises(ConsoleError, match=complaint):
         Site(**site)
-
-
-def test_the_people_file_is_private_and_holds_no_token(tmp_path):
-    path = tmp_path / "people.yaml"
-    token = add_person(path, "no: é")
-    assert token not in path.read_text() and path.stat().st_mode & 0o077 == 0
-    assert People(path).with_token(token).name == "no: é" and People(path).with_token("") is None
-    with pytest.raises(ConsoleError, match="already"):
-        add_person(path, "no: é")
-
-
-@pytest.mark.parametrize(
-    ("text", "complaint"),
-    [
-        ("", "lists nobody"),
-        ("[a]", "map names"),
-        ("a: {token: plain}", "a.token"),
-        ("a: {operater: true}", "a.operater"),
-        ("a: {key: missing.key}", "missing.key"),
-        (f"a: &same {{token: 'sha256:{'0' * 64}'}}\nb: *same", "same token"),
-    ],
-)
-def test_a_bad_people_file_is_explained(tmp_path, text, complaint):
-    (tmp_path / "people.yaml").write_text(text)
-    with pytest.raises(ConsoleError, match=complaint):
-        People(tmp_path / "people.yaml")
 
 
 def test_a_mistyped_address_leads_back_to_the_queue(office):

@@ -84,14 +84,13 @@ def test_a_typo_brings_the_form_back_and_an_edit_opens_its_new_version(office, b
 
 
 @pytest.mark.browser
-def test_a_note_outlives_a_restart(browser, tmp_path):
+def test_a_note_outlives_its_session(browser, tmp_path):
     with Served(tmp_path / "gate") as server:
         case = server.propose({"family": "chat", "action": {"name": "erase", "resource": "user/1"}}).body
         browser.sign_in(server)
         browser.driver.get(server.url + path_of(case))
         browser.press("r", "Ask the owner first.", ESCAPE)
-        server.kill()
-        server.start()
+        browser.driver.delete_all_cookies()
         browser.send()
         browser.shows("Nothing was sent: sign in first.")
         browser.find("#token")[0].send_keys(server.tokens["first"], ENTER)

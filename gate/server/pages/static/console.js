@@ -167,7 +167,7 @@ function countDown(label) {
   setInterval(show, 1000);
 }
 
-// A restart ends every session. What was typed on a case waits in this tab, and returns after the sign-in.
+// A session may end at any time. What was typed on a case waits in this tab, and returns after the sign-in.
 // An approval is never put back: that takes a click on what is on the screen.
 const draft = () => JSON.parse(sessionStorage.getItem("draft"));
 const TYPED = ".note input, .editor textarea";
@@ -211,6 +211,7 @@ document.addEventListener("DOMContentLoaded", () => {
   const token = one("#token");
   if (token && location.hash.length > 1) {
     token.value = location.hash.slice(1);
+    token.focus();
     history.replaceState(null, "", location.pathname + location.search);
   }
 });

@@ -1,0 +1,91 @@
+import json
+import shutil
+
+import pytest
+
+from gate.server.callers import add_person
+from gate.server.pages import sessions
+from gate.server.pages.notices import Notice, packed, unpacked
+from gate.view.index import Index
+from tests.server.served import RULES, Served, credit
+from tests.support.kafka import Cluster, wait_until
+from tests.support.office import path_of
+
+
+def is_signed_in(visitor):
+    return visitor.get("/").path == "/"
+
+
+def sign_out(visitor):
+    return visitor.post("/sign-out", form_token=visitor.get("/").field("form_token"))
+
+
+def test_a_session_ends_on_signing_out_with_a_new_token_and_in_time(office, monkeypatch):
+    left, elsewhere, revoked = office.visitor("first"), office.visitor("first"), office.visitor("second")
+    copied = left.copy()
+    assert is_signed_in(copied) and sign_out(left).path == "/sign-in"
+    lines = office.people.read_text().splitlines()
+    office.people.write_text("\n".join(line for line in lines if "second" not in line))
+    assert not is_signed_in(revoked)
+    add_person(office.people, "second")
+    assert [is_signed_in(it) for it in (left, copied, revoked, elsewhere)] == [False, False, False, True]
+    monkeypatch.setattr(sessions, "SESSION_SECONDS", 0)
+    assert left.submit("/sign-in", token=office.tokens["first"]).path == "/sign-in"
+
+
+def test_a_person_s_oldest_session_makes_room(office, monkeypatch):
+    monkeypatch.setattr(sessions, "SESSIONS_PER_PERSON", 2)
+    visitors = [office.visitor(name) for name in ("second", "first", "first", "first")]
+    assert [is_signed_in(it) for it in visitors] == [True, False, True, True]
+
+
+def test_a_session_outlives_a_restart_but_not_a_change_to_its_record(office):
+    honest, altered = office.visitor("first"), office.visitor("second")
+    form_token = honest.get("/").field("form_token")
+    office.close()
+    index = Index(office.desk.folder / "console.sqlite")
+    stored = json.dumps(index.rows("SELECT * FROM leases"))
+    with index.writing() as db:
+        db.execute("""UPDATE leases SET holder = replace(holder, '"second"', '"on-call"')""")
+    index.close()
+    assert "second" in stored and not any(it.value[:43] in stored for it in honest.cookies)
+    url = office.open().url
+    assert honest.copy(url).get("/").field("form_token") == form_token
+    assert not is_signed_in(altered.copy(url))
+
+
+@pytest.mark.kafka
+def test_sessions_forms_and_notices_hold_between_servers_on_kafka(broker, tmp_path):
+    flags = "--url", "http://127.0.0.1:8066"  # as behind one address
+    with Cluster(broker, tmp_path) as kafka:
+        kafka.create_topics(1).worker(RULES)
+        with (
+            Served(tmp_path / "one", RULES, *flags, kafka=kafka) as one,
+            Served(tmp_path / "two", RULES, *flags, kafka=kafka, beside=one) as two,
+        ):
+            case, here = one.propose(credit(500, id="shared")).body, one.visitor()
+            there = here.copy(two.url)
+            assert is_signed_in(there)
+            wait_until(
+                lambda: here.get(path_of(case)).code == there.get(path_of(case)).code == 200, "the case"
+            )
+            form = {name: here.get(path_of(case)).field(name) for name in ("form_token", "digest")}
+            there.follows_redirects = False
+            assert there.post(path_of(case), verdict="approve", **form).code == 303
+            back = there.copy(one.url)
+            assert "Released shared" in back.get("/").text and "Released shared" not in back.get("/").text
+
+            one.kill()
+            shutil.rmtree(one.state)
+            one.start()
+            assert is_signed_in(here)
+            sign_out(here.copy(two.url))
+            wait_until(lambda: not is_signed_in(here), "the other server to hear of the sign-out")
+
+
+def test_a_notice_fits_a_cookie_and_is_for_one_browser():
+    notices = [Notice("bad", "€" * 5_000), Notice("good", "Released a.b.")]
+    cookie = packed(notices, "mine")
+    [cut, whole] = unpacked(cookie, "mine")
+    assert len(cookie) < 4_000 and notices[0].text.startswith(cut.text) and whole == notices[1]
+    assert unpacked(cookie, "another") == unpacked("é", "mine") == unpacked("", "mine") == []
