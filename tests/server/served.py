@@ -41,9 +41,9 @@ def credit(amount, **fields):
 class Served:
     """Embedded, unless it is given a cluster. With `beside`, it shares that server's callers."""
 
-    def __init__(self, folder, rules=RULES, *flags, kafka=None, beside=None, files=None, **variables):
+    def __init__(self, folder, rules=RULES, *flags, kafka=None, beside=None, files=None, port=0, **variables):
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.state, self.port = folder, folder / "state", free_port()
+        self.folder, self.state, self.port = folder, folder / "state", port or free_port()
         self.url, self.process = f"http://127.0.0.1:{self.port}", None
         self._limit = ["prlimit", f"--nofile={files}:{files}"] if files else []
         self.people = beside.people if beside else folder / "people.yaml"
