@@ -115,6 +115,17 @@ $(RDKAFKA)/.installed: | $(BIN)/python
 test-registry: install-dev ## The schema registry's tests, against the real Apicurio Registry
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m apicurio tests/registry
 
+OIDC_PROVIDER := 9.16.1
+
+.PHONY: test-sso
+test-sso: install-dev $(VENV)/oidc-provider/.installed-$(OIDC_PROVIDER) ## Single sign-on in Chromium, against a real OpenID provider
+	GATE_TEST_OIDC_PROVIDER=$(VENV)/oidc-provider OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m sso tests/server/openid
+
+$(VENV)/oidc-provider/.installed-$(OIDC_PROVIDER): | $(BIN)/python
+	npm install --prefix $(@D) --silent --ignore-scripts --no-audit --no-fund --save-exact \
+		oidc-provider@$(OIDC_PROVIDER) jose@6.3.1 koa@3.3.1
+	@touch $@
+
 .PHONY: stack
 stack: install ## Kafka, a worker, simulated traffic and the monitoring, without Docker; ARGS=--help lists the options
 	@$(BIN)/python deploy/stack.py $(ARGS)
