@@ -107,7 +107,8 @@ async def refused_bytes(settings: Settings, place: LetterPlace, *, as_json: bool
         original = await letters.original(place, letter)
     if not as_json:
         return original.value
-    translation = await _translation_of(original, writers_of(settings))
+    unsigned = [it for it in original.headers or () if it[0] != HEADER]  # it may be why it was refused
+    translation = await _translation_of(Original(original.value, unsigned), writers_of(settings))
     try:
         text = translation() if translation else unframed(original.value)
         read_json(text.removeprefix(codecs.BOM_UTF8))

@@ -164,6 +164,18 @@ def test_a_signature_covers_the_avro_and_a_letter_keeps_it_for_resubmission(kafk
     consumed(kafka, "answer", proposal_id="bare")
 
 
+def test_a_signed_record_with_its_id_in_a_header_is_refused_and_can_be_shown(kafka):
+    whole = avro(kafka, "proposals", harmless("in-header", SIGNER, sent_at=time.time()))
+    headers = [("__value_schema_id", whole[:5]), sign(kafka.key, "proposals", whole[5:])]
+    produce(kafka, "proposals", whole[5:], headers=headers)
+    consumed(kafka, "dead-letter", value_base64=base64.b64encode(whole[5:]).decode())
+    letter = json.loads(gate(kafka, "dead-letters", "list", "--json", "--error", "covers no header").stdout)
+    assert (
+        json.loads(gate(kafka, "dead-letters", "show", letter["letter"], "--json").stdout)["id"]
+        == "in-header"
+    )
+
+
 def test_protobuf_and_an_unknown_id_are_dead_letters_and_the_next_is_decided(kafka):
     text = 'syntax = "proto3";\nmessage Proposal { string id = 1; }\n'
     protobuf = kafka.registry.register_schema(f"{kafka.prefix}protobuf", Schema(text, "PROTOBUF"))

@@ -8,6 +8,7 @@ import pytest
 from gate.worker.peers import SLACK_SECONDS
 from tests.registry.mock import error
 from tests.registry.wire import in_avro, unframed
+from tests.support.commands import gate
 from tests.support.kafka import wait_until
 from tests.support.play import AGENTS, BOT, harmless, payment, policy, review
 
@@ -61,7 +62,8 @@ def test_work_waits_in_order_and_an_unread_approval_keeps_its_case_open(kafka, r
     assert kafka.records("dead-letter") == []
     wait_until(lambda: worker.metric("gate_registry_wait_seconds") == 0, "the wait to end")
     worker.wait_ready()
-    assert "s3cret" not in worker.log
+    assert worker.stop() == 0 and "s3cret" not in worker.log
+    assert "has 3 partitions" in gate(kafka, "topics", "grow", "--partitions", 3).stdout
 
 
 def test_an_unread_withdrawal_holds_the_backlog_that_it_would_overtake(kafka, registry):
