@@ -69,7 +69,14 @@ def erasure(subject):
 def moved(kafka, folder, *flags):
     done = gate(kafka, "move", folder, *flags)
     assert done.exit_code == 0, done.output
-    return done.stdout
+
+    async def settle():
+        """A commit reaches its topics a little later. Taking the transactional id waits for that."""
+        async with stopped.deployment_at(kafka.settings) as deployment:
+            await deployment.glance()
+
+    kafka.run(settle())
+    return done.output
 
 
 def refusal(kafka, folder, *flags):
@@ -146,15 +153,13 @@ def test_a_gate_that_moves_decides_as_one_that_stays(kafka, tmp_path, any_clock)
     expected, replies = [], replies + retried
     with stayer.open() as embedded:
         for _ in range(12):
-            sent = [*replies, *(cast.propose() for _ in range(8))]
-            places = kafka.send_all([(it.topic, it.value, {"key": it.key}) for it in sent])
-            turns = [
-                (at.timestamp, INPUTS.index(it.topic), at.offset) for it, at in zip(sent, places, strict=True)
-            ]
-            sent = [it for _, it in sorted(zip(turns, sent, strict=True))]
-            emitted = [record for it in sent for record in embedded.handle(it.topic, it.value, now)]
-            expected, replies = expected + emitted, reactions(emitted)
-            wait_until(lambda: time.time() * 1000 > max(turns)[0] + 1, "a later millisecond")  # noqa: B023
+            sent, emitted = [*replies, *(cast.propose() for _ in range(8))], []
+            for topic in INPUTS:  # the order in which a worker takes those of one millisecond
+                batch = [it for it in sent if it.topic == topic]
+                kafka.send_all((topic, it.value, {"key": it.key}) for it in batch)
+                emitted += [record for it in batch for record in embedded.handle(topic, it.value, now)]
+            expected, replies, ended = expected + emitted, reactions(emitted), time.time()
+            wait_until(lambda: time.time() > ended + 0.002, "a later millisecond")  # noqa: B023
 
     def since_the_move():
         return sorted((it, r.value) for it in OUTPUTS for r in kafka.records(it) if r.value not in past)
@@ -184,10 +189,12 @@ def test_an_earlier_releases_folder_moves_and_its_work_goes_on(
         assert on_offer(index, "audit") and "waiting-erased" not in on_offer(index, "human")
     past = {it.value for topic in OUTPUTS for it in kafka.records(topic)}
     links = {f"for-{case}": link for case, link in facts["links"].items()}
-    kafka.send_all(  # before any worker has run, as by senders that were switched over first
-        (topic, value | {name: it for name, it in links.get(value["id"], {}).items() if name in value})
-        for topic, value in first.NEXT_INPUTS
-    )
+    for (
+        topic,
+        value,
+    ) in first.NEXT_INPUTS:  # before any worker has run, as by senders that were switched first
+        own = {name: it for name, it in links.get(value["id"], {}).items() if name in value}
+        kafka.send(topic, value | own, key=value["agent"].encode())
     kafka.worker(fixture / "policy.json")
     monkeypatch.setattr(first, "FACTS", facts)
 
@@ -205,9 +212,10 @@ def test_executors_get_only_the_releases_that_nobody_has_taken(kafka, tmp_path):
     old = Embedded(tmp_path / "old", POLICY | {"audit_rate": 1})
     with old.open() as embedded:
         Internals(embedded).start_executor(None)
+    then = time.time() - 99
+    assert old.send("proposals", granted("late", deadline=then + 50), now=then).on("answer")
     names = ("owed", "acknowledged", "done", "unknown")
     releases = old.send("proposals", *map(granted, names), harmless("text")).on("answer")
-    old.send("proposals", granted("late", deadline=time.time() - 50), now=time.time() - 99)
     old.send("proposals", granted("guarded", metadata={"gate.guarded": True}), granted("gone", subject="Ann"))
     old.send("proposals", payment("open"), payment("closed") | {"subject": "Ann"})
     old.send("results", result(releases[2]), result(releases[3], "unknown"))
@@ -218,8 +226,8 @@ def test_executors_get_only_the_releases_that_nobody_has_taken(kafka, tmp_path):
             it for it in embedded.pending(["answer", "human"]) if it.key in (b"acknowledged", b"open")
         )
 
-    done = gate(kafka.create_topics(2), "move", old.state)
-    assert "releases for executors: 2\n" in done.stdout and "no file of receipts" in done.stderr
+    said = moved(kafka.create_topics(2), old.state)
+    assert "releases for executors: 2\n" in said and "no file of receipts" in said
     assert sorted(kafka.read("answer"), key=lambda it: it["proposal_id"]) == [releases[0], releases[4]]
     assert not any(b"Ann" in it.value for topic in (*OUTPUTS, "changelog") for it in kafka.records(topic))
     # An executor over HTTP began after the release, and before the move.
@@ -368,6 +376,7 @@ def test_a_second_gate_joins_a_deployment_that_keeps_its_policy_and_its_state(ka
     wait_until(
         lambda: {it["policy"]["revision"] for it in worker.status()["partitions"].values()} == {4}, "it"
     )
+    wait_until(lambda: sum(key.startswith(b"erasure") for _, key in state_on(kafka)) == 4, "both erasures")
     assert worker.stop() == 0
     assert "erase it in the folder too" in refusal(kafka, two.state)
     two.send("control", erasure("Ann"))
@@ -426,6 +435,6 @@ def test_what_cannot_move_is_refused_and_nothing_changes(kafka, tmp_path, monkey
     with closing(sqlite3.connect(old.state / "gate.sqlite")) as db:
         assert not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'seal'").fetchall()
 
-    assert "only the folder has them: 1 of the unacknowledged dead" in gate(kafka, "move", old.state).stderr
+    assert "only the folder has them: 1 of the unacknowledged dead" in moved(kafka, old.state)
     # Under the clock that was set back, and not as it was first written.
     assert kafka.wait_for("human")[0]["expires_at"] < move.timestamp(time.time() + 3_700)
