@@ -10,7 +10,7 @@ import typer
 from gate.admin.moving import move as moving
 from gate.admin.moving.folder import held
 from gate.cli.common import PrefixOption, command, fail, note
-from gate.cli.kafka_options import BootstrapOption, GroupOption, run_or_exit, settings_or_exit
+from gate.cli.kafka_options import BootstrapOption, GroupOption, RegistryOption, run_or_exit, settings_or_exit
 from gate.cli.terminal import printable
 from gate.evaluation.selection import read_moment
 from gate.kafka.settings import Settings
@@ -39,6 +39,7 @@ def move(
     bootstrap: BootstrapOption = None,
     prefix: PrefixOption = None,
     group: GroupOption = None,
+    schema_registry_url: RegistryOption = None,
     receipts: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help=f"A file of its receipts, besides the folder's {RECEIPTS_FILE}."),
@@ -68,7 +69,9 @@ def move(
         fail("--force goes with --undo")
     if undo and (dry_run or receipts or start_from or accept_policy):
         fail("--undo takes none of --dry-run, --receipts, --start-from and --accept-policy")
-    settings = settings_or_exit(Settings, bootstrap=bootstrap, prefix=prefix, group=group)
+    settings = settings_or_exit(
+        Settings, bootstrap=bootstrap, prefix=prefix, group=group, schema_registry_url=schema_registry_url
+    )
     files = [*(receipts or ()), *filter(Path.is_file, [folder / RECEIPTS_FILE])]
     choices = moving.Choices(files, _start(start_from), accept_policy, dry_run)
     with held(folder, index, keep_format=dry_run) as stopped:

@@ -24,6 +24,7 @@ from gate.view import work
 from gate.view.index import INDEX_FILE, TOPICS, Index
 from gate.view.intake import START
 from gate.view.retention import Keeping
+from tests.registry.mock import MockRegistry
 from tests.support.commands import gate
 from tests.support.desk import Emitted
 from tests.support.kafka import ROOT, Cluster, wait_until
@@ -403,6 +404,17 @@ def test_a_review_times_out_on_kafka_when_it_would_have(kafka, tmp_path):
     kafka.worker(POLICY)
     [receipt] = kafka.wait_for("receipts", reason="expired")
     assert (receipt["proposal_id"], receipt["time"]) == ("overdue", pytest.approx(then + 3_600, abs=1e-3))
+
+
+def test_with_a_schema_registry_the_records_are_framed(kafka, tmp_path):
+    old = Embedded(tmp_path / "old", outbox=True)
+    request = old.send("proposals", payment("open")).decision
+    with MockRegistry() as registry:
+        moved(kafka.create_topics(1), old.state, "--schema-registry-url", registry.url)
+    [framed], [receipt] = kafka.records("human"), kafka.records("receipts")
+    assert framed.value[0] == receipt.value[0] == 0 and framed.value[:5] != receipt.value[:5]
+    assert json.loads(framed.value[5:]) == request
+    assert gate(kafka, "explain", "open").exit_code == 0
 
 
 def test_what_cannot_move_is_refused_and_nothing_changes(kafka, tmp_path, monkeypatch):

@@ -18,6 +18,7 @@ from gate.admin.moving.records import Records, fits, too_large
 from gate.controller.case import Case
 from gate.controller.packing import CASE
 from gate.kafka.manifest import CHANGELOG, CONSUMED, output_partition, partition_of
+from gate.kafka.registry.subjects import output_frames
 from gate.kafka.settings import Settings
 from gate.kafka.stopped import CLOCK, Deployment, Survey, agent_of, deployment_at
 from gate.kafka.topics import Layout, group_offsets, partition_counts, read_layout
@@ -171,6 +172,7 @@ async def _carry(
     mark: Seal,
 ) -> None:
     clocks, count = [it for it in plan.shared if it.key == CLOCK], len(surveys)
+    frames = await output_frames(deployment.settings, deployment.settings.prefix)
     put_seal = partial(seal.write, folder.store, mark)
     async with deployment.transaction(surveys, *clocks, before_commit=put_seal) as transaction:
         for number, survey in enumerate(surveys):
@@ -182,7 +184,7 @@ async def _carry(
                 await transaction.change(partition_of(agent, count), entry)
         for agent, record in records.in_order():
             at = output_partition(record, partition_of(agent, count), layout.counts[record.topic])
-            await transaction.emit(at, record)
+            await transaction.emit(at, record._replace(value=frames.get(record.topic, b"") + record.value))
     seal.write(folder.store, mark._replace(has_arrived=True))
 
 
