@@ -33,6 +33,7 @@ WANTS = {
 }
 """Why help that was worth its price cannot be had at that price."""
 _LIKELY_RIGHT_ABOVE = 0.5 + 1e-6  # one half itself is what a gate says that knows nothing
+_REPEAT_BRINGS_NEWS = 1 / 3  # on real runs, a second try mends about a third as often as the first
 _TIE_ORDER = {"declined": 0, "answer": 1, "retrieve": 2, "verify": 3, "human": 4}
 
 Branches = Sequence[tuple[float, float]]
@@ -44,6 +45,12 @@ class ClaimAtStake(Struct, frozen=True):
     p: float
     doubt: Doubt = "uncertain"
     findings: Sequence[Finding] = ()
+    repaired_by: Collection[str] = ()
+    """The routes that have already had their try at it."""
+
+    def chance_of_news(self, route: str) -> float:
+        """A route's record is of claims that were new to it. Asked again, it mostly has nothing to add."""
+        return _REPEAT_BRINGS_NEWS if route in self.repaired_by else 1.0
 
 
 class Version(Struct, frozen=True):
@@ -344,7 +351,7 @@ class _Pricing:
                 continue
             targets = self._targets(operation, claims, workers)
             further = self._further_cost(operation) if self.blockers else 0.0
-            branches = self._branches(targets, workers, look_ahead)
+            branches = self._branches(route, targets, workers, look_ahead)
             option = self._repair(route, workers, operation, targets, further or 0.0, branches, fallback)
             if operation in self._version.futile or further is None:
                 option.barred = "futile" if operation in self._version.futile else "insufficient"
@@ -424,19 +431,22 @@ class _Pricing:
         ]
 
     def _branches(
-        self, targets: list[ClaimAtStake], workers: Workers, look_ahead: bool
+        self, route: str, targets: list[ClaimAtStake], workers: Workers, look_ahead: bool
     ) -> list[tuple[float, float]]:
         """The risk left in each way the result can come back.
 
         Only the riskiest claim branches, and the others count at their mean. That keeps the cost linear in
         the claims, and can only understate what the second look is worth.
         """
-        left, stake, p = self.risk, targets[0].stake, targets[0].p
-        for claim in targets[1:]:
-            left -= claim.stake * (after_repair(claim.p, workers.fix, workers.spoil) - claim.p)
+        left = self.risk
+        for claim in targets[1:] if look_ahead else targets:
+            gain = after_repair(claim.p, workers.fix, workers.spoil) - claim.p
+            left -= claim.stake * gain * claim.chance_of_news(route)
         if not look_ahead:
-            return [(1.0, left - stake * (after_repair(p, workers.fix, workers.spoil) - p))]
-        return [(chance, left - stake * (after - p)) for chance, after in workers.outlook(p)]
+            return [(1.0, left)]
+        stake, p, news = targets[0].stake, targets[0].p, targets[0].chance_of_news(route)
+        branches = [(news * chance, left - stake * (after - p)) for chance, after in workers.outlook(p)]
+        return branches if news == 1 else [*branches, (1 - news, left)]
 
     def _further_cost(self, operation: Repair) -> float | None:
         """Of the other repairs that blocking findings need before an answer; None if they cannot be had."""

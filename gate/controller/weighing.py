@@ -53,15 +53,24 @@ def to_person(ctx: Context, case: Case, operation: str, reason: str, detail: str
     )
 
 
-def claims_at_stake(ctx: Context, claims: list[Scored]) -> list[ClaimAtStake]:
-    return [ClaimAtStake(it.id, ctx.stake(it.level), it.look.p, it.doubt, it.findings) for it in claims]
+def claims_at_stake(ctx: Context, case: Case, claims: list[Scored]) -> list[ClaimAtStake]:
+    return [
+        ClaimAtStake(it.id, ctx.stake(it.level), it.look.p, it.doubt, it.findings, _repaired_by(case, it))
+        for it in claims
+    ]
+
+
+def _repaired_by(case: Case, claim: Scored) -> Collection[str]:
+    routes = [it.route for it in case.trace.repairs if claim.id in it.before] if case.trace else []
+    # The latest repair joins the trace only once its result has been weighed.
+    return [*routes, case.repaired_by] if case.repaired_by and claim.before is not None else routes
 
 
 def _version(
     ctx: Context, case: Case, claims: list[Scored], standalone: Collection[str], has_action: bool = False
 ) -> Version:
     return Version(
-        claims_at_stake(ctx, claims),
+        claims_at_stake(ctx, case, claims),
         case.findings,
         standalone,
         bool(case.failed_monitors),

@@ -62,6 +62,21 @@ def test_a_repair_that_changed_nothing_is_not_repeated_but_one_that_did_may_be(o
     assert desk.result(doubted(desk), text="Or next week.", confidence=0.5).receipt["barred"] == {}
 
 
+def gain(receipt, route):
+    return receipt["losses"]["answer"] - receipt["losses"][route] + receipt["terms"][route]["cost"]
+
+
+def test_a_route_is_worth_a_third_to_a_claim_that_it_has_worked_on_and_other_routes_as_much_as_ever(
+    open_desk,
+):
+    desk = open_desk(routes={"retrieve": {"cost": 0.2}, "verify": {"cost": 0.3}}, max_rounds=3)
+    first = desk.result(doubted(desk), text="Or next week.", confidence=0.01)
+    assert gain(first.receipt, "retrieve") == pytest.approx(gain(first.receipt, "verify") / 3, rel=0.02)
+    second = desk.result(first.one("verify"), text="Or never.", confidence=0.01).receipt
+    for route in ("retrieve", "verify"):
+        assert second["terms"][route]["branches"][-1] == pytest.approx([2 / 3, second["losses"]["answer"]])
+
+
 @pytest.mark.parametrize("rounds", [0, 1, 3])
 def test_repairs_stop_at_max_rounds(open_desk, rounds):
     desk = open_desk(max_rounds=rounds, routes={"retrieve": {"cost": 0.01}})

@@ -126,6 +126,18 @@ def test_what_is_still_likely_wrong_when_repairs_are_used_up_is_declined(open_de
     assert desk.result(asked, confidence=0.001, **result).verdict == ("declined", "abstain", reason)
 
 
+@pytest.mark.parametrize(
+    ("family", "ending"), [("chat", ("answer", "least_loss")), ("orders", ("human", "max_rounds"))]
+)
+def test_spent_repairs_hold_work_back_only_if_one_more_is_worth_its_price(open_desk, family, ending):
+    """A first search pays at either stake, a second at the higher, and a review at neither."""
+    human = {"cost": {"low": 0.95, "medium": 4.75, "high": 19}}
+    desk = open_desk(routes={"retrieve": RETRIEVE, "human": human}, max_rounds=1)
+    asked = desk.propose(family=family, confidence=0.05).one("retrieve")
+    out = desk.result(asked, text="Or never.", confidence=0.001)
+    assert out.decision["p_correct"] < 0.5 and (out.decision["route"], out.decision["reason"]) == ending
+
+
 def test_a_suspended_route_releases_no_likely_wrong_work(open_desk):
     desk = open_desk(routes={"retrieve": RETRIEVE})
     desk.control("withdraw", agent="bot", route="retrieve")

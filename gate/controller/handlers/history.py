@@ -67,6 +67,5 @@ def try_repair(
     repaired, _ = revision.revised(ctx, case, sent)
     score_repair(ctx, case, repaired, result, route, targets or [it.id for it in case.claims])
     case.round = 1
-    return weigh(ctx, case, case.claims, repaired, ctx.rule(case, draft), scope), claims_at_stake(
-        ctx, case.claims
-    )
+    choice = weigh(ctx, case, case.claims, repaired, ctx.rule(case, draft), scope)
+    return choice, claims_at_stake(ctx, case, case.claims)
