@@ -95,10 +95,10 @@ RDKAFKA = $(abspath $(VENV))/librdkafka-$(LIBRDKAFKA)
 KAFKA_ADDON := examples/typescript/node_modules/@confluentinc/kafka-javascript/build/Release/confluent-kafka-javascript.node
 
 .PHONY: test-languages
-test-languages: install-dev $(KAFKA_ADDON) ## Builds the Java and TypeScript examples, and runs them against Kafka
+test-languages: install-dev $(KAFKA_ADDON) ## Builds the Java and TypeScript examples, and runs them against Kafka; SLOW=1 runs every test
 	mvn --batch-mode --quiet --file examples/java package
 	npm --prefix examples/typescript run --silent build
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m languages tests/languages
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -m 'languages$(if $(SLOW),, and not slow)' tests/languages
 
 # Compiled here, with Node's own headers, because the client's install script would download a binary from GitHub.
 $(KAFKA_ADDON): examples/typescript/package-lock.json $(RDKAFKA)/.installed

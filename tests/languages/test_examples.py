@@ -3,6 +3,7 @@
 import itertools
 import json
 import signal
+import zlib
 from decimal import Decimal
 
 import pytest
@@ -19,7 +20,10 @@ from tests.support.needs import missing
 
 pytestmark = [pytest.mark.languages, pytest.mark.kafka]
 
-AGENTS = [f"shop-{number}" for number in range(40)]
+PARTITIONS = 3
+# One for each test, and only names that librdkafka's default partitioner would put in the wrong place.
+NAMES = (f"shop-{number}" for number in range(60))
+AGENTS = [it for it in NAMES if zlib.crc32(it.encode()) % PARTITIONS != partition_of(it, PARTITIONS)]
 UNUSED_AGENTS = iter(AGENTS)
 QUICK_TAKEOVER = {"session.timeout.ms": 3000, "heartbeat.interval.ms": 500}
 STOPPED = (0, 128 + signal.SIGTERM)  # the JVM gives the signal even after a clean stop
@@ -30,7 +34,7 @@ def secured(tmp_path_factory):
     for program in PROGRAMS.values():
         (ROOT / program.split()[-1]).exists() or missing("the built examples: make test-languages")
     with secure_broker(tmp_path_factory.mktemp("languages"), ROLES.values()) as broker:
-        kafka = broker.kafka.create_topics(3)
+        kafka = broker.kafka.create_topics(PARTITIONS)
         grants = [f"{role}={role}" for role in ROLES.values()] + ["follower=agent", "follower=executor"]
         assert gate(kafka, "acls", "apply", *grants).exit_code == 0
         public, _ = (
@@ -87,9 +91,10 @@ def test_it_proposes_verifies_executes_and_leaves_a_receipt(scene):
     assert scene.shop.issued == [Decimal(amount)]
     sent = [it for topic in ("proposals", "results") for it in scene.kafka.records(topic)]
     places = {(it.key, it.partition) for it in sent if json.loads(it.value)["agent"] == scene.agent}
-    assert places == {(scene.agent.encode(), partition_of(scene.agent, 3))}
+    assert places == {(scene.agent.encode(), partition_of(scene.agent, PARTITIONS))}
 
 
+@pytest.mark.slow
 def test_a_refused_proposal_ends_the_wait_with_its_cause(scene):
     process = scene.start("propose", json.dumps(voucher(1, confidense=1)))
     assert process.wait(DEADLINE_SECONDS) == 1
@@ -132,6 +137,7 @@ def test_a_kill_in_the_middle_of_an_action_does_not_double_it(scene):
     scene.effect("killed", "confirmed", by="readback")
 
 
+@pytest.mark.slow
 def test_a_rebalance_in_the_middle_of_an_action_does_not_double_it(scene):
     scene.release("frozen", voucher(1, SLOW))
     first = scene.start("execute", settings=QUICK_TAKEOVER)
@@ -147,6 +153,7 @@ def test_a_rebalance_in_the_middle_of_an_action_does_not_double_it(scene):
     assert scene.shop.issued == [1, 2]
 
 
+@pytest.mark.slow
 def test_an_action_waits_for_the_right_key_and_a_shutdown_finishes_it(scene):
     scene.release("waiting", voucher(1, SLOW))
     unsigned = scene.start("execute", key="wrong.key")
@@ -188,6 +195,7 @@ def test_it_runs_only_what_is_its_own_and_reports_each_failure(scene):
     assert scene.decision("human", "broken")["reason"] == "readback_failed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=list(PROGRAMS))
 def test_the_guide(program, secured, tmp_path):
     with Cluster(secured.kafka.bootstrap, tmp_path) as kafka:
@@ -197,6 +205,7 @@ def test_the_guide(program, secured, tmp_path):
             "until [[ $(gate explain $ID) = *confirmed* ]]; do sleep .2; done; gate explain"
         )
         variables = {"GATE_PREFIX": kafka.prefix, "SHOP_URL": "http://127.0.0.1:8099", **QUICK_JVM}
+        variables["GATE_COMPRESSION"] = "zstd"  # the other tests have the default
         with Terminal(tmp_path, changes, **variables) as terminal:
             terminal.follow("docs/guides/other-languages.md")
             assert terminal.output.count("Issued") == 1
