@@ -38,6 +38,7 @@ from gate.policy.schema import policy_schema
 from gate.state import State
 from gate.store.sqlite import SqliteStore
 from gate.transport.destination import Destination
+from gate.transport.workers import ask_workers
 
 app = command("Check, test, apply and roll back policies.")
 
@@ -86,6 +87,12 @@ class RolloutOptions(OperatorOptions):
 def check(
     file: PolicyArgument = Path("policy.yaml"),
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning.")] = False,
+    worker: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="URL", help="Exit with 1 unless the file is in force on these workers, or is newer."
+        ),
+    ] = None,
 ) -> None:
     """Report a policy's errors, and warn of dead or shadowed rules."""
     document = _read(file)
@@ -97,6 +104,8 @@ def check(
         f"{file} is valid: revision {policy.revision}, agents {len(policy.agents)}, "
         f"grants {len(policy.grants)}, denials {len(policy.denials)}, warnings {warnings}\n{edition.digest}"
     )
+    if worker:
+        _require_newer(file, edition, worker)
     if strict and warnings:
         raise typer.Exit(1)
 
@@ -236,6 +245,21 @@ def _build_monitors(document: Document, edition: Edition) -> None:
         raise error_for(document, [Problem(("monitors",), str(error))]) from None
     finally:
         store.close()
+
+
+def _require_newer(file: Path, edition: Edition, workers: list[str]) -> None:
+    """Workers pass over an older file without a word, and two files of one revision take turns in a roll."""
+    status, problems = ask_workers(workers)
+    for problem in problems:  # no refusal, or a gate whose workers are down could not be mended
+        _warning(problem)
+    if status and status["policy"]["digest"] != edition.digest:
+        in_force = status["policy"]["revision"]
+        if edition.policy.revision <= in_force:
+            fail(
+                f"{file} has revision {edition.policy.revision}, but the workers have another policy, of "
+                f"revision {in_force}. Use that one, or give this one `revision: {in_force + 1}`",
+                1,
+            )
 
 
 def _warn(document: Document, edition: Edition) -> int:

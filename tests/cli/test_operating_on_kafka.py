@@ -4,6 +4,7 @@ import json
 
 from gate.authority.signatures import public_key_of
 from gate.keys import create_key
+from tests.support.commands import gate
 from tests.support.desk import POLICY
 from tests.support.kafka import wait_until
 
@@ -36,6 +37,22 @@ def test_withdraw_waits_for_the_gates_answer_and_status_shows_it(kafka, tmp_path
     wait_until(lambda: not learning(worker, "bot")["holds"], "the reinstatement")
     status = kafka.gate("status", "--worker", worker.url, "--json")
     assert (status.returncode, sorted(json.loads(status.stdout)["agents"])) == (0, ["bot", "other-bot"])
+
+
+def test_a_check_refuses_a_file_that_running_workers_could_ignore(kafka, tmp_path, closed_address):
+    worker = kafka.create_topics(1).worker(POLICY | {"revision": 3})
+
+    def check(address, **changes):
+        (file := tmp_path / "next.json").write_text(json.dumps(POLICY | changes))
+        return gate(kafka, "policy", "check", file, "--worker", address)
+
+    assert check(worker.url, revision=3).exit_code == 0
+    assert check(worker.url, revision=4, audit_rate=0.7).exit_code == 0
+    for revision in (2, 3):
+        refused = check(worker.url, revision=revision, audit_rate=0.7)
+        assert refused.exit_code == 1 and "give this one `revision: 4`" in refused.stderr
+    unheard = check(closed_address, revision=2)
+    assert unheard.exit_code == 0 and "warning: cannot read the status of" in unheard.stderr
 
 
 def test_history_is_counted_once_on_kafka(kafka, tmp_path):
