@@ -126,6 +126,25 @@ $(VENV)/oidc-provider/.installed-$(OIDC_PROVIDER): | $(BIN)/python
 		oidc-provider@$(OIDC_PROVIDER) jose@6.3.1 koa@3.3.1
 	@touch $@
 
+KUBERNETES := 1.34.3
+OPERATOR := github.com/prometheus-operator/prometheus-operator@v0.92.1
+
+.PHONY: test-kubernetes
+test-kubernetes: install-dev $(VENV)/kubernetes/.installed-$(KUBERNETES) ## The Helm chart, on a real API server
+	GATE_TEST_KUBERNETES=$(VENV)/kubernetes OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/pytest -m 'kubernetes and not slow' --numprocesses 2 --dist loadfile tests/helm $(ARGS)
+
+$(VENV)/kubernetes/.installed-$(KUBERNETES): | $(BIN)/python
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge \
+		kubernetes-server=$(KUBERNETES) kubernetes-client=$(KUBERNETES) kubernetes-helm=4.2.0 etcd=3.4.16
+	go mod download $(OPERATOR)
+	mkdir $(@D)/crds
+	for kind in podmonitors prometheusrules; do \
+		cp "$$(go env GOMODCACHE)/$(OPERATOR)/example/prometheus-operator-crd/monitoring.coreos.com_$$kind.yaml" $(@D)/crds || exit; \
+	done
+	@touch $@
+
 .PHONY: stack
 stack: install ## Kafka, a worker, simulated traffic and the monitoring, without Docker; ARGS=--help lists the options
 	@$(BIN)/python deploy/stack.py $(ARGS)

@@ -85,9 +85,11 @@ def test_help_lists_the_commands_by_job_without_importing_them():
 
 def test_the_command_and_the_deployment_name_one_version():
     assert gate("--version").stdout == f"gate {__version__}\n"
-    (image,) = yaml.safe_load((ROOT / "deploy/kubernetes/kustomization.yaml").read_text())["images"]
-    guide = (ROOT / "docs/guides/deployment.md").read_text("utf-8")
-    assert {image["newTag"], *re.findall(r"metagate:(\d[\d.]+)", guide)} == {__version__}
+    chart = yaml.safe_load((ROOT / "deploy/helm/Chart.yaml").read_text())
+    guide = (ROOT / "docs/guides/kubernetes.md").read_text("utf-8")
+    assert {chart["version"], chart["appVersion"], *re.findall(r"metagate:(\d[\d.]+)", guide)} == {
+        __version__
+    }
 
 
 def test_a_state_folder_stands_for_its_receipts(state):

@@ -23,9 +23,7 @@ NOT_RUN = {  # how a line starts, and why no reader here can type it
     "make demo": "it installs the project first; .ci/run runs it, and tests/demo the demo itself",
     "make test": "it is what runs these tests",
     "make stack ": "it runs until Ctrl-C; tests/deploy/test_stack.py runs it",
-    "docker ": "it needs a Docker engine; tests/deploy/test_manifests.py checks the files",
-    "kubectl ": "it needs a Kubernetes cluster; tests/deploy/test_manifests.py checks the files",
-    "gate acls apply ": "it needs a broker with an authorizer; tests/kafka/test_acls.py runs it",
+    "docker ": "it needs a Docker engine; tests/deploy/test_compose.py checks the commands",
     "gate feedback train ": "it needs torch and a model; tests/feedback/test_training.py trains one",
 }
 _ESCAPED_FIGURE = re.compile(r"(?<!\w)(?:\\-)?\d+(?:(?:,|\\\.)\d+)*")

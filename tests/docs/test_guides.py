@@ -22,6 +22,7 @@ FOLLOWED = set()
 ELSEWHERE = {
     "docs/guides/tutorial.md": ("tests/client/test_tutorial.py", 4),
     "docs/guides/other-languages.md": ("tests/languages/test_examples.py", 4),
+    "docs/guides/kubernetes.md": ("tests/helm/test_install.py", 4),
 }
 
 
