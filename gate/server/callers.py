@@ -162,7 +162,7 @@ class People:
             raise NotAdmitted(f"the account {account.id} is shut out of the gate")
         if not (reach := _reach_of([it for it in listed.groups.values() if it.group in account.groups])):
             cause = "none of its groups has a role here" if account.groups else "the provider named no groups"
-            raise NotAdmitted(f"the account {account.id} has no entry, as {cause}")
+            raise NotAdmitted(f"the account {account.id} may not enter, as {cause}")
         return Person(own.name, reach, key=own.key) if own else Person(OPENID + account.id, reach)
 
     def mapped(self, groups: frozenset[str]) -> list[str]:

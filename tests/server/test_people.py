@@ -39,7 +39,7 @@ def test_each_role_holds_only_for_the_agents_of_the_groups_that_give_it(tmp_path
     assert reach("shop-team", "support-team") == {"reviewer": {"bot", "other-bot"}, "operator": {"other-bot"}}
     assert reach("auditors", "shop-team", "on-call") == {"reviewer": None, "operator": {"bot"}}
     for groups in ((), ("shop",), ("Shop-Team",)):
-        with pytest.raises(NotAdmitted, match="id-9 has no entry"):
+        with pytest.raises(NotAdmitted, match="id-9 may not enter"):
             reach(*groups)
 
 

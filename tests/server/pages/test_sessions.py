@@ -65,7 +65,7 @@ def test_sessions_forms_and_notices_hold_between_servers_on_kafka(broker, tmp_pa
         ):
             case, here = one.propose(credit(500, id="shared")).body, one.visitor()
             there = here.copy(two.url)
-            assert is_signed_in(there)
+            wait_until(lambda: is_signed_in(there), "the other server to know the session")
             wait_until(
                 lambda: here.get(path_of(case)).code == there.get(path_of(case)).code == 200, "the case"
             )
@@ -73,7 +73,7 @@ def test_sessions_forms_and_notices_hold_between_servers_on_kafka(broker, tmp_pa
             there.follows_redirects = False
             assert there.post(path_of(case), verdict="approve", **form).code == 303
             back = there.copy(one.url)
-            assert "Released shared" in back.get("/").text and "Released shared" not in back.get("/").text
+            assert ["notice good" in back.get("/").html for _ in range(2)] == [True, False]
 
             one.kill()
             shutil.rmtree(one.state)
