@@ -183,7 +183,7 @@ topics:
     cleanup.policy: compact
 - name: leases
   role: internal
-  purpose: Who holds work that is served over HTTP, or reads a case.
+  purpose: Who holds work that is served over HTTP, reads a case, or is signed in.
   partitions: 4
   config:
     message.timestamp.type: LogAppendTime

@@ -87,7 +87,7 @@ TOPICS = (
 OUTPUTS = tuple(topic.name for topic in TOPICS if topic.role == "output")
 EVERY_TOPIC = (
     *TOPICS,
-    Topic(LEASES, "internal", "Who holds work that is served over HTTP, or reads a case.", 1),
+    Topic(LEASES, "internal", "Who holds work that is served over HTTP, reads a case, or is signed in.", 1),
     Topic(CONVERSATIONS, "internal", "A gateway's requests, for the server that gets the response.", 1),
 )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gate.messages.ids import DecisionId
 from gate.messages.jsontext import subject_digest
 from gate.policy.fields import DAY
-from gate.view.index import PAGE_ROWS, Index
+from gate.view.index import LAST_ROW, PAGE_ROWS, Index
 from gate.view.intake import ref, version_of
 from gate.view.packing import Json, read, unpack
 
@@ -16,6 +16,7 @@ _WITH_CONTENT = (
 )
 _IS_SHADOW = "(ending IS NULL AND NOT is_open)"
 _PLOTTED_LABELS = 600
+_LATEST_RECEIPTS = 100_000  # of all agents, or a quiet one's page would read the whole index
 
 
 class Progress(NamedTuple):
@@ -70,7 +71,9 @@ def asked_by(index: Index, decision: DecisionId) -> Asked | None:
 
 def latest_receipts(index: Index, page: int = 0) -> list[Json]:
     """One more than a page holds."""
-    return index.values("receipts ORDER BY seq DESC LIMIT ? OFFSET ?", PAGE_ROWS + 1, page * PAGE_ROWS)
+    recent = f"seq > (SELECT max(seq) FROM main.receipts) - {_LATEST_RECEIPTS}"
+    source = f"receipts WHERE {recent} ORDER BY seq DESC LIMIT ? OFFSET ?"
+    return index.values(source, PAGE_ROWS + 1, page * PAGE_ROWS)
 
 
 def receipts(index: Index, wanted: str) -> list[Json]:
@@ -135,8 +138,8 @@ def has_draft(index: Index, agent: str, proposal: str | int, digest: str) -> boo
 def actions(index: Index, after: int, since: float) -> tuple[list[bytes], int | None]:
     """Some decisions on actions that were proposed since then, and where the next ones begin."""
     query = (
-        "SELECT v.rowid, iif(coalesce(began >= ? AND action IS NOT NULL, 0), value, NULL) FROM versions v "
-        f"JOIN cases USING (case_seq) WHERE v.rowid > ? ORDER BY v.rowid LIMIT {PAGE_ROWS}"
+        "SELECT iif(coalesce(began >= ? AND action IS NOT NULL, 0), value, NULL) FROM versions v "
+        "JOIN cases USING (case_seq) WHERE v.rowid > ? AND v.rowid <= ? ORDER BY v.rowid"
     )
-    rows = index.rows(query, (since, after))
-    return [unpack(it) for _, it in rows if it], rows[-1][0] if len(rows) == PAGE_ROWS else None
+    end = index.stretch("versions", after, PAGE_ROWS)
+    return [unpack(it) for (it,) in index.rows(query, (since, after, end or LAST_ROW)) if it], end

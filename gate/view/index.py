@@ -22,6 +22,7 @@ TOPICS = (
 )
 """Receipts come last, as they close the rest."""
 PAGE_ROWS = 50
+LAST_ROW = 2**63 - 1
 
 Position = tuple[str, int, int]
 
@@ -143,6 +144,11 @@ class Index:
     def rows(self, query: str, arguments: Mapping[str, Any] | Sequence[Any] = ()) -> list[Any]:
         with self._lock:
             return self._db.execute(query, arguments).fetchall()
+
+    def stretch(self, table: str, after: int, rows: int) -> int | None:
+        """The number of the row so far on, whoever may see it. A scan that ends there is bounded for all."""
+        query = f"SELECT rowid FROM main.{table} WHERE rowid > ? ORDER BY rowid LIMIT 1 OFFSET ?"
+        return next((number for (number,) in self.rows(query, (after, rows - 1))), None)
 
     def values(self, source: str, *arguments: Any) -> list[Json]:
         return [read(value) for (value,) in self.rows(f"SELECT value FROM {source}", arguments)]

@@ -1,7 +1,8 @@
 """The index as it would be if the gate had only some of its agents.
 
 Every query is run behind tables of the same names that hold only those agents' rows. So no query has to
-remember the limit, and a table that has no rule here is empty.
+remember the limit, and a table that has no rule here is empty. Only `main.` before a table's name
+reaches the whole table, which is for row numbers that bound a scan.
 """
 
 import re

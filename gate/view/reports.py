@@ -11,7 +11,7 @@ from gate.policy.fields import DAY
 from gate.report.accounts import Dimension, day_of
 from gate.report.journal import one_unit
 from gate.report.statement import COSTLIEST, Breakdown, CostlyCase, Statement, statement_from
-from gate.view.index import PAGE_ROWS, Index
+from gate.view.index import LAST_ROW, PAGE_ROWS, Index
 from gate.view.packing import unpack
 from gate.view.tallies import TALLIED, Mark, read_figures
 
@@ -112,11 +112,12 @@ def cases(index: Index, days: Days, wanted: Wanted, after: int | None = None) ->
 def receipts(index: Index, after: int, agent: str | None, since: float) -> tuple[list[bytes], int | None]:
     """Some receipts of the proposals made since then, oldest first, and where the next ones begin."""
     query = (
-        "SELECT seq, iif(coalesce(began >= ? AND began > ? AND agent = coalesce(?, agent), 0), value, NULL) "
-        f"FROM receipts LEFT JOIN cases USING (case_seq) WHERE seq > ? ORDER BY seq LIMIT {_RECEIPTS_AT_ONCE}"
+        "SELECT iif(coalesce(began >= ? AND began > ? AND agent = coalesce(?, agent), 0), value, NULL) "
+        "FROM receipts LEFT JOIN cases USING (case_seq) WHERE seq > ? AND seq <= ? ORDER BY seq"
     )
-    rows = index.rows(query, (since, kept_since(index), agent, after))
-    return [unpack(it) for _, it in rows if it], rows[-1][0] if len(rows) == _RECEIPTS_AT_ONCE else None
+    end = index.stretch("receipts", after, _RECEIPTS_AT_ONCE)
+    rows = index.rows(query, (since, kept_since(index), agent, after, end or LAST_ROW))
+    return [unpack(it) for (it,) in rows if it], end
 
 
 def kept_since(index: Index) -> float:

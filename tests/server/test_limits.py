@@ -179,6 +179,9 @@ def test_a_table_without_a_rule_is_empty_and_a_name_is_only_a_name(monkeypatch):
         with index.writing() as db:
             db.execute("INSERT INTO novel VALUES (?)", [odd])
             db.executemany("INSERT INTO cases (agent) VALUES (?)", [[odd], ["x"]])
+            db.execute(
+                "INSERT INTO leases VALUES (?, 'somebody', 0)", [f"reader {'0' * 32}-00000000-1 somebody"]
+            )
         limited = LimitedIndex(index, frozenset([odd]))
-        assert limited.rows("SELECT * FROM novel") == []
+        assert limited.rows("SELECT * FROM novel") == limited.rows("SELECT * FROM leases") == []
         assert limited.rows("SELECT agent FROM cases") == [(odd,)]

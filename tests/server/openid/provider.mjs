@@ -6,7 +6,7 @@ import { createRequire } from "node:module";
 const [folder, port, callback] = process.argv.slice(2);
 const { default: Provider } = await import(createRequire(`${folder}/`).resolve("oidc-provider"));
 
-const GROUPS = { "id-1": ["shop-team", "staff"], "id-2": ["support-team"], "id-3": ["staff"] };
+const GROUPS = { "id-1": ["shop-team", "staff"], "id-2": ["support-team"], "id-3": ["staff"], "id-4": ["support-team", "graders"] };
 const APIS = {
   "urn:gate": { audience: "urn:gate", accessTokenTTL: 3600 },
   "urn:gate:brief": { audience: "urn:gate", accessTokenTTL: 1 },

@@ -194,6 +194,15 @@ def test_one_person_with_a_token_and_an_account_approves_once(mock, open_office)
     assert office.caused.on("receipts")[-1]["approved_by"] == ["first", "openid:id-1"]
 
 
+def test_an_operator_of_one_agent_does_not_review_it_for_reviewing_another(mock, open_office):
+    office = open_office()
+    office.people.write_text(GROUPS.replace("[bot]", "[other-bot]") + "ops: {group: ops, roles: [operator]}")
+    visitor = mock.sign_in(office, groups=["shop-team", "ops"])[0]
+    page = visitor.submit(path_of(office.desk.credit(500).decision), verdict="approve", label="right")
+    assert "needs the role reviewer for the agent 'bot'" in page.text and office.caused == []
+    assert "Withdrew bot" in visitor.submit("/agents", command="withdraw", agent="bot").text
+
+
 def test_the_policy_s_roster_and_keys_hold_for_accounts(mock, open_office, tmp_path):
     keys = [public_key_of(create_key(tmp_path / "first.key"))]
     roster = {"first": {"keys": keys}, "openid:id-2": {}}

@@ -24,6 +24,7 @@ SECRET = "a dummy+secret"
 GROUPS = """\
 shop: {group: shop-team, roles: [reviewer], agents: [bot]}
 support: {group: support-team, roles: [reviewer, operator], agents: [other-bot]}
+labels: {group: graders, roles: [reporter, operator], agents: [bot]}
 """
 POLICY = RULES | {"grants": [{"id": "small", "agent": "*", "action": "credit", "max_amount": 100}]}
 
@@ -176,6 +177,18 @@ def test_the_api_takes_the_provider_s_tokens_for_its_audience_until_they_expire(
     brief = tokens_for(site, "id-2", "urn:gate:brief")["access_token"]
     wait_until(lambda: caller(brief).status == 401, "the token to expire")
     assert "has expired" in caller(brief).body["error"]
+
+
+def test_somebody_in_two_groups_has_each_role_only_for_that_group_s_agents(site):
+    token, server = tokens_for(site, "id-4", "urn:gate")["access_token"], site.one
+    seen, own = held(site, "only-seen", "bot"), held(site, "reviewed", "other-bot")
+    assert server.call(token, "GET", "/v1/proposals/only-seen?agent=bot").status == 202
+    assert {it["agent"] for it in server.work(token, "human", "wait=30&limit=100")} == {"other-bot"}
+    assert server.review(seen, who=token, agent="bot").status == 403
+    assert server.review(own, who=token).status in (200, 202)
+    for agent, id, statuses in (("bot", "only-seen", (200, 202)), ("other-bot", "reviewed", (403,))):
+        label = {"agent": agent, "proposal_id": id, "source": "audit", "correct": True}
+        assert server.call(token, "POST", "/v1/outcomes", label).status in statuses
 
 
 def test_a_server_starts_and_takes_its_own_tokens_while_the_provider_is_down(site):
