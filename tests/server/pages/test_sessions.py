@@ -1,12 +1,17 @@
 import json
 import shutil
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
-from gate.server.callers import add_person
+from gate.server.backend import Backend
+from gate.server.callers import People, add_person
 from gate.server.pages import sessions
 from gate.server.pages.notices import Notice, packed, unpacked
+from gate.transport.errors import ClientError
 from gate.view.index import Index
+from gate.view.retention import Keeping
 from tests.server.served import RULES, Served, credit
 from tests.support.kafka import Cluster, wait_until
 from tests.support.office import path_of
@@ -81,6 +86,19 @@ def test_sessions_forms_and_notices_hold_between_servers_on_kafka(broker, tmp_pa
             assert is_signed_in(here)
             sign_out(here.copy(two.url))
             wait_until(lambda: not is_signed_in(here), "the other server to hear of the sign-out")
+
+
+async def test_without_kafka_a_session_begins_and_ends_on_this_server_alone(tmp_path):
+    async def send(record):
+        raise ClientError("Kafka is down")
+
+    token = add_person(tmp_path / "people.yaml", "first")
+    with closing(Index(None)) as index:
+        people = People(tmp_path / "people.yaml")
+        known = sessions.Sessions(Backend(SimpleNamespace(send=send), index, Keeping()), people)
+        browser, is_shared = await known.begin(people.with_token(token))
+        assert not is_shared and (await known.person(browser)).name == "first"
+        assert not await known.end(browser) and await known.person(browser) is None
 
 
 def test_a_notice_fits_a_cookie_and_is_for_one_browser():
