@@ -6,12 +6,14 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
 
+import fastavro
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from gate.authority.signatures import sign
 from gate.kafka.registry import writers as writers_module
 from gate.kafka.registry.api import Unavailable
+from gate.kafka.registry.avro import AvroReader
 from gate.kafka.registry.writers import Waiting, Writers, decode_translated
 from gate.kafka.settings import Settings
 from gate.messages import limits
@@ -117,6 +119,24 @@ async def test_a_teams_own_schema_with_logical_types_and_typed_arguments(registr
     assert proposal.action.arguments == {"order": str(UUID(int=1)), "day": "2030-01-02", "note": None}
 
 
+async def test_a_uuid_stays_as_it_was_spelt(registry, read):
+    schema = record(id=logical("string", "uuid"), agent="string", text="string")
+    sent = HELLO | {"id": "ABCDEF00" * 4}
+    assert (await read(framed(registry.add(schema), written(PLAIN, sent)))).fields == sent
+
+
+def test_what_a_type_holds_is_not_gone_through_at_each_use(monkeypatch):
+    parsed, parse = [], fastavro.parse_schema
+    monkeypatch.setattr(fastavro, "parse_schema", lambda it, *more: parsed.append(it) or parse(it, *more))
+    part = record("Part", a=["int", VERDICT], b=logical("int", "x" * 999, custom=1))
+    read = AvroReader([json.dumps(record(first=part, second="Part"))])
+    assert json.loads(read(b"\0\2\4" + b"\2\2\4")) == {
+        "first": {"a": 1, "b": 2},
+        "second": {"a": "approve", "b": 2},
+    }
+    assert not any(it in json.dumps(parsed[-1]) for it in ('"symbols"', "custom", "xxx"))
+
+
 async def test_a_union_of_referenced_records(registry, read):
     def reference(subject):
         return {"name": subject, "subject": subject, "version": 1}
@@ -172,6 +192,7 @@ def doubling(levels):
 
 WIDE = record("Wide", flag="boolean", **{f"f{n}": "null" for n in range(50)})
 LONG_SYMBOL = {"type": "enum", "name": "Long", "symbols": ["s" * 100_000]}
+VERDICT = {"type": "enum", "name": "Verdict", "symbols": ["reject", "approve"]}
 REFUSED = {
     "cut": (PLAIN, PAYLOAD[:-1], "cut short"),
     "trailing": (PLAIN, PAYLOAD + b"\0", "bytes after its end"),
@@ -194,6 +215,12 @@ REFUSED = {
     ),
     "far-time": (record(a=logical("long", "timestamp-millis")), HUGE, "cannot be read as Avro"),
     "too-large": (PLAIN, bytes(limits.MESSAGE_BYTES - 4), "the limit is 262,144"),
+    "empty-decimal": (record(a=logical("bytes", "decimal", precision=9)), b"\0", "a decimal is empty"),
+    "long-as-decimal": (record(a=logical("long", "decimal", precision=4, scale=2)), b"\2", "only bytes or"),
+    "symbol-before-the-first": (record(a=VERDICT), written("int", -1), "has no symbol -1"),
+    "symbol-after-the-last": (record(a=VERDICT), written("int", 2), "has no symbol 2"),
+    "long-namespace": (PLAIN | {"namespace": "n" * 256}, PAYLOAD, "more than 255 characters"),
+    "long-name": (PLAIN | {"name": "n" * 256 + ".Proposal"}, PAYLOAD, "more than 255 characters"),
     "bytes": (record(text="bytes"), b"\2a", "text: is bytes"),
     "nan": (record(confidence="double"), written("double", float("nan")), "confidence: is NaN"),
     "bad-metadata": (record(metadata="string"), b"\2{", "metadata: is a string that is not JSON"),

@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from datetime import date, time
 from decimal import Decimal
 from typing import Any, NamedTuple
-from uuid import UUID
 
 import fastavro
 import numpy
@@ -24,13 +23,23 @@ from gate.messages.jsontext import OPAQUE, encode, read_json
 MOST_TYPES = 10_000
 _VALUES_PER_BYTE = 3
 _DECIMAL_BYTES = 40
+_NAME_CHARACTERS = 255
+_TIMES: tuple[str, ...] = ("date", "time-millis", "time-micros", "timestamp-millis", "timestamp-micros")
+_TIMES += ("local-timestamp-millis", "local-timestamp-micros")
 
 
 def _exact_decimal(data: bytes, schema: dict[str, Any], _: object) -> Decimal:
     """fastavro's own would round an amount to the declared precision."""
-    if len(data) > _DECIMAL_BYTES:
-        raise ValueError(f"a decimal has more than {_DECIMAL_BYTES} bytes")
-    return Decimal(f"{int.from_bytes(data, signed=True)}e{-int(schema.get('scale', 0))}")
+    if not 0 < len(data) <= _DECIMAL_BYTES:
+        raise ValueError(f"a decimal is empty, or has more than {_DECIMAL_BYTES} bytes")
+    return Decimal(f"{int.from_bytes(data, signed=True)}e{-schema['scale']}")
+
+
+def _symbol(index: int, schema: dict[str, Any], _: object) -> Any:
+    """fastavro's own enum would take -1 for the last symbol, and check them all wherever it is used."""
+    if not 0 <= index < len(schema["choices"]):
+        raise ValueError(f"an enum has no symbol {index}")
+    return schema["choices"][index]
 
 
 def _as_written(value: float, *_: object) -> float:
@@ -40,7 +49,7 @@ def _as_written(value: float, *_: object) -> float:
 
 _READERS: dict[str, Any] = LOGICAL_READERS
 _READERS |= {"bytes-gate-decimal": _exact_decimal, "fixed-gate-decimal": _exact_decimal}
-_READERS["float-gate-float"] = _as_written
+_READERS |= {"float-gate-float": _as_written, "int-gate-enum": _symbol}
 
 
 class _Type(NamedTuple):
@@ -58,7 +67,7 @@ class AvroReader:
         self.types = 0
         try:
             for text in texts:
-                parsed = fastavro.parse_schema(json.loads(text, object_hook=_without_default), self._named)
+                parsed = fastavro.parse_schema(json.loads(text, object_hook=_prepared), self._named)
             # In a record, as fastavro would parse a bare union again for each message.
             whole = {"type": "record", "name": "", "fields": [{"name": "it", "type": parsed}]}
             self._schema = fastavro.parse_schema(self._written_out(whole, ()).schema)
@@ -118,11 +127,23 @@ class AvroReader:
             if item.unpaid > (_VALUES_PER_BYTE if kind == "map" else 0):  # a map's keys take bytes
                 raise ValueError(f"the {key} of one {kind} in it take next to no bytes")
             return _Type({"type": kind, key: item.schema}, 1 - _VALUES_PER_BYTE)
-        leaf = {**schema, "name": name} if "name" in schema else dict(schema)
-        if kind == "float" or leaf.get("logicalType") == "decimal":
-            leaf["logicalType"] = "gate-float" if kind == "float" else "gate-decimal"
+        leaf = _leaf(schema) | ({"name": name, "size": schema["size"]} if kind == "fixed" else {})
         is_empty = kind == "null" or (kind == "fixed" and schema["size"] < 1)
         return _Type(leaf if len(leaf) > 1 else kind, 1 if is_empty else 1 - _VALUES_PER_BYTE)
+
+
+def _leaf(schema: dict[str, Any]) -> dict[str, Any]:
+    """Only what bears on reading, as it is copied for each use. So a `uuid` stays as it was spelt."""
+    kind, meaning = schema["type"], schema.get("logicalType")
+    if meaning == "decimal" and kind in ("int", "long"):  # Avro would ignore the scale: 19.99 would be 1999
+        raise ValueError(f"it has a decimal of the type {kind}, and only bytes or a fixed can be one")
+    if meaning == "decimal" and kind in ("bytes", "fixed"):
+        return {"type": kind, "logicalType": "gate-decimal", "scale": int(schema.get("scale", 0))}
+    if kind == "enum":
+        return {"type": "int", "logicalType": "gate-enum", "choices": schema["symbols"]}
+    if kind == "float":
+        return {"type": kind, "logicalType": "gate-float"}
+    return {"type": kind, "logicalType": meaning} if meaning in _TIMES else {"type": kind}
 
 
 class _AsJson:
@@ -145,14 +166,15 @@ class _AsJson:
             raise ValueError(f"{field[:60]}: is bytes, which JSON lacks; send a string")
         if type(value) is float and not math.isfinite(value):
             raise ValueError(f"{field[:60]}: is NaN or infinite; send a finite number, or null")
-        if isinstance(value, date | time):
-            return value.isoformat()
-        return str(value) if isinstance(value, UUID) else value
+        return value.isoformat() if isinstance(value, date | time) else value
 
 
-def _without_default(node: dict[str, Any]) -> dict[str, Any]:
-    """A writer's defaults are never used, and registries let through some that fastavro refuses."""
+def _prepared(node: dict[str, Any]) -> dict[str, Any]:
+    # A writer's defaults are never used, and registries let through some that fastavro refuses.
     node.pop("default", None)
+    # fastavro copies a namespace into every name within it.
+    if any(type(it := node.get(key)) is str and len(it) > _NAME_CHARACTERS for key in ("name", "namespace")):
+        raise ValueError(f"it has a name of more than {_NAME_CHARACTERS} characters")
     return node
 
 
