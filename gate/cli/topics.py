@@ -11,6 +11,8 @@ from gate.cli.kafka_options import BootstrapOption, GroupOption, RegistryOption,
 from gate.kafka.errors import StreamError
 from gate.kafka.growth import grow_partitions
 from gate.kafka.manifest import DEFAULT_PARTITIONS, EVERY_TOPIC, INPUTS
+from gate.kafka.registry.api import Registry
+from gate.kafka.registry.subjects import Kind, schema_id, subject_of
 from gate.kafka.settings import Settings
 from gate.kafka.topics import create_topics, keeping_content, parse_overrides
 
@@ -94,9 +96,6 @@ def register(
     ] = None,
 ) -> None:
     """Register the outputs' schemas with a schema registry, for workers that may not."""
-    from gate.kafka.registry.api import Registry  # aiohttp is slow to import
-    from gate.kafka.registry.subjects import Kind, schema_id, subject_of
-
     settings = settings_or_exit(Settings, schema_registry_url=schema_registry_url, prefix=prefix)
     if not settings.schema_registry_url:
         fail("give --schema-registry-url, or set GATE_SCHEMA_REGISTRY_URL")

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import ssl
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -136,6 +137,12 @@ def test_without_the_extra_the_message_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastavro", None)
     with pytest.raises(StreamError, match=r"needs fastavro; run: .* pip install .*\[registry\]"):
         Writers(settings(URL))
+
+
+def test_commands_without_a_registry_load_nothing_for_one():
+    program = "import sys, gate.kafka.clients, gate.kafka.registry.subjects; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert not {"aiohttp", "fastavro"} & {*loaded.stdout.split()}
 
 
 async def test_only_the_chosen_outputs_are_registered_and_framed(registry):

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
-import aiohttp
 import msgspec
 
 from gate.kafka.errors import StreamError
@@ -34,6 +33,7 @@ class Unavailable(StreamError):
     def __init__(self, cause: str, status: int = 0) -> None:
         super().__init__(cause)
         self.status = status
+        """0 if no answer came, or the addresses gave different ones."""
 
 
 class Reference(msgspec.Struct, frozen=True):
@@ -125,6 +125,8 @@ class Registry:
         raise Unavailable(f"answers {status} for /{path}" + (f": {advice}" if advice else ""), status)
 
     async def _exchange(self, url: str, body: dict[str, str] | None) -> tuple[int, bytes]:
+        import aiohttp  # slow to import, and most commands have no registry
+
         method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
         try:
             options: dict[str, Any] = {"data": data, "headers": self._headers(), "ssl": self._tls() or True}
@@ -184,6 +186,8 @@ def _path(subject: str) -> str:
 
 def _cause_of(error: Exception) -> str:
     """By its kind alone, as the text of some quotes the request."""
+    import aiohttp
+
     if isinstance(error, TimeoutError):
         return f"does not answer within {REQUEST_SECONDS:g} s"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
