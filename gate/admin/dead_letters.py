@@ -67,6 +67,8 @@ class Resubmission(NamedTuple):
                 {"conversation": read_trusted(inbound.conversation)} if inbound.conversation else {}
             )
             value = canonical(inbound.fields | conversation | {"sent_at": time.time()})
+        elif translation and not self.keeps_headers:  # one of them may have named its schema
+            value = translation()
         if value != original.value:
             kept = [*as_for_json(kept)]
         if self.key:

@@ -176,6 +176,17 @@ def test_a_signed_record_with_its_id_in_a_header_is_refused_and_can_be_shown(kaf
     )
 
 
+def test_a_letter_that_is_resubmitted_without_its_headers_does_not_lose_its_schema(kafka):
+    whole = avro(kafka, "proposals", harmless("bare-again", SIGNER))
+    produce(kafka, "proposals", whole[5:], headers=[("__value_schema_id", whole[:5])])
+    consumed(kafka, "dead-letter", id="bare-again")
+    letters = map(json.loads, gate(kafka, "dead-letters", "list", "--json").stdout.splitlines())
+    [place] = [it["letter"] for it in letters if it.get("id") == "bare-again"]
+    gate(kafka, "dead-letters", "resubmit", place, "--no-headers")
+    [resent] = [it for it in kafka.records("proposals") if b"bare-again" in it.value and not it.headers]
+    assert json.loads(resent.value)["id"] == "bare-again"
+
+
 def test_protobuf_and_an_unknown_id_are_dead_letters_and_the_next_is_decided(kafka):
     text = 'syntax = "proto3";\nmessage Proposal { string id = 1; }\n'
     protobuf = kafka.registry.register_schema(f"{kafka.prefix}protobuf", Schema(text, "PROTOBUF"))
@@ -183,8 +194,8 @@ def test_protobuf_and_an_unknown_id_are_dead_letters_and_the_next_is_decided(kaf
         produce(kafka, "proposals", value, partition=0)
     kafka.send("proposals", harmless("next"), partition=0)
     consumed(kafka, "answer", proposal_id="next")
-    errors = "\n".join(it["error"] for it in unframed(kafka.records("dead-letter")))
-    assert "is Protobuf" in errors and "know its schema, 9999" in errors and "schema, 07070707-" in errors
+    for cause in ("is Protobuf", "know its schema, 9999", "schema, 07070707-"):
+        wait_until(lambda: cause in str(unframed(kafka.records("dead-letter"))), cause)  # noqa: B023
 
 
 def test_the_client_its_workers_and_the_slow_monitors_read_framed_outputs(kafka):
