@@ -175,6 +175,7 @@ class Feed:
         """Those of them that may need a schema which is not here yet, in the order of their coming."""
         self._commands_since: dict[Place, float] = {}
         self._command_bytes = 0
+        self._asked_ahead_of: Place | None = None
         self.drained_to = 0.0
         """Every record that was readable here by this time has been fetched. 0 until that is known."""
 
@@ -206,16 +207,19 @@ class Feed:
                 break
         if (head := self.peek()) and isinstance(found := self._with_schema(head), Waiting):
             waits.append(found)
-            for event in self.coming(MOST_LOOKUPS):
-                self._with_schema(event)
+            if self._asked_ahead_of != head.place:  # once, or large ones could keep its own out of the cache
+                self._asked_ahead_of = head.place
+                for event in self.coming(MOST_LOOKUPS):
+                    self._with_schema(event)
         return max(waits, key=lambda it: bool(it.problem), default=None)
 
     def _with_schema(self, event: Event) -> Event | Waiting:
         if self._writers is None:
             return event
+        age, may_withdraw = self._clock.now() - event.time, event.topic == "control"
         try:
             translation = self._writers.translation(
-                event.value, event.headers, self._clock.now() - event.time
+                event.value, event.headers, age, may_give_up=not may_withdraw
             )
         except Waiting as waiting:
             return waiting

@@ -103,6 +103,8 @@ class WorkerMember(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._absence = absence
             await asyncio.sleep(_REGISTER_SECONDS)
         self._absence, self._registering_since = "", None
+        if self._writers and self._frames:
+            self._writers.readable_id = str(int.from_bytes(min(self._frames.values())))
 
     def _registry_wait(self) -> float:
         starts = [self._registering_since, *(it.awaits_schema_since for it in self._partitions.values())]

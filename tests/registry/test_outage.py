@@ -1,13 +1,12 @@
 """While the registry is down, records wait."""
 
+import json
 import time
 from datetime import datetime
 
-import pytest
-
-from gate.worker.peers import SLACK_SECONDS
+from gate import Gate
 from tests.registry.mock import error
-from tests.registry.wire import in_avro, unframed
+from tests.registry.wire import framed, in_avro, unframed
 from tests.support.commands import gate
 from tests.support.kafka import wait_until
 from tests.support.play import AGENTS, BOT, harmless, payment, policy, review
@@ -26,29 +25,32 @@ def causes(worker):
     return worker.get("/readyz")[1]
 
 
-def test_work_waits_in_order_and_an_unread_approval_keeps_its_case_open(kafka, registry):
+def test_work_waits_in_order_and_an_unread_approval_keeps_its_case_open(kafka, registry, tmp_path):
+    (tmp_path / "policy.json").write_text(json.dumps(rules := policy("2s")))
+    with Gate.open(tmp_path / "policy.json") as twin:
+        [foreseen] = [
+            it for it in twin.handle("proposals", json.dumps(payment("pay"))) if it.topic == "human"
+        ]
     registry.fault = error(401, "gate:s3cret-word")
     kafka.environment["GATE_SCHEMA_REGISTRY_URL"] = registry.url.replace("//", "//gate:s3cret-word@")
     flags = "--peer-wait-seconds", PEER_WAIT_SECONDS, "--log-level", "debug"
-    worker = kafka.create_topics(2).worker(policy("5s"), *flags, wait=False)
+    worker = kafka.create_topics(2).worker(rules, *flags, wait=False)
     wait_until(lambda: "out of the group, as the schema registry" in causes(worker), "the cause")
     assert "answers 401" in worker.status()["not_ready"][0]
     assert worker.metric("gate_registry_wait_seconds") > 0
     registry.fault = None
     worker.wait_ready()
 
-    # Partition 1 stops, and then gets an approval that it would have to forward.
+    # Partition 1 stops, and then gets an approval that it would have to forward. It is sent before its
+    # proposal, so that it is in time however slow the machine is.
     registry.fault = error(503)
     kafka.send("proposals", in_avro(registry, "proposals", harmless("first", AGENTS[1])), partition=1)
     wait_until(lambda: "partition 1: waiting for a schema" in causes(worker), "the cause")
     assert "answers 503 for /schemas/ids/" in causes(worker)
     kafka.send("proposals", harmless("second", AGENTS[1]), partition=1)
+    kafka.send("reviews", in_avro(registry, "reviews", review(json.loads(foreseen.value))), partition=1)
     kafka.send("proposals", payment("pay"), partition=0)
-    request = decided(kafka, "human", "pay")
-    due = datetime.fromisoformat(request["expires_at"]).timestamp()
-    sent = kafka.send("reviews", in_avro(registry, "reviews", review(request)), partition=1)
-    if sent.timestamp / 1000 > due - SLACK_SECONDS:
-        pytest.skip("the machine was too slow to approve in time")
+    due = datetime.fromisoformat(decided(kafka, "human", "pay")["expires_at"]).timestamp()
     wait_until(lambda: time.time() > due + 4 * PEER_WAIT_SECONDS, "any other backlog to be given up on")
     assert kafka.records("answer") == kafka.records("declined") == []
     assert kafka.records("dead-letter") == []
@@ -64,6 +66,21 @@ def test_work_waits_in_order_and_an_unread_approval_keeps_its_case_open(kafka, r
     worker.wait_ready()
     assert worker.stop() == 0 and "s3cret" not in worker.log
     assert "has 3 partitions" in gate(kafka, "topics", "grow", "--partitions", 3).stdout
+
+
+def test_a_schema_that_the_login_may_not_read_holds_its_partition_only_for_a_command(kafka, registry):
+    kafka.environment["GATE_SCHEMA_REGISTRY_URL"] = registry.url
+    registry.fault = lambda call: error(40301) if call.parts[-1] == "900" else None
+    kafka.create_topics(1).send_all([("proposals", framed(900, b"\2p")), ("proposals", harmless("next"))])
+    worker = kafka.worker(policy(), wait=False)
+    decided(kafka, "answer", "next")
+    [letter] = wait_until(lambda: unframed(kafka.records("dead-letter")), "the letter")
+    assert "its schema, 900, cannot be had" in letter["error"] and "lacks the right" in letter["error"]
+
+    registry.calls.clear()
+    kafka.send("control", framed(900, b"\2c"))
+    wait_until(lambda: sum(it.parts[-1] == "900" for it in registry.calls) > 20, "two more verdicts")
+    assert "answers 403" in causes(worker) and len(kafka.records("dead-letter")) == 1
 
 
 def test_an_unread_withdrawal_holds_the_backlog_that_it_would_overtake(kafka, registry):

@@ -33,6 +33,11 @@ MOST_LOOKUPS = 16
 _RETRY_SECONDS = 0.5
 _REPLICATION_SECONDS = 1.0  # a registry's follower may not yet have the schema that its leader just gave out
 
+_PATIENCE_SECONDS = 10.0  # with a schema that the registry fails at while it serves others
+_TRIES, _TRY_SECONDS = 5, 0.1  # in a row, since a balancer may hide one broken server among sound ones
+_OUTAGES = (0, 401, 408, 429, 502, 503, 504)  # statuses that are never about one schema
+_UNUSED_ID = str(2**31 - 1)
+
 Translation = Callable[[], bytes]
 """Gives a record's value as JSON. Raises ValueError, with words for its dead letter."""
 
@@ -54,6 +59,12 @@ class _Entry(NamedTuple):
     asked_at: float = inf
     """Where the answer may change: when it was asked for, by the monotonic clock."""
     size: int = 0
+    alone_since: float | None = None
+    """Since when the `problem` has been this schema's alone."""
+
+    def is_hopeless(self, sent_at: float) -> bool:
+        since = self.alone_since
+        return since is not None and self.asked_at >= min(sent_at, since) + _PATIENCE_SECONDS
 
 
 class _Missing(ValueError):
@@ -70,8 +81,12 @@ class Writers:
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._bytes = 0
         self._lookups: dict[str, asyncio.Task[None]] = {}
+        self.readable_id: str | None = None
+        """Of a schema that this login could read. While it still can, a 403 for another is no outage."""
 
-    def translation(self, value: bytes | None, headers: Headers, age: float) -> Translation | None:
+    def translation(
+        self, value: bytes | None, headers: Headers, age: float, *, may_give_up: bool = True
+    ) -> Translation | None:
         """None for what needs no schema, such as JSON. Raises `Waiting`. `age` is in seconds."""
         try:
             if not value or (found := _schema_named_by(value, headers)) is None:
@@ -82,11 +97,12 @@ class Writers:
         if name in self._refused:
             return partial(_refuse, f"its schema, {name}, is in {GROUP}_REFUSED_IDS")
         entry, now = self._entries.get(name, _Entry(asked_at=-inf)), time.monotonic()
-        if entry.problem or entry.asked_at < now - age + _REPLICATION_SECONDS:
+        problem = "" if may_give_up and entry.is_hopeless(now - age) else entry.problem
+        if problem or entry.asked_at < now - age + _REPLICATION_SECONDS:
             has_room = name not in self._lookups and len(self._lookups) < MOST_LOOKUPS
             if has_room and now - entry.asked_at >= _RETRY_SECONDS:
                 self._lookups[name] = asyncio.create_task(self._look_up(name))
-            raise Waiting(entry.problem)
+            raise Waiting(problem)
         self._entries.move_to_end(name)
         return partial(_translate, name, entry, payload)
 
@@ -110,7 +126,7 @@ class Writers:
     async def _look_up(self, name: str) -> None:
         asked_at = time.monotonic()
         try:
-            entry = await self._fetch(name)
+            entry = await self._fetch_or_blame(name)
         except Unavailable as error:
             entry = _Entry(problem=str(error), asked_at=time.monotonic())
         except _Missing as error:
@@ -124,9 +140,47 @@ class Writers:
         while len(self._entries) > _MOST_CACHED or self._bytes > _CACHE_BYTES:
             self._bytes -= self._entries.popitem(last=False)[1].size
 
+    async def _fetch_or_blame(self, name: str) -> _Entry:
+        """Any sender can name a schema that the registry will never serve, and must not stop the others."""
+        try:
+            return await self._insist(name)
+        except Unavailable as error:
+            status = error.status
+            if status in _OUTAGES or not await self._serves_others(status):
+                raise
+        try:
+            return await self._insist(name)  # an outage may just have ended
+        except Unavailable as error:
+            if error.status != status:
+                raise
+            now, since = time.monotonic(), self._entries.get(name, _Entry()).alone_since
+            refusal = f"its schema, {name}, cannot be had, though the registry answers otherwise: {error}"
+            return _Entry(refusal=refusal, problem=str(error), asked_at=now, alone_since=since or now)
+
+    async def _insist(self, name: str) -> _Entry:
+        for _ in range(_TRIES - 1):
+            try:
+                return await self._fetch(name)
+            except Unavailable as error:
+                if error.status in _OUTAGES:
+                    raise
+            await asyncio.sleep(_TRY_SECONDS)
+        return await self._fetch(name)
+
+    async def _serves_others(self, status: int) -> bool:
+        """An unused id shows that its store works, past any cache. It says nothing of a login's rights."""
+        others = [it for it in (self.readable_id, None if status == 403 else _UNUSED_ID) if it]
+        try:
+            for name in others * _TRIES:
+                await self._registry.schema(name)
+        except Unavailable:
+            return False
+        return bool(others)
+
     async def _fetch(self, name: str) -> _Entry:
         if (schema := await self._registry.schema(name)) is None:
             raise _Missing(f"the schema registry does not know its schema, {name}")
+        self.readable_id = name
         if schema.schema_type == "JSON":
             return _Entry(bytes)
         if schema.schema_type not in (None, "AVRO"):
