@@ -74,9 +74,12 @@ class _Account(msgspec.Struct, array_like=True):
         return self.unlabelled >= max(_FIRST_UNLABELLED / cap, self.balance / (_feared(cap) + cap))
 
     def earnings(self, cap: float) -> float:
-        """Of one answer. They shrink by what the balance lacks to cover a fall, which builds it up."""
-        lacking = self.unlabelled * _feared(cap) - self.balance
-        return cap * min(max(_MARGIN * (1 - lacking / _MOST_OWED), 0.0), 1.0)
+        """Of one answer. They shrink by what the balance lacks to cover a fall, which builds it up.
+
+        The margin builds it up too, so it counts towards that and does not come on top.
+        """
+        share = 1 - (self.unlabelled * _feared(cap) - self.balance) / _MOST_OWED
+        return cap * min(max(_MARGIN * share, min(share, _MARGIN), 0.0), 1.0)
 
     def price(self, error: float, cap: float) -> float:
         """What an answer with that predicted `error` pays."""

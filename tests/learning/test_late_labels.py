@@ -4,7 +4,7 @@ from collections import deque
 
 import pytest
 
-from gate.learning.error_cap import ErrorCaps
+from gate.learning.error_cap import ErrorCaps, _Account
 from gate.learning.trace import Labels, Prediction, Scope, Trace
 from gate.policy.load import policy_from
 from gate.state import State
@@ -86,6 +86,13 @@ def test_a_debt_stops_the_answers_until_the_agent_has_been_good_for_long():
     assert released.count(False) - 0.05 * len(released) < 150
     run(5_000, True)
     assert not caps.terms(scope, [look], 1.0).is_over
+
+
+@pytest.mark.parametrize(
+    ("balance", "share"), [(150, 1), (0, 0.92), (-10, 0.92), (-30, 0.8), (-75, 0.5), (-150, 0)]
+)
+def test_a_debt_tightens_the_cap_only_by_what_the_margin_does_not(balance, share):
+    assert _Account(balance=balance).earnings(CAP) == pytest.approx(share * CAP)
 
 
 def test_answers_stop_when_no_label_ever_comes(capped):
