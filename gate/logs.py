@@ -49,6 +49,14 @@ def set_level(level: str) -> None:
     logging.getLogger("gate").setLevel(level.upper())
 
 
+def announce(text: str) -> None:
+    """Good news, which a JSON log must not take for the reason that a command stops."""
+    if isinstance(sys.stderr, _LoggedLines):
+        logging.getLogger("gate").info("%s", text)
+    else:
+        typer.echo(f"gate: {escaped(text)}", err=True)
+
+
 def hide(secrets: Iterable[str]) -> None:
     """Nothing of ours logs a secret. This is for a library's message that quotes one."""
     _secrets.update(secret for secret in secrets if len(secret) >= _SHORTEST_SECRET)

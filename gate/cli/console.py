@@ -97,4 +97,4 @@ def add(
 
 
 def _announce(url: str) -> None:
-    note(f"the console is at {url}")
+    logs.announce(f"the console is at {url}")

@@ -69,4 +69,4 @@ def add(
 
 def _announce(url: str) -> None:
     gc.freeze()  # or each full collection stalls every request to walk the imports
-    note(f"the API and the console are at {url}")
+    logs.announce(f"the API and the console are at {url}")

@@ -132,6 +132,8 @@ def test_install_upgrade_and_uninstall(engineer, judge, webhook):
     it.call(1, BOT, "/v1/proposals?wait=0", payment("pay"))
     it.wait_for_revision(1)
     wait_until(lambda: {*it.call(0, "olga", "/v1/status")["agents"]} == {*AGENTS}, "every worker's agents")
+    [news] = [line for line in it.node.log("gate-server-0").splitlines() if f"are at https://{HOST}" in line]
+    assert json.loads(news)["level"] == "info"
     cookie = it.sign_in()
     assert [it.ask(server, "/", Cookie=cookie)[0] for server in (0, 1)] == [200, 200]
     assert it.ask(0, "/")[0] == 303
