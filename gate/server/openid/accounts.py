@@ -1,6 +1,9 @@
 """What the provider says of a person, and how asking it can fail."""
 
+import re
 from typing import NamedTuple
+
+ID = re.compile(r"[!-~]{1,190}")
 
 
 class Account(NamedTuple):

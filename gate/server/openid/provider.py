@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import re
 import time
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from joserfc.jwk import KeySet
 from joserfc.jws import JWSRegistry
 
 from gate.messages.jsontext import read_json
-from gate.server.openid.accounts import Account, NotAdmitted, ProviderDown
+from gate.server.openid.accounts import ID, Account, NotAdmitted, ProviderDown
 from gate.server.openid.settings import OpenIdSettings, is_private
 from gate.view.packing import Json
 
@@ -30,7 +29,6 @@ PAUSE_SECONDS = 5.0
 _ANSWER_SECONDS = 5.0
 _CLOCK_SECONDS = 60
 _MOST_BYTES = 2**20
-_ID = re.compile(r"[!-~]{1,190}")
 _ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 _NOT_READABLE = (JoseError, ValueError, TypeError, LookupError, RecursionError)
 
@@ -98,7 +96,11 @@ class Provider:
     async def account_by_token(self, token: str) -> Account:
         if self.settings.audience is None:
             raise NotAdmitted("this server takes none of the provider's tokens: GATE_OIDC_AUDIENCE is unset")
-        return self._account((await self._verified(token, self.settings.audience)).claims)
+        verified = await self._verified(token, self.settings.audience)
+        is_for_access = str(verified.header.get("typ")).lower().removeprefix("application/") == "at+jwt"
+        if self.settings.client_id in _listed(verified.claims["aud"]) and not is_for_access:
+            raise NotAdmitted("the token could be an ID token, as the client id is among its audiences")
+        return self._account(verified.claims)
 
     async def _redeem(self, metadata: Json, login: Login, code: str) -> Json:
         offered = _listed(metadata.get("token_endpoint_auth_methods_supported"))
@@ -139,7 +141,7 @@ class Provider:
 
     def _account(self, claims: Json) -> Account:
         id = claims.get(self.settings.name_claim)
-        if not (isinstance(id, str) and _ID.fullmatch(id)):
+        if not (isinstance(id, str) and ID.fullmatch(id)):
             raise NotAdmitted(
                 f"the token needs the claim {self.settings.name_claim}, of up to 190 visible ASCII characters"
             )

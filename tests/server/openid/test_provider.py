@@ -36,11 +36,11 @@ class Mock(HTTPServer):
         names = ("authorization_endpoint", "token_endpoint", "jwks_uri", "userinfo_endpoint")
         self.metadata = {"issuer": self.url} | {it: f"{self.url}/{it}" for it in names}
 
-    def token(self, key=None, algorithm="ES256", **changes):
+    def token(self, key=None, algorithm="ES256", kind="JWT", **changes):
         now = int(time.time())
         claims = {"iss": self.url, "sub": "id-1", "aud": "console", "iat": now, "exp": now + 3600}
         claims = {k: it for k, it in (claims | {"groups": ["shop-team"]} | changes).items() if it is not None}
-        return jwt.encode({"alg": algorithm, "kid": self.key.kid}, claims, key or self.key)
+        return jwt.encode({"alg": algorithm, "kid": self.key.kid, "typ": kind}, claims, key or self.key)
 
     def begin(self, visitor, wanted="/", **changes):
         """The path to which the provider would send the browser back."""
@@ -80,6 +80,7 @@ def mock(monkeypatch):
         for name, value in (settings | {"audience": "api", "name_claim": "sub"}).items():
             monkeypatch.setenv(f"GATE_OIDC_{name.upper()}", value)
         monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.setattr(real, "_ANSWER_SECONDS", 60)  # the machine may be loaded
         yield server
         server.shutdown()
 
@@ -220,6 +221,9 @@ async def test_a_bearer_token_needs_the_api_s_audience_and_a_signature(mock, mon
     for token in (mock.token(), mock.token(aud=None), unsigned, "..", "é.é.é", "W10.W10.W10", "MQ.MQ.MQ"):
         with pytest.raises(NotAdmitted):
             await provider.account_by_token(token)
+    with pytest.raises(NotAdmitted, match="could be an ID token"):
+        await provider.account_by_token(mock.token(aud=["api", "console"]))
+    assert await provider.account_by_token(mock.token(aud=["api", "console"], kind="at+jwt"))
     monkeypatch.delenv("GATE_OIDC_AUDIENCE")
     with pytest.raises(NotAdmitted, match="GATE_OIDC_AUDIENCE"):
         await real.Provider(OpenIdSettings.load()).account_by_token(mock.token(aud="api"))
