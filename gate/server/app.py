@@ -19,7 +19,7 @@ from gate.server.pages.routes import application
 from gate.store.sqlite import StoreError
 
 _CONNECTIONS = 512
-_PRUNE_SECONDS = 1.0
+_CHORE_SECONDS = 1.0
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ async def listening(
     async with ports.listening(app, site.host, site.port, ports.room_for(connections)) as port:
         url = site.url or str(URL.build(scheme="http", host=site.host, port=port))
         chores = [asyncio.create_task(notify(backend, people, it, url.rstrip("/"))) for it in targets]
-        chores.append(asyncio.create_task(_prune(backend)))
+        chores += [asyncio.create_task(it(backend)) for it in (_prune, _announce_again)]
         try:
             yield url
         finally:
@@ -53,7 +53,13 @@ async def _prune(backend: Backend) -> None:
             await asyncio.to_thread(lambda: backend.index.prune(backend.keeping))
         except (sqlite3.Error, StoreError) as error:
             _log.error("cannot drop what is past its time from the index: %s", error)
-        await asyncio.sleep(_PRUNE_SECONDS)
+        await asyncio.sleep(_CHORE_SECONDS)
+
+
+async def _announce_again(backend: Backend) -> None:
+    while True:
+        await asyncio.sleep(_CHORE_SECONDS)
+        await backend.announce_again()
 
 
 async def until_stopped() -> None:

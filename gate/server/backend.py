@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 ANSWER_SECONDS = 15.0
 _CATCH_UP_SECONDS = 3.0
 _ANNOUNCE_SECONDS = 10.0
+_MOST_UNHEARD = 10_000
 _LOOK_SECONDS = 1.0  # a lease ends without a record
 
 T = TypeVar("T")
@@ -46,6 +48,7 @@ class Backend:
         self.callers_since = 0.0
         """Where all callers live in this process: when it opened the gate."""
         self._waiters: dict[bytes | str, set[asyncio.Event]] = {}
+        self._unheard: deque[Record] = deque(maxlen=_MOST_UNHEARD)
         self._loop: asyncio.AbstractEventLoop | None = None
         index.listeners.append(self._hear)
 
@@ -111,15 +114,15 @@ class Backend:
         return now
 
     async def announce(self, key: str, holder: str, seconds: float) -> bool:
-        """A lease that nobody else asks for, so it holds here at once. Whether other servers will hear."""
+        """A lease that nobody else asks for, so it holds here at once. Whether Kafka has it yet."""
         record = _lease(key, holder, time.time(), seconds, True)
         await asyncio.to_thread(self.index.add, [record])
-        try:
-            if not self.own_gate:
-                await asyncio.wait_for(self.transport.send(record), _ANNOUNCE_SECONDS)
-        except (ClientError, TimeoutError):
-            return False
-        return True
+        return self.own_gate is not None or await self._tell(record)
+
+    async def announce_again(self) -> None:
+        """What Kafka did not take, until it fails again. Call it every second or so."""
+        while self._unheard and await self._tell(self._unheard.popleft()):
+            pass
 
     async def status(self) -> Status:
         return await self.transport.status()
@@ -139,6 +142,14 @@ class Backend:
         """For a guarded call, which nobody but its caller can run."""
         lease = work.lease(self.index, caller_key(receipt["agent"], receipt["proposal_id"]))
         return lease.until < time.time() if lease else bool(receipt["time"] < self.callers_since)
+
+    async def _tell(self, record: Record) -> bool:
+        try:
+            await asyncio.wait_for(self.transport.send(record), _ANNOUNCE_SECONDS)
+        except (ClientError, TimeoutError):
+            self._unheard.append(record)
+            return False
+        return True
 
     def _hear(self, records: list[Record]) -> None:
         if self._waiters and self._loop:

@@ -13,7 +13,7 @@ from gate.server.backend import Backend
 from gate.server.callers import People, Person
 from gate.server.errors import ConsoleError
 from gate.server.openid.settings import LOOPBACK, is_private
-from gate.server.pages.sessions import Sessions, seal
+from gate.server.pages.sessions import Sessions, is_session, seal
 
 _BROWSER = re.compile(r"[\w-]{43}(?:\.[0-9a-f]{16})?", re.ASCII)
 
@@ -90,7 +90,9 @@ class Access:
 
     def form_token(self, browser: str, person: Person | None) -> str:
         """Any server can check it, and no other site can make it, as none can read the cookie."""
-        return seal(browser, "form", *((person.name, person.token_hash or "") if person else ()))
+        if person is None or is_session(browser):  # which is one person's already
+            return seal(browser, "form")
+        return seal(browser, "form", person.name)
 
     def is_own_form(self, request: web.Request, token: str, expected: str) -> bool:
         origins = (None, f"http://{request.host}", self.origin(request))

@@ -22,7 +22,7 @@ from gate.server.pages.sessions import new_browser
 
 Page = Callable[[PageRequest], Awaitable[web.Response]]
 
-ROUTES = (*signing_in.ROUTES, *reviewing.ROUTES, *agents.ROUTES, *history.ROUTES, *reporting.ROUTES)
+ROUTES = (*reviewing.ROUTES, *agents.ROUTES, *history.ROUTES, *reporting.ROUTES)
 
 _FORM_BYTES = 8 * 2**20  # the largest proposal, indented and percent-encoded
 _SIGN_IN_BYTES = 4_096
@@ -76,7 +76,7 @@ def _guarded(backend: Backend, access: Access, page: Page, *, is_public: bool = 
         known = access.browser_of(http)
         request = PageRequest(access, http, known or new_browser())
         try:
-            if person := await access.person(http, request.browser):
+            if page is not signing_in.sign_out and (person := await access.person(http, request.browser)):
                 request.person, request.granted = person, backend_for(backend, person, *SIGNING_IN)
             response = await _refusal(request, is_public)
             if response is None:

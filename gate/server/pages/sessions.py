@@ -48,7 +48,7 @@ def is_session(browser: str) -> bool:
 class Sessions:
     def __init__(self, backend: Backend, people: People) -> None:
         self._backend, self._index, self._people = backend, backend.index, people
-        self._catching_up = asyncio.Lock()
+        self._catching_up, self._looks = asyncio.Lock(), 0
 
     async def begin(self, person: Person, account: Account | None = None) -> tuple[str, bool]:
         """A new cookie, so that a planted one gains nothing, and whether other servers know it."""
@@ -67,21 +67,34 @@ class Sessions:
         return browser, is_shared
 
     async def end(self, browser: str) -> bool:
-        """Whether other servers know."""
-        return await self._end(_digest(browser))
+        """Whether other servers know. Anyone can ask, so only a session that is known writes to the log."""
+        if (found := await self._find(browser)) is None:
+            return False
+        return self._has_ended(found[0]) or await self._end(_digest(browser))
 
     async def person(self, browser: str) -> Person | None:
         """With the rights that the file gives now."""
-        if not is_session(browser):
-            return None
-        if (lease := work.lease(self._index, _key(browser))) is None:
-            async with self._catching_up:  # anyone can send such a cookie, so they ask Kafka in turn
-                lease = await self._backend.find(lambda: work.lease(self._index, _key(browser)))
-        if lease is None or (found := _read(lease.holder)) is None or self._has_ended(session := found[0]):
+        if (found := await self._find(browser)) is None or self._has_ended(session := found[0]):
             return None
         person = self._whose(session)
         expected = person and person.name == session.name and self._seal(browser, session, person)
         return person if expected and hmac.compare_digest(expected.encode(), found[1]) else None
+
+    async def _find(self, browser: str) -> tuple[_Session, bytes] | None:
+        if not is_session(browser):
+            return None
+        if (lease := work.lease(self._index, _key(browser))) is None:
+            await self._catch_up()
+            lease = work.lease(self._index, _key(browser))
+        return lease and _read(lease.holder)
+
+    async def _catch_up(self) -> None:
+        """Anyone can send an unknown cookie, so all who wait share the next look at Kafka."""
+        begun_before = self._looks
+        async with self._catching_up:
+            if self._looks == begun_before:
+                self._looks += 1
+                await self._backend.catch_up()
 
     def _whose(self, session: _Session) -> Person | None:
         if session.account is None:

@@ -24,7 +24,8 @@ _OWN_PAGE = re.compile(
     r"/(?:(?:cases|audits)/[\w-]{1,100}|audits|agents|report|receipts(?:/cases)?)?(?:\?[!-~]{0,2000})?",
     re.ASCII,
 )
-_ONLY_HERE = "Kafka cannot be reached, so only this server knows that you have signed {}."
+_ONLY_HERE = Notice("warn", "Until Kafka can be reached, only this server knows that you have signed in.")
+_OUT_ONLY_HERE = Notice("warn", "This browser is signed out, but other servers may not know yet.")
 
 _log = logging.getLogger(__name__)
 
@@ -87,10 +88,11 @@ async def _return_from_provider(request: PageRequest) -> web.Response:
     return await _begin(request, wanted, person, account)
 
 
-async def _sign_out(request: PageRequest) -> web.Response:
+async def sign_out(request: PageRequest) -> web.Response:
+    """It asks for no person, so it works with a broken people file, and on a server that lags."""
     is_shared = not is_session(request.browser) or await request.access.sessions.end(request.browser)
     request.browser = new_browser()
-    return request.redirect("/sign-in", *[Notice("warn", _ONLY_HERE.format("out"))] * (not is_shared))
+    return request.redirect("/sign-in", *[_OUT_ONLY_HERE] * (not is_shared))
 
 
 PUBLIC_ROUTES = (
@@ -98,8 +100,8 @@ PUBLIC_ROUTES = (
     ("POST", "/sign-in", _with_token),
     ("GET", "/sign-in/provider", _go_to_provider),
     ("GET", CALLBACK, _return_from_provider),
+    ("POST", "/sign-out", sign_out),
 )
-ROUTES = (("POST", "/sign-out", _sign_out),)
 
 
 def _login(request: PageRequest, provider: "Provider", facts: str) -> "Login":
@@ -115,10 +117,10 @@ async def _begin(
     request: PageRequest, wanted: str, person: Person, account: Account | None = None
 ) -> web.Response:
     sessions = request.access.sessions
-    if request.person and is_session(request.browser):  # or signing out would leave the earlier one alive
+    if is_session(request.browser):  # or signing out would leave the earlier one alive
         await sessions.end(request.browser)
     request.browser, is_shared = await sessions.begin(person, account)
-    return request.redirect(wanted, *[Notice("warn", _ONLY_HERE.format("in"))] * (not is_shared))
+    return request.redirect(wanted, *[_ONLY_HERE] * (not is_shared))
 
 
 def _again(request: PageRequest, code: int, why: str, wanted: str = "/") -> web.Response:

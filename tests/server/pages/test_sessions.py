@@ -1,3 +1,4 @@
+import asyncio
 import json
 import shutil
 from contextlib import closing
@@ -36,6 +37,27 @@ def test_a_session_ends_on_signing_out_with_a_new_token_and_in_time(office, monk
     assert [is_signed_in(it) for it in (left, copied, revoked, elsewhere)] == [False, False, False, True]
     monkeypatch.setattr(sessions, "SESSION_SECONDS", 0)
     assert left.submit("/sign-in", token=office.tokens["first"]).path == "/sign-in"
+
+
+@pytest.mark.parametrize("meanwhile", ["[broken", "another: {}"])
+def test_signing_out_holds_even_while_the_people_file_does_not_have_the_person(office, meanwhile):
+    visitor, text = office.visitor(), office.people.read_text()
+    copied, form_token = visitor.copy(), visitor.get("/").field("form_token")
+    office.people.write_text(meanwhile)
+    visitor.post("/sign-out", form_token=form_token)
+    office.people.write_text(text)
+    assert not is_signed_in(visitor) and not is_signed_in(copied)
+
+
+def test_signing_out_where_the_session_is_unknown_still_takes_the_cookie(office):
+    visitor = office.visitor()
+    form_token = visitor.get("/").field("form_token")
+    office.close()
+    behind = visitor.copy(office.open(index=None).url)
+    assert behind.post("/sign-out", form_token="another site's").code == 403
+    assert "other servers may not know" in behind.post("/sign-out", form_token=form_token).text
+    office.close()
+    assert not is_signed_in(behind.copy(office.open().url))
 
 
 def test_a_person_s_oldest_session_makes_room(office, monkeypatch):
@@ -88,17 +110,56 @@ def test_sessions_forms_and_notices_hold_between_servers_on_kafka(broker, tmp_pa
             wait_until(lambda: not is_signed_in(here), "the other server to hear of the sign-out")
 
 
-async def test_without_kafka_a_session_begins_and_ends_on_this_server_alone(tmp_path):
+@pytest.fixture
+def pair(tmp_path):
+    """Two servers' sessions, and a log between them that can be down."""
+
     async def send(record):
-        raise ClientError("Kafka is down")
+        if both.is_down:
+            raise ClientError("Kafka is down")
+        both.log.append(record)
+        for backend in both.backends:
+            backend.index.add([record])
 
     token = add_person(tmp_path / "people.yaml", "first")
-    with closing(Index(None)) as index:
-        people = People(tmp_path / "people.yaml")
-        known = sessions.Sessions(Backend(SimpleNamespace(send=send), index, Keeping()), people)
-        browser, is_shared = await known.begin(people.with_token(token))
-        assert not is_shared and (await known.person(browser)).name == "first"
-        assert not await known.end(browser) and await known.person(browser) is None
+    people = People(tmp_path / "people.yaml")
+    both = SimpleNamespace(is_down=False, log=[], person=people.with_token(token))
+    with closing(Index(None)) as one, closing(Index(None)) as two:
+        both.backends = [Backend(SimpleNamespace(send=send), it, Keeping()) for it in (one, two)]
+        both.here, both.there = (sessions.Sessions(it, people) for it in both.backends)
+        yield both
+
+
+async def test_other_servers_hear_of_what_happened_while_kafka_was_down_once_it_is_back(pair):
+    async def known(browser):
+        return [await it.person(browser) is not None for it in (pair.here, pair.there)]
+
+    left, pair.is_down = (await pair.here.begin(pair.person))[0], True
+    came, is_shared = await pair.here.begin(pair.person)
+    assert not is_shared and not await pair.here.end(left)
+    await pair.backends[0].announce_again()
+    assert [await known(left), await known(came)] == [[False, True], [True, False]]
+    pair.is_down = False
+    for _ in range(2):
+        await pair.backends[0].announce_again()
+    assert [await known(left), await known(came)] == [[False, False], [True, True]] and len(pair.log) == 3
+
+
+async def test_only_a_session_s_first_sign_out_writes_to_the_log(pair):
+    browser = (await pair.here.begin(pair.person))[0]
+    assert not await pair.here.end(f"{sessions.new_browser()}.{browser[-16:]}")
+    assert await pair.here.end(browser) and await pair.there.end(browser) and len(pair.log) == 2
+
+
+async def test_unknown_cookies_that_come_together_share_a_look_at_the_log(pair):
+    async def catch_up(seconds):
+        looks.append(seconds)
+        await asyncio.sleep(0)
+
+    looks, pair.backends[0].follower = [], SimpleNamespace(problem=None, catch_up=catch_up)
+    unknown = [f"{sessions.new_browser()}.{'0' * 16}" for _ in range(50)]
+    assert await asyncio.gather(*map(pair.here.person, unknown)) == [None] * 50
+    assert len(looks) == 2  # the first had begun before the others came
 
 
 def test_a_notice_fits_a_cookie_and_is_for_one_browser():
