@@ -20,7 +20,7 @@ from gate.messages.fields import Input, Name
 from gate.messages.problems import Problem, problems_of
 from gate.policy.document import Document, Unparsable, read_document
 from gate.server.errors import ConsoleError
-from gate.server.openid.accounts import Account, NotAdmitted
+from gate.server.openid.accounts import ID, Account, NotAdmitted
 from gate.server.openid.settings import OpenIdSettings
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class Role(StrEnum):
     REVIEWER = "reviewer"
     REPORTER = "reporter"
     OPERATOR = "operator"
+    METRICS = "metrics"
 
 
 REVIEWING = [Role.REVIEWER, Role.REPORTER]
@@ -59,6 +60,24 @@ class _Entry(Input):
     agents: list[Name] | None = None
     group: Name | None = None
     openid: Name | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _reads_blank_roles_as_the_usual_ones(cls, fields: object) -> object:
+        """As the first two releases did, which had no groups."""
+        if not (isinstance(fields, dict) and fields.get("roles", []) is None):
+            return fields
+        if "group" in fields or "openid" in fields:
+            raise ValueError("its roles are blank; fill them in, or write [] for none")
+        return fields | {"roles": REVIEWING}
+
+    @field_validator("openid")
+    @classmethod
+    def _is_an_account(cls, text: str) -> str:
+        """One that fits nobody would shut nobody out, and leave its owner with two names."""
+        if not ID.fullmatch(id := text.removeprefix(OPENID)):  # as the pages show it
+            raise ValueError("is no account's id, which has only visible ASCII characters")
+        return id
 
     @field_validator("agents", "group", "openid", mode="before")
     @classmethod
@@ -94,6 +113,8 @@ class Person:
     """Each of their roles, with the agents that they have it for."""
     token_hash: str | None = None
     key: Ed25519PrivateKey | None = None
+    account: str | None = None
+    """Their id at the provider, where the file gives one."""
 
     @property
     def roles(self) -> KeysView[Role]:
@@ -148,6 +169,10 @@ class People:
     def changed_at(self) -> float:
         return self._path.stat().st_mtime
 
+    @property
+    def has_limits(self) -> bool:
+        return any(it.is_limited for it in self.entries().values())
+
     def named(self, name: str) -> Person | None:
         return self._current().people.get(name)
 
@@ -155,7 +180,7 @@ class People:
         return self._current().by_hash.get(_hash(token.strip()))  # timing can tell only of the hash
 
     def with_account(self, account: Account) -> Person:
-        """Rights come from groups alone, so that the provider can take them away. Raises NotAdmitted."""
+        """Only groups give rights, so that the provider can take them away. Raises NotAdmitted."""
         listed = self._current()
         own = listed.by_account.get(account.id)
         if own and not own.roles:
@@ -163,7 +188,13 @@ class People:
         if not (reach := _reach_of([it for it in listed.groups.values() if it.group in account.groups])):
             cause = "none of its groups has a role here" if account.groups else "the provider named no groups"
             raise NotAdmitted(f"the account {account.id} may not enter, as {cause}")
-        return Person(own.name, reach, key=own.key) if own else Person(OPENID + account.id, reach)
+        if own is None:
+            return Person(OPENID + account.id, reach)
+        if (most := own.agents_as(*own.roles)) is not None:
+            reach = {role: both for role, it in reach.items() if (both := most if it is None else it & most)}
+        if not reach:
+            raise NotAdmitted(f"the account {account.id} may not enter, as its groups are for other agents")
+        return Person(own.name, reach, key=own.key)
 
     def mapped(self, groups: frozenset[str]) -> list[str]:
         return sorted({it.group for it in self._current().groups.values() if it.group and it.group in groups})
@@ -284,8 +315,8 @@ def _parse(text: bytes, path: Path) -> _Listed:
             key = read_key(path.parent / entry.key) if entry.key else None
         except OSError as error:
             raise ConsoleError(f"{error.filename}: {error.strerror}") from None
-        person = listed.people[name] = Person(name, _reach_of([entry]), entry.token, key)
         account = None if entry.openid == NO_ACCOUNT else entry.openid
+        person = listed.people[name] = Person(name, _reach_of([entry]), entry.token, key, account)
         marks = (listed.by_hash, "token", entry.token), (listed.by_account, "openid", account)
         for known, field, it in marks:
             if it and known.setdefault(it, person) is not person:

@@ -43,7 +43,7 @@ class Front(NamedTuple):
     """Of the API. Without them there are only the pages."""
     on_ready: Callable[[str], None]
 
-    async def serve(self, backend: Backend, metrics: Callable[[], bytes]) -> None:
+    async def serve(self, backend: Backend, metrics: Callable[[], bytes] | None = None) -> None:
         """Until SIGINT or SIGTERM."""
         stopped = asyncio.create_task(until_stopped())
         async with AsyncExitStack() as stack:
@@ -90,7 +90,7 @@ async def serve_on_kafka(to: OnKafka, index_file: Path | None, keeping: Keeping,
             await transport.follow(
                 "receipts", "dead-letter", *((*ROUTES, CONVERSATIONS) if front.bounds else ())
             )
-            await front.serve(backend, lambda: b"")
+            await front.serve(backend)
         finally:
             await transport.close()
 

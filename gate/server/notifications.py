@@ -90,6 +90,11 @@ def _reader(target: Target, people: People) -> Person | None:
             f"{target.variable} must end in the name of one entry of the people file that reviews or "
             f"operates, in capitals and with _ for other characters; it fits {len(found)}"
         )
+    if found[0].account and not found[0].is_limited:
+        raise ConsoleError(
+            f"{target.variable} would hear of every agent, as only the provider knows which of them "
+            f"{found[0].name!r} may see; give that entry `agents`, or name a group's entry"
+        )
     return found[0]
 
 

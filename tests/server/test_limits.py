@@ -2,10 +2,12 @@
 
 import json
 import re
+import time
 from contextlib import closing
 
 import pytest
 
+from gate.policy.fields import DAY
 from gate.server.api.endpoints import ENDPOINTS
 from gate.server.callers import REVIEWING, Role, add_person
 from gate.server.pages.routes import ROUTES
@@ -63,7 +65,6 @@ def page_visits(held, released):
         ("POST", "/receipts"): [("/receipts?id=secret-released", label)],
         ("GET", "/report"): ["/report", "/report?agent=other-bot"],
         ("GET", "/receipts/cases"): ["/receipts/cases", "/receipts/cases?agent=other-bot"],
-        ("POST", "/sign-out"): [],
     }
 
 
@@ -126,6 +127,8 @@ def test_no_route_tells_of_another_team_or_acts_on_it(server, tmp_path):
         server.propose(proposal)
     for route in ("human", "audit"):
         assert len(server.work("shop", route, "wait=30&lease=3600")) == 1
+    if (left := DAY - time.time() % DAY) < 30:  # the reports' period moves on at midnight
+        time.sleep(left)
     before = walk(server, shop, "shop", pages, calls)
 
     ids = [server.propose(it, "other-bot").body["decision_id"] for it in proposals("secret")]
@@ -151,6 +154,7 @@ def test_no_route_tells_of_another_team_or_acts_on_it(server, tmp_path):
 
 def test_a_limited_person_does_their_own_work(server):
     shop, (held, released) = server.visitor("shop"), [server.propose(it).body for it in proposals("mine")]
+    server.propose(credit(1, id="second-model", model="second"))  # one model gets no breakdown
     assert path_of(held) in shop.get("/?search=mine").rows
     assert "mine-released" in shop.get("/receipts/cases").text and "mine-model" in shop.get("/report").text
     assert "Released mine-held" in shop.submit(path_of(held), verdict="approve").text
@@ -162,6 +166,20 @@ def test_a_limited_person_does_their_own_work(server):
     for path in ("/v1/receipts", "/v1/actions", "/v1/proposals/mine-held?agent=bot"):
         assert "mine-held" in str(server.call("shop", "GET", path).body)
     assert server.call("shop", "GET", "/v1/caller").body["agents"] == dict.fromkeys(ALL, ["bot"])  # noqa: RUF024
+
+
+def test_another_team_s_case_takes_no_verdict_under_the_name_of_one_s_own_agent(server):
+    case = server.propose(credit(500, id="borrowed"), "other-bot").body
+    assert server.review(case, who="shop", agent="bot").status >= 400
+    assert server.fetch("borrowed", "other-bot").body["route"] == "human"
+
+
+def test_the_metrics_need_a_token_of_their_own_as_they_name_every_agent(server):
+    refusals = [server.call(who, "GET", "/metrics") for who in (None, "shop", "bot")]
+    assert [it.status for it in refusals] == [401, 403, 403] and "other-bot" not in str(refusals)
+    assert "--role metrics" in refusals[0].body["error"]
+    token = add_person(server.people, "prometheus", roles=[Role.METRICS])
+    assert 'agent="other-bot"' in server.call(token, "GET", "/metrics").body
 
 
 def test_a_new_limit_holds_for_a_session_that_is_open(server):

@@ -124,6 +124,11 @@ def test_a_team_s_address_hears_only_of_its_own_agents(inbox, new_office, monkey
     monkeypatch.setenv("GATE_WEBHOOK_SECRET_SHOP_TEAM", base64.b64encode(SECRET).decode())
     with pytest.raises(ConsoleError, match="it fits 0"):
         office.open()
+    listed = office.people.read_text()
+    office.people.write_text(listed + "shop-team: {openid: id-1}")
+    with pytest.raises(ConsoleError, match="only the provider knows"):
+        office.open()
+    office.people.write_text(listed)
     add_person(office.people, "shop-team", agents=["bot"])
     office.open()
     for agent in ("other-bot", "bot"):

@@ -54,14 +54,32 @@ def test_an_account_takes_a_listed_name_only_by_its_id_and_no_rights_with_it(tmp
             people.with_account(account)
 
 
+def test_an_account_may_be_listed_as_the_console_shows_it(tmp_path):
+    people, groups = people_of(tmp_path, GROUPS.replace("openid: id", "openid: openid:id")), {"shop-team"}
+    assert people.with_account(Account("id-1", frozenset(groups))).name == "first"
+    with pytest.raises(NotAdmitted, match="shut out"):
+        people.with_account(Account("id-2", frozenset(groups)))
+
+
+def test_a_person_s_own_limit_also_holds_for_their_account(tmp_path):
+    people = people_of(tmp_path, GROUPS + "limited: {openid: id-3, agents: [bot]}")
+    groups = frozenset(["auditors", "support-team"])
+    assert people.with_account(Account("id-3", groups)).reach == {"reviewer": {"bot"}}
+    with pytest.raises(NotAdmitted, match="id-3 may not enter"):
+        people.with_account(Account("id-3", groups - {"auditors"}))
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_like_the_clean_one(tmp_path, encoding):
     clean = people_of(tmp_path, GROUPS).entries()
     assert people_of(tmp_path, GROUPS.replace("\n", "\r\n").encode(encoding)).entries() == clean
 
 
-def test_the_first_releases_way_to_write_an_operator_still_reads(tmp_path):
-    assert people_of(tmp_path, "a: {operator: yes}").named("a").is_operator
+def test_what_the_first_releases_read_still_reads(tmp_path):
+    text = "a: &a {operator: yes}\nb: {<<: *a, roles: , token: , key: }\nc: {operator: off, roles: null}"
+    people = people_of(tmp_path, text)
+    assert people.named("a").roles == people.named("b").roles == {"reviewer", "reporter", "operator"}
+    assert people.named("c").roles == {"reviewer", "reporter"}
 
 
 @pytest.mark.parametrize(
@@ -80,6 +98,9 @@ def test_the_first_releases_way_to_write_an_operator_still_reads(tmp_path):
         ("a: {agents: []}", "a.agents: is empty"),
         ("a: {group: }", "a.group: is empty"),
         ("a: {openid: 12345}", "put it in quotes"),
+        ("a: {openid: 'id-1 '}", "a.openid: is no account's id"),
+        ("a: {group: g, roles: }", "a: its roles are blank"),
+        ("a: {openid: x, roles: }", "a: its roles are blank"),
         ("a: {roles: [executor], agents: [bot]}", "are for the roles"),
         ("a: {group: g, roles: [agent]}", "are for the roles"),
         ("a: {group: g, openid: x}", "a group has no token"),

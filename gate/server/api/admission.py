@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gate.listening import room_for
 from gate.server.api.errors import ApiError
-from gate.server.callers import People, Person
+from gate.server.callers import People, Person, Role
 from gate.server.openid.accounts import NotAdmitted, ProviderDown
 
 _OTHER_CONNECTIONS = 64
@@ -61,6 +61,19 @@ class Admission:
             return self._people.with_account(account)
         except NotAdmitted as error:
             raise ApiError(403, str(error)) from None
+
+    def check_scraper(self, authorization: str) -> None:
+        """For metrics that name the agents. They are open to all only while nobody is limited to some."""
+        if not self._people.has_limits:
+            return
+        scheme, _, token = authorization.partition(" ")
+        person = self._people.with_token(token) if scheme.lower() == "bearer" else None
+        if not (person and Role.METRICS in person.roles):
+            raise ApiError(
+                403 if person else 401,
+                "somebody is limited to some agents, and the metrics name them all: send Authorization: "
+                "Bearer TOKEN, with a token from `gate serve add NAME --role metrics`",
+            )
 
     def gateway(self, api_key: str) -> Person:
         if (person := self._people.with_token(api_key)) is None:

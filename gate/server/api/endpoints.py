@@ -88,7 +88,7 @@ class Endpoint(NamedTuple):
     """The fields of the body that the server fills in."""
 
 
-_AGENT, _WORKER, _EXECUTOR, _REVIEWER, _REPORTER, _OPERATOR = Role
+_AGENT, _WORKER, _EXECUTOR, _REVIEWER, _REPORTER, _OPERATOR, _ = Role
 _ENDING: dict[int, type[BaseModel]] = {200: outputs.Decision, 202: Latest}
 _TAKEN: dict[int, type[BaseModel]] = {200: outputs.Receipt, 202: Taken}
 

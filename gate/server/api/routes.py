@@ -32,8 +32,13 @@ _log = logging.getLogger(__name__)
 
 
 def routes(
-    backend: Backend, api: Api, guardrail: Guardrail, admission: Admission, gate_metrics: Callable[[], bytes]
+    backend: Backend,
+    api: Api,
+    guardrail: Guardrail,
+    admission: Admission,
+    gate_metrics: Callable[[], bytes] | None,
 ) -> list[web.RouteDef]:
+    """`gate_metrics`: where this process holds the gate."""
     registry = CollectorRegistry()
     requests = Counter("gate_http_requests", "Requests answered.", ("operation", "status"), registry=registry)
     Gauge("gate_http_open_requests", "Requests under way.", registry=registry).set_function(
@@ -45,18 +50,8 @@ def routes(
         async def handler(request: web.Request) -> web.Response:
             try:
                 reply = await answer(request)
-            except ApiError as error:
-                reply = error.status, error.body
-            except OutOfReach as error:
-                reply = _error(403, str(error))
-            except ClientError as error:  # over a lease, before anything else was sent
-                reply = _error(503, str(error))
-            except ConsoleError as error:
-                _log.error("%s", error)
-                reply = _error(503, "the file of callers cannot be used; the server's log says why")
-            except Exception:
-                _log.exception("failed on a request")
-                reply = _error(504, "the server failed; its log says why")
+            except Exception as error:
+                reply = _failure(error)
             requests.labels(operation, reply[0]).inc()
             return _json(reply)
 
@@ -84,8 +79,14 @@ def routes(
         return web.Response(status=503 if backend.problem else 200, text=f"{backend.problem or 'ready'}\n")
 
     async def metrics(request: web.Request) -> web.Response:
-        body = await asyncio.to_thread(gate_metrics) + generate_latest(registry)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+        body = b""
+        if gate_metrics:
+            try:
+                admission.check_scraper(request.headers.get("Authorization", ""))
+            except (ApiError, ConsoleError) as error:
+                return _json(_failure(error))
+            body = await asyncio.to_thread(gate_metrics)
+        return web.Response(body=body + generate_latest(registry), headers={"Content-Type": CONTENT_TYPE})
 
     return [
         *(
@@ -138,6 +139,21 @@ async def _body(request: web.Request, most: int = limits.MESSAGE_BYTES) -> bytes
     if len(body) > most:
         raise ApiError(413, f"the body has more than {most:,} bytes")
     return bytes(body)
+
+
+def _failure(error: Exception) -> Reply:
+    match error:
+        case ApiError():
+            return error.status, error.body
+        case OutOfReach():
+            return _error(403, str(error))
+        case ClientError():  # over a lease, before anything else was sent
+            return _error(503, str(error))
+        case ConsoleError():
+            _log.error("%s", error)
+            return _error(503, "the file of callers cannot be used; the server's log says why")
+    _log.error("failed on a request", exc_info=error)
+    return _error(504, "the server failed; its log says why")
 
 
 def _error(status: int, text: str) -> Reply:
