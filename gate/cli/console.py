@@ -13,12 +13,14 @@ from gate.cli.channel import (
     errors_of,
 )
 from gate.cli.common import ContentDaysOption, command, fail, note
+from gate.cli.folders import refuse_embedded_folder
 from gate.cli.run import print_records
 from gate.console import Site
 from gate.policy.fields import DAY
 from gate.server.callers import REVIEWING, People, Role, add_person
 from gate.server.hosts import Front, serve_on_kafka, serve_pages
 from gate.transport.destination import InFolder, OnKafka
+from gate.view.index import INDEX_FILE
 from gate.view.retention import Keeping
 
 app = command()
@@ -75,6 +77,8 @@ def console(
     to, site, people = options.destination(workers=options.worker), options.site(), options.people
     with errors_of(to):
         if isinstance(to, OnKafka):
+            if index and index.name == INDEX_FILE:
+                refuse_embedded_folder(index.parent)
             front = Front(People(people), site, None, _announce)
             asyncio.run(serve_on_kafka(to, index, options.keeping(), front))
         elif isinstance(to, InFolder) and not serve_pages(to, people, site, index, _announce, print_records):

@@ -13,6 +13,7 @@ from gate.cli.channel import (
     errors_of,
 )
 from gate.cli.common import command, fail, is_typed, note
+from gate.cli.folders import refuse_embedded_folder, refuse_kafka_folder
 from gate.server.api.admission import Quotas
 from gate.server.callers import People, Role, add_person
 from gate.server.hosts import Front, serve_embedded, serve_on_kafka
@@ -42,11 +43,14 @@ def serve(
         people = People(options.people, may_be_empty=True)
         front = Front(people, options.site(), Quotas(rate, waiters), _announce)
         if isinstance(to, OnKafka):
+            if state:
+                refuse_embedded_folder(state)
             keeping = options.keeping()._replace(most_cases=None)
             asyncio.run(serve_on_kafka(to, state and state / INDEX_FILE, keeping, front))
         elif is_typed(context, "content_days"):
             fail("--content-days is for Kafka; an embedded gate goes by its policy's content_retention")
         elif isinstance(to, InFolder):
+            refuse_kafka_folder(to.state)
             asyncio.run(serve_embedded(to.policy, to.state, front))
 
 

@@ -7,6 +7,7 @@ import typer
 
 from gate import logs
 from gate.cli.common import PolicyOption, PrefixOption, command
+from gate.cli.folders import refuse_embedded_folder
 from gate.cli.kafka_options import BootstrapOption, RegistryOption, run_or_exit, settings_or_exit
 from gate.files import read_policy
 from gate.kafka.settings import WorkerSettings
@@ -71,6 +72,7 @@ def worker(
     settings = settings_or_exit(WorkerSettings, **flags)
     logs.set_level(settings.log_level)
     edition = read_policy(policy)
+    refuse_embedded_folder(state)
 
     from gate.worker.app import serve  # Faust is slow to import, and --help does without it
 

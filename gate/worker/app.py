@@ -24,6 +24,7 @@ from gate.plugins import load_plugins
 from gate.policy.load import Edition
 from gate.policy.model import Policy
 from gate.scorers.kafka import add_monitor_agents, monitor_group
+from gate.worker import LOCK_FILE
 from gate.worker.group import WorkerMember
 from gate.worker.metrics import CONTENT_TYPE
 
@@ -155,7 +156,7 @@ async def _run(app: faust.App, member: WorkerMember, settings: WorkerSettings) -
 def _locked(folder: Path) -> Iterator[None]:
     """Two workers in one folder would delete each other's stores."""
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "worker.lock").open("w") as lock:
+    with (folder / LOCK_FILE).open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
