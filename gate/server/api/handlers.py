@@ -293,7 +293,9 @@ class Api:
         if is_over and progress and progress.has_ended:
             if progress.decision is None:
                 raise ApiError(
-                    410, "this proposal has ended, and its content was erased or has passed its retention"
+                    410,
+                    f"this proposal {'was released' if progress.is_released else 'has ended'}, and its "
+                    "content was erased, has passed its retention, or never reached this server",
                 )
             return 200, progress.decision
         undecided: dict[str, object] = {"proposal_id": id, "agent": agent, "route": None, "shadow": False}

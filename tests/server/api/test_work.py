@@ -205,4 +205,5 @@ def test_what_another_program_did_while_the_server_was_down_is_not_handed_out_ag
         server.start()
         assert ids(server.work("backend", "answer", "")) == ["still-due"]
         assert ids(server.work("first", "human", "")) == ["open"]
-        assert server.fetch("taken-elsewhere").status == 410
+        gone = server.fetch("taken-elsewhere")
+        assert gone.status == 410 and "was released" in gone.body["error"]
