@@ -1,5 +1,6 @@
 """How to reach Kafka, from flags or GATE_* variables. Every client, Faust's too, is configured from here."""
 
+import os
 import re
 import ssl
 from pathlib import Path
@@ -10,7 +11,7 @@ from pydantic import Field, FilePath, SecretStr, ValidationError, field_validato
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from gate.kafka.errors import StreamError
-from gate.kafka.registry.settings import RegistrySettings
+from gate.kafka.registry.settings import RegistrySettings, unknown_variables
 from gate.kafka.tls import tls_context
 
 Compression = Literal["none", "gzip", "snappy", "lz4", "zstd"]
@@ -67,6 +68,8 @@ class Settings(BaseSettings, RegistrySettings):
     @classmethod
     def load(cls, **flags: Any) -> Self:
         """The flags that are not None, over the variables, over the defaults."""
+        if problems := unknown_variables(os.environ):
+            raise StreamError("bad setting: " + "; ".join(problems))
         try:
             return cls(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:

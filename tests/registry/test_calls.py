@@ -132,6 +132,17 @@ def test_a_bad_setting_is_named_and_not_quoted(given, cause):
     assert "s3cret" not in str(raised.value)
 
 
+@pytest.mark.parametrize("ending", ["", "_FRAMES", "_PASSWORD", "_USERINFO"])
+def test_a_mistyped_variable_is_refused_and_those_of_kubernetes_are_not(ending, monkeypatch):
+    for name in ("_SERVICE_HOST", "_SERVICE_PORT_HTTP", "_PORT", "_PORT_8081_TCP_ADDR", "_UI_PORT", "_TOKEN"):
+        monkeypatch.setenv(f"GATE_SCHEMA_REGISTRY{name}", "s3cret")
+    assert settings(URL).registry_secrets == ["s3cret"]
+    monkeypatch.setenv(name := f"GATE_SCHEMA_REGISTRY{ending}", "s3cret")
+    with pytest.raises(StreamError, match=f"{name}: there is no such setting.* USER_INFO, ") as raised:
+        settings(URL)
+    assert "s3cret" not in str(raised.value)
+
+
 def test_without_the_extra_the_message_says_how_to_install_it(monkeypatch):
     monkeypatch.delitem(sys.modules, "gate.kafka.registry.avro", raising=False)
     monkeypatch.setitem(sys.modules, "fastavro", None)

@@ -1,6 +1,7 @@
 """How to reach a schema registry, and which outputs it frames."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Self
 from urllib.parse import unquote, urlsplit
 
@@ -13,6 +14,8 @@ TOKEN = re.compile(r"[!-~]+")
 
 _Word = Annotated[str, Field(pattern=r"^[!-~]+$")]
 _SCHEMA_ID = re.compile(r"[1-9][0-9]{0,9}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_SERVICE_LINK = re.compile(rf"{GROUP}_(\w+_)?(SERVICE_HOST|SERVICE_PORT|PORT)(_\w+)?")
+"""Kubernetes sets these by itself, beside a service named gate-schema-registry."""
 
 
 class RegistrySettings(BaseModel):
@@ -122,6 +125,17 @@ class RegistrySettings(BaseModel):
         found = {unquote(f"{it.username}:{it.password or ''}") for it in urls}
         given = self.schema_registry_user_info
         return found | ({given.get_secret_value()} if given else set())
+
+
+def unknown_variables(environment: Mapping[str, str]) -> list[str]:
+    """A complaint about each. With `FRAME` mistyped, every output would be framed, and that stays so."""
+    known = [f"GATE_{name.upper()}" for name in RegistrySettings.model_fields]
+    endings = ", ".join(name.removeprefix(f"{GROUP}_") for name in known)
+    return [
+        f"{name}: there is no such setting; {GROUP}_ is followed by one of {endings}"
+        for name in sorted(name.upper() for name, value in environment.items() if value)
+        if name.startswith(GROUP) and name not in known and not _SERVICE_LINK.fullmatch(name)
+    ]
 
 
 def _items(text: str) -> list[str]:
