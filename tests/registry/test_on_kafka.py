@@ -103,7 +103,7 @@ def consumed(kafka, topic, **fields):
         consumer.close()
 
 
-def test_avro_is_forwarded_and_decided_and_a_json_schema_review_releases_it(kafka):
+def test_avro_is_forwarded_and_decided_and_a_json_schema_review_releases_it(kafka, caplog):
     action = {"name": "pay", "amount": 5.5, "arguments": '{"to": "ana"}'}
     produce(kafka, "proposals", avro(kafka, "proposals", payment("avro") | {"action": action}), partition=1)
     verdict = review(consumed(kafka, "human", proposal_id="avro"))
@@ -116,7 +116,10 @@ def test_avro_is_forwarded_and_decided_and_a_json_schema_review_releases_it(kafk
     found = []
     settings = Settings(**kafka.settings.model_dump() | {"schema_registry_url": kafka.environment[URL]})
     kafka.run(read_kafka(settings, ("proposals",), found.append, found.append))
-    assert any(b'"id":"avro"' in it.value for it in found)
+    assert any(b'"id":"avro"' in it.value for it in found) and URL not in caplog.text
+    without = settings.model_copy(update={"schema_registry_url": None})
+    kafka.run(read_kafka(without, ("proposals",), found.append, found.append))
+    assert re.search(rf"proposals: passed over \d+ of its records.* Set {URL}", caplog.text)
 
 
 def test_the_guides_program(kafka, url, monkeypatch, capsys):

@@ -214,6 +214,13 @@ def writers_of(settings: RegistrySettings) -> Writers | None:
     return Writers(settings) if settings.schema_registry_url else None
 
 
+def needs_a_schema(value: bytes, headers: Headers) -> bool:
+    try:
+        return _schema_named_by(value, headers) is not None
+    except ValueError:  # no registry would help
+        return False
+
+
 def decode_translated(
     topic: str,
     value: bytes | None,
