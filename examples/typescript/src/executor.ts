@@ -22,10 +22,11 @@ export async function execute(gate: Gate, tools: Map<string, Tool>, release: Dec
       return;
     }
     if (error.code !== "id_reused") throw error; // our set-up is wrong, so the action must wait
+    console.warn(`${release.id} was started before, so it is not run again`);
     result = gate.result(release, "unknown", { error: "an earlier delivery may have run it" });
   }
   await gate.send("results", result);
-  console.log(`${release.id} is ${result.status}`);
+  console.log(`reported ${release.id} as ${result.status}`);
 }
 
 /** Every delivery asks under the same id, and the gate accepts only the first taker. */

@@ -28,10 +28,11 @@ record Executor(Gate gate, Map<String, Tool> tools) implements Gate.Handler {
                 return;
             }
             if (!refusal.code.equals("id_reused")) throw refusal; // our set-up is wrong, so the action must wait
+            LOG.warn("{} was started before, so it is not run again", release.id());
             result = gate.result(release, "unknown").put("error", "an earlier delivery may have run it");
         }
         gate.send("results", result);
-        LOG.info("{} is {}", release.id(), result.get("status").asText());
+        LOG.info("reported {} as {}", release.id(), result.get("status").asText());
     }
 
     /** Every delivery asks under the same id, and the gate accepts only the first taker. */
