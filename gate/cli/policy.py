@@ -93,13 +93,16 @@ def check(
             metavar="URL", help="Exit with 1 unless the file is in force on these workers, or is newer."
         ),
     ] = None,
+    people: Annotated[
+        Path | None, typer.Option(help="Also check this people file, and the agents that it names.")
+    ] = None,
 ) -> None:
     """Report a policy's errors, and warn of dead or shadowed rules."""
     document = _read(file)
     edition = edition_of(document)
     _build_monitors(document, edition)
-    warnings = _warn(document, edition)
     policy = edition.policy
+    warnings = _warn(document, edition) + (_warn_of_people(people, edition) if people else 0)
     typer.echo(
         f"{file} is valid: revision {policy.revision}, agents {len(policy.agents)}, "
         f"grants {len(policy.grants)}, denials {len(policy.denials)}, warnings {warnings}\n{edition.digest}"
@@ -245,6 +248,15 @@ def _build_monitors(document: Document, edition: Edition) -> None:
         raise error_for(document, [Problem(("monitors",), str(error))]) from None
     finally:
         store.close()
+
+
+def _warn_of_people(file: Path, edition: Edition) -> int:
+    from gate.server.callers import unknown_agents
+
+    warnings = unknown_agents(file, edition.policy.agents)
+    for it in warnings:
+        _warning(it)
+    return len(warnings)
 
 
 def _require_newer(file: Path, edition: Edition, workers: list[str]) -> None:

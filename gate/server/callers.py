@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import secrets
-from collections.abc import Iterable, KeysView, Mapping, Sequence
+from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -186,8 +186,7 @@ class People:
         if own and not own.roles:
             raise NotAdmitted(f"the account {account.id} is shut out of the gate")
         if not (reach := _reach_of([it for it in listed.groups.values() if it.group in account.groups])):
-            cause = "none of its groups has a role here" if account.groups else "the provider named no groups"
-            raise NotAdmitted(f"the account {account.id} may not enter, as {cause}")
+            raise _without_a_role(account)
         if own is None:
             return Person(OPENID + account.id, reach)
         if (most := own.agents_as(*own.roles)) is not None:
@@ -205,12 +204,7 @@ class People:
         return listed.people | {name: Person(name, _reach_of([it])) for name, it in listed.groups.items()}
 
     def _current(self) -> _Listed:
-        try:
-            text = b"" if self._may_be_empty and not self._path.exists() else self._path.read_bytes()
-        except OSError as error:
-            raise ConsoleError(
-                f"{self._path}: {error.strerror}; `gate serve add` or `gate console add` makes it"
-            ) from None
+        text = b"" if self._may_be_empty and not self._path.exists() else _read(self._path)
         if text != self._text:
             self._listed, self._text = _parse(text, self._path), text
         return self._listed
@@ -238,6 +232,38 @@ def add_person(
     with open(path, "ab", opener=lambda file, flags: os.open(file, flags, 0o600)) as file:
         file.write(addition)
     return token
+
+
+def unknown_agents(path: Path, known: Collection[str]) -> list[str]:
+    """Describes each limit to an agent that is not known. Raises ConsoleError where a server would."""
+    _parse(text := _read(path), path)
+    document = _document(text, path)
+    return [
+        document.describe(Problem((name, "agents"), f"the policy has no agent {agent!r}"))
+        for name, entry in _entries_in(document).items()
+        for agent in entry.agents or ()
+        if agent not in known
+    ]
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ConsoleError(
+            f"{path}: {error.strerror}; `gate serve add` or `gate console add` makes it"
+        ) from None
+
+
+def _without_a_role(account: Account) -> NotAdmitted:
+    if account.groups:
+        cause, details = "none of its groups has a role here", f"Its groups are {sorted(account.groups)}"
+    else:
+        cause = "the provider named no groups"
+        details = (
+            f"Check GATE_OIDC_GROUPS_CLAIM and GATE_OIDC_SCOPES; its claims are {sorted(account.claims)}"
+        )
+    return NotAdmitted(f"the account {account.id} may not enter, as {cause}", details)
 
 
 def _provider() -> "Provider | None":

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import time
 
 from typer.testing import CliRunner
@@ -25,6 +27,18 @@ def test_alone_it_serves_a_state_s_reviews_and_prints_what_they_cause(desk, tmp_
         Visitor(url, token).submit(path_of(decision), verdict="approve")
         lines = [json.loads(line) for line in out.read_text().splitlines()]
     assert [it["value"]["digest"] for it in lines if it["topic"] == "answer"] == [decision["digest"]]
+
+
+def test_a_people_file_is_checked_against_the_policy(tmp_path):
+    (policy := tmp_path / "policy.json").write_text(json.dumps(POLICY))
+    add(people := tmp_path / "people.yaml", "shop", "--agent", "bot", "--agent", "bto")
+    command = [sys.executable, "-m", "gate", "policy", "check", policy, "--people", people]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0 and done.stderr.count("has no agent") == 1
+    assert "people.yaml:1: shop.agents: the policy has no agent 'bto'" in done.stderr
+    people.write_text(people.read_text() + "team: {group: shop-team}")
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2 and "Add `openid:`" in done.stderr
 
 
 def test_the_demo_prints_a_link_to_live_traffic(tmp_path):

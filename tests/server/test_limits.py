@@ -168,6 +168,14 @@ def test_a_limited_person_does_their_own_work(server):
     assert server.call("shop", "GET", "/v1/caller").body["agents"] == dict.fromkeys(ALL, ["bot"])  # noqa: RUF024
 
 
+def test_the_pages_say_what_a_person_is_limited_to(server):
+    shop, everything = server.visitor("shop"), server.visitor("all")
+    assert "You see only these agents: bot" in shop.get("/").text
+    assert "You see only" not in everything.get("/").text
+    assert "Report on all your agents" in shop.get("/report").text
+    assert "not about one of your agents" in shop.get("/cases/none").text
+
+
 def test_another_team_s_case_takes_no_verdict_under_the_name_of_one_s_own_agent(server):
     case = server.propose(credit(500, id="borrowed"), "other-bot").body
     assert server.review(case, who="shop", agent="bot").status >= 400

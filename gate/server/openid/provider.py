@@ -118,7 +118,14 @@ class Provider:
         status, tokens = await _ask(address, dict(headers), body)
         if status != 200 or not isinstance(tokens.get("id_token"), str):
             cause = str(tokens.get("error", "no ID token"))[:100]
-            raise NotAdmitted(f"the provider did not accept the code ({cause})")
+            details = str(tokens.get("error_description", ""))
+            if status == 401 or cause == "invalid_client":
+                raise NotAdmitted(
+                    f"the provider refused the console itself ({cause}), so whoever runs it should check "
+                    "GATE_OIDC_CLIENT_ID and GATE_OIDC_CLIENT_SECRET",
+                    details,
+                )
+            raise NotAdmitted(f"the provider did not accept the code ({cause})", details)
         return tokens
 
     async def _verified(self, text: str, audience: str) -> jwt.Token:
@@ -145,7 +152,7 @@ class Provider:
             raise NotAdmitted(
                 f"the token needs the claim {self.settings.name_claim}, of up to 190 visible ASCII characters"
             )
-        return Account(id, _listed(claims.get(self.settings.groups_claim)))
+        return Account(id, _listed(claims.get(self.settings.groups_claim)), frozenset(claims))
 
     async def _current(self, seconds: float | None = None) -> _Published:
         """What the provider published at most so long ago."""

@@ -1,5 +1,6 @@
 """The variables that name a company's identity provider."""
 
+import os
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
@@ -39,11 +40,15 @@ class OpenIdSettings(BaseSettings):
     @classmethod
     def load(cls) -> Self | None:
         """None where no variable is set. Raises ConsoleError."""
+        known = [f"{_PREFIX}{it.upper()}" for it in cls.model_fields]
+        given = {name.upper() for name, it in os.environ.items() if it and name.upper().startswith(_PREFIX)}
+        if given.isdisjoint(known):
+            return None
+        if unknown := sorted(given.difference(known)):  # a misspelt one would leave its default in force
+            raise ConsoleError(f"bad setting: {unknown[0]} is none of {', '.join(known)}")
         try:
             return cls()
         except ValidationError as error:
-            if all(it["type"] == "missing" and not it["input"] for it in error.errors()):
-                return None
             problems = [
                 "".join(f"{_PREFIX}{str(name).upper()}: " for name in it["loc"][:1])
                 + ("is required" if it["type"] == "missing" else it["msg"])

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from gate.messages.jsontext import fields_of
 from gate.server.backend import ANSWER_SECONDS, Backend
-from gate.server.callers import Person
+from gate.server.callers import SIGNING_IN, Person
 from gate.server.limited import OutOfReach
 from gate.server.pages import arguments, text
 from gate.server.pages.access import Access
@@ -89,6 +89,7 @@ class PageRequest:
             values |= {
                 "depth": Queue(self.backend.index, now, self.person.name).count(),
                 "audit_count": work.audit_count(self.backend.index),
+                "own_agents": self.person.agents_as(*SIGNING_IN),
                 "problem": self.backend.problem,
                 "can_sign_out": is_session(self.browser),
             }

@@ -36,6 +36,7 @@ from gate.view.queue import Filter, OpenCase, Queue
 EFFECT_SECONDS = 3.0
 _READING_SECONDS = 10.0
 _CLOSED = "This case is no longer open: it was decided, edited or has expired."
+_CLOSED_OR_ANOTHERS = "This case is no longer open, or is not about one of your agents."
 _ASKS_FIRST = "Nothing was sent yet. Change your verdict, or tick the box beside it and send it again."
 _NOT_A_REVIEWER = "Only a reviewer may give a verdict or a label."
 
@@ -65,7 +66,10 @@ async def show_case(request: PageRequest) -> web.Response:
         await _note_reader(request, id, name, _READING_SECONDS)
     if request.is_refresh:
         return request.page("case_news", **_news(request, case))
-    return _case_page(request, case) if case else history_page(request, id, Notice("warn", _CLOSED), code=404)
+    if case:
+        return _case_page(request, case)
+    why = _CLOSED_OR_ANOTHERS if request.signed_in.is_limited else _CLOSED
+    return history_page(request, id, Notice("warn", why), code=404)
 
 
 async def decide_case(request: PageRequest) -> web.Response:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 CALLBACK = "/sign-in/callback"
 LOGIN_SECONDS = 600
 _MOST_IN_STATE = 300  # of the wanted page's address; providers bound the state
+_MOST_LOGGED = 4000
 _OWN_PAGE = re.compile(
     r"/(?:(?:cases|audits)/[\w-]{1,100}|audits|agents|report|receipts(?:/cases)?)?(?:\?[!-~]{0,2000})?",
     re.ASCII,
@@ -76,12 +77,13 @@ async def _return_from_provider(request: PageRequest) -> web.Response:
         if query.get("iss", provider.settings.issuer) != provider.settings.issuer:
             raise NotAdmitted("the answer is from another issuer")
         if not query.get("code"):
-            raise NotAdmitted(f"the provider said {query.get('error', 'nothing')[:100]!r}")
+            said = query.get("error", "nothing")[:100]
+            raise NotAdmitted(f"the provider said {said!r}", query.get("error_description", ""))
         account = await provider.account_by_code(login, query["code"])
         if not (person := request.access.people.with_account(account)).may_sign_in:
             raise NotAdmitted(f"the account {account.id} is no reviewer's or operator's")
     except NotAdmitted as error:
-        _log.warning("refused a sign-in: %r", str(error))
+        _log.warning("refused a sign-in: %r", f"{error}. {error.details}".strip()[:_MOST_LOGGED])
         return _again(request, 401, f"You are not signed in: {error}.", wanted)
     except ProviderDown as error:
         return _is_down(request, error, wanted)

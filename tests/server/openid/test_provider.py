@@ -33,6 +33,7 @@ class Mock(HTTPServer):
         super().__init__(("127.0.0.1", 0), Answers)
         self.url, self.key, self.asked = f"http://127.0.0.1:{self.server_port}", new_key(), []
         self.is_down, self.id_token, self.profile = False, None, {"sub": "id-1"}
+        self.refusal = None
         names = ("authorization_endpoint", "token_endpoint", "jwks_uri", "userinfo_endpoint")
         self.metadata = {"issuer": self.url} | {it: f"{self.url}/{it}" for it in names}
 
@@ -62,7 +63,7 @@ class Answers(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         answers = {
             "/jwks_uri": {"keys": [mock.key.as_dict(private=False)]},
-            "/token_endpoint": {"id_token": mock.id_token, "access_token": "opaque"},
+            "/token_endpoint": mock.refusal or {"id_token": mock.id_token, "access_token": "opaque"},
             "/userinfo_endpoint": mock.profile,
         }
         self.send_response(502 if mock.is_down else 200)
@@ -120,6 +121,19 @@ def test_only_a_sound_id_token_signs_in(mock, open_office):
         visitor, page = mock.sign_in(office, **changes)
         assert page.code == 401 and why in page.text and visitor.get("/").path == "/sign-in", changes
     assert "openid:id-1" in mock.sign_in(office, groups="shop-team", name="first", email="first")[1].text
+
+
+def test_the_log_alone_says_what_the_provider_sent(mock, open_office, caplog):
+    office = open_office()
+    assert "/shop-team" not in mock.sign_in(office, groups=["/shop-team"])[1].text
+    assert "Its groups are ['/shop-team']" in caplog.text
+    mock.sign_in(office, groups=None, memberOf=["shop-team"])
+    assert "GATE_OIDC_GROUPS_CLAIM" in caplog.text and "'memberOf'" in caplog.text
+    back = mock.begin(visitor := Visitor(office.url))
+    visitor.get(back.replace("code=c", "error=access_denied&error_description=Not+assigned"))
+    assert "Not assigned" in caplog.text
+    mock.refusal = {"error": "invalid_client", "error_description": "The secret has expired"}
+    assert "GATE_OIDC_CLIENT_SECRET" in visitor.get(back).text and "secret has expired" in caplog.text
 
 
 def test_groups_may_come_from_the_same_person_s_profile(mock, open_office):
@@ -267,6 +281,7 @@ async def test_a_provider_that_describes_itself_wrongly_is_not_used(mock, change
         ("ISSUER", "http://id.example", "GATE_OIDC_ISSUER: must be an https"),
         ("ISSUER", "", "GATE_OIDC_ISSUER: is required"),
         ("CLIENT_SECRET", "", "GATE_OIDC_CLIENT_SECRET: is required"),
+        ("SESSION_MINUTE", "5", "GATE_OIDC_SESSION_MINUTE is none of .*GATE_OIDC_SESSION_MINUTES"),
         ("NAME_CLAIM", "email", "must be 'sub', 'oid' or 'uid'"),
         ("NAME_CLAIM", "", "could approve twice"),
         ("AUDIENCE", "console", "an ID token would open the API"),
