@@ -71,7 +71,7 @@ servers:
   people: null     # secret, required: people.yaml
   login: {}        # with the role server
   oidc:
-    issuer: ""     # turns on single sign-on
+    issuer: ""     # turns on single sign-on. Its other settings, such as GATE_OIDC_GROUPS_CLAIM, go in servers.env
     clientId: ""
     clientSecret: null   # secret
   args: []         # such as --rate=500, --waiters=2000, --proxy-header=… and --proxy-address=…

@@ -147,6 +147,9 @@ def test_install_upgrade_and_uninstall(engineer, judge, webhook):
         it.save("policy.yaml", policy(revision=1, **changes))
         it.type(INSTALL, fails=True)
         assert cause in it.node.log("gate-hook-policy") and it.services() == before
+    it.save("broken.yaml", {"servers": {"people": "olga: {roles: [reviwer]}"}})
+    it.type(INSTALL.replace("--wait", "--values broken.yaml"), fails=True)
+    assert "people.yaml:1: olga.roles" in it.node.log("gate-hook-policy") and it.services() == before
 
     # A new policy, whose judge runs in a pod of its own, and a notifier.
     slow = {"scorer": "http", "url": judge.url, "token_env": "GATE_SCORER_TOKEN", "required": True}

@@ -20,6 +20,7 @@ from tests.support.kafka import ROOT
 pytestmark = pytest.mark.kubernetes
 
 HTTPS = {"servers": {"url": "https://gate.example.com:8443/"}}
+CA, CERT, KEY = (f"-----BEGIN {it}" for it in ("CA", "CERT", "KEY"))
 NO_PASSWORD = {"username": "", "password": ""}
 EVERYTHING = [
     HTTPS,
@@ -28,7 +29,7 @@ EVERYTHING = [
         "notifier": {"env": {"GATE_SLACK_URL": "https://slack.example.com/hook"}},
         "ingress": {"enabled": True, "className": "nginx", "tlsSecret": "gate-tls"},
         "monitoring": {"enabled": True},
-        "topics": {"acls": ["gate=gate"]},
+        "topics": {"acls": ["gate=User:gate"]},
     },
 ]
 
@@ -108,6 +109,13 @@ def shown(settings, names):
         ("servers.login.username", "gate", "must differ from workers.login"),
         ("servers.login.username", "admin", "must differ from topics.login"),
         ("servers.people", "", "servers.people is required"),
+        ("servers.people", "gate-people", "servers.people is not the text of a people.yaml"),
+        ("kafka.ca", "ca.crt", "kafka.ca is not in PEM"),
+        ("topics.login.certificate", "admin.crt", "topics.login.certificate is not in PEM"),
+        ("topics.acls", ["gate=gate", "server=gate-server"], "lacks monitor=gate, which the workers need"),
+        ("topics.acls", ["gate=gate", "monitor=gate", "server=gate-servr"], "lacks server=gate-server"),
+        ("servers.oidc.issuer", "http://keycloak.auth.svc", "issuer must be https"),
+        ("schemaRegistry", {"url": "http://registry:8081", "ca": CA}, "need an https schemaRegistry.url"),
         ("servers.url", "http://gate.example.com", "must be https"),
         ("servers.url", "http://localhost.example.com", "must be https"),
         ("servers.url", "https://example.com/gate", "/servers/url"),
@@ -184,8 +192,15 @@ def test_text_stays_text(text):
     ],
 )
 def test_a_change_restarts_only_those_that_need_it(path, restarted):
-    before, after = pods(rendered(*EVERYTHING)), pods(rendered(*EVERYTHING, value(path, "new")))
+    before, after = pods(rendered(*EVERYTHING)), pods(rendered(*EVERYTHING, value(path, "new: {}")))
     assert {name for name in before if before[name] != after[name] and "hook" not in name} == restarted
+
+
+def test_the_people_are_checked_with_their_keys_before_the_servers_get_them():
+    servers = {"people": {"secret": "ours", "key": "people"}, "files": {"lead.key": KEY}}
+    arguments, _, files = given(rendered({"servers": servers}), "gate-hook-policy")
+    assert arguments[-1] == "--people=/etc/gate/people.yaml"
+    assert (files["/etc/gate/people.yaml"], files["/etc/gate/lead.key"]) == ("ours/people", KEY)
 
 
 def test_only_one_pod_notifies_and_it_takes_no_requests():
@@ -225,9 +240,9 @@ def test_the_ingress_has_the_servers_host_and_room_for_its_longest_request():
     [
         ({"securityProtocol": "PLAINTEXT"}, {}, {"security_protocol": "PLAINTEXT", "sasl_username": None}),
         (
-            {"securityProtocol": "SSL", "ca": "CA", "group": "ours"},
-            {"certificate": "CERT", "key": {"secret": "user", "key": "user.key"}},
-            {"tls_ca_file": "CA", "tls_cert_file": "CERT", "tls_key_file": "user/user.key", "group": "ours"},
+            {"securityProtocol": "SSL", "ca": CA, "group": "ours"},
+            {"certificate": CERT, "key": {"secret": "user", "key": "user.key"}},
+            {"tls_ca_file": CA, "tls_cert_file": CERT, "tls_key_file": "user/user.key", "group": "ours"},
         ),
         (
             {"saslMechanism": "OAUTHBEARER", "saslExtensions": "pool=a"},
@@ -249,8 +264,8 @@ def test_a_worker_understands_each_way_to_log_in(kafka, login, expected, enter):
     [
         ({"userInfo": "me:word"}, {"user_info": "me:word"}),
         (
-            {"token": "T", "ca": "CA", "certificate": "C", "key": "K", "keyPassword": "P"},
-            {"token_file": "T", "ca_file": "CA", "cert_file": "C", "key_file": "K", "key_password": "P"},
+            {"token": "T", "ca": CA, "certificate": CERT, "key": KEY, "keyPassword": "P"},
+            {"token_file": "T", "ca_file": CA, "cert_file": CERT, "key_file": KEY, "key_password": "P"},
         ),
     ],
 )

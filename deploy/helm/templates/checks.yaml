@@ -25,15 +25,30 @@
     "ingress.enabled needs servers, and servers.url with the https address that people type")
   (list (and $servers.oidc.issuer (not (and $servers.oidc.clientId $servers.oidc.clientSecret $isHttps)))
     "servers.oidc.issuer needs servers.oidc.clientId, servers.oidc.clientSecret and an https servers.url")
+  (list (hasPrefix "http://" $servers.oidc.issuer) "servers.oidc.issuer must be https, also inside the cluster")
   (list (and (not $servers.oidc.issuer) (or $servers.oidc.clientId $servers.oidc.clientSecret))
     "servers.oidc would be ignored without its issuer")
   (list (and (not $registry.url) (compact (values $registry)))
     "schemaRegistry would be ignored without its url")
+  (list (and (hasPrefix "http://" $registry.url) (or $registry.ca $registry.certificate))
+    "schemaRegistry.ca and schemaRegistry.certificate need an https schemaRegistry.url")
   (list (and $registry.userInfo $registry.token) "schemaRegistry takes either userInfo or token")
   (list (and (not .Values.monitors.enabled) (or .Values.monitors.env .Values.monitors.files))
     "monitors.env and monitors.files would be ignored without monitors.enabled; give them to the workers")
   (list (and (not .Values.topics.enabled) .Values.topics.acls) "topics.acls would be ignored without topics.enabled")
 }}
+
+{{- /* The name of a file or of a Secret would be taken for its content. */}}
+{{- $advice := "pass the file with --set-file, or write {secret: NAME, key: KEY}" }}
+{{- $people := $servers.people }}
+{{- $rules = append $rules (list (and $people (kindIs "string" $people) (not (regexMatch "[:{]" $people)))
+  (print "servers.people is not the text of a people.yaml: " $advice)) }}
+{{- $holders := dict "kafka" $kafka "schemaRegistry" $registry }}
+{{- range list "workers" "servers" "monitors" "topics" }}{{ $_ := set $holders (print . ".login") (get $.Values .).login }}{{ end }}
+{{- range $name, $holder := $holders }}{{ range $key, $it := pick $holder "ca" "certificate" "key" }}
+  {{- $rules = append $rules (list (and $it (kindIs "string" $it) (not (contains "-----BEGIN " $it)))
+    (printf "%s.%s is not in PEM: %s" $name $key $advice)) }}
+{{- end }}{{ end }}
 
 {{- range $name, $runs := dict "workers" true "servers" $hasServer "monitors" .Values.monitors.enabled "topics" .Values.topics.enabled }}
 {{- if $runs }}
@@ -54,6 +69,20 @@
   {{- $own := get $servers.login $who }}
   {{- $rules = append $rules (list (and $hasServer $own (deepEqual $own (get (get $.Values $other).login $who)))
     (printf "servers.login must differ from %s.login, or whoever breaks into a server could release anything" $other)) }}
+{{- end }}
+
+{{- /* Only under SCRAM is the user's name sure to be the principal's. A part whose roles are left out may have its ACLs already. */}}
+{{- if and .Values.topics.acls $byPassword (hasPrefix "SCRAM" $kafka.saslMechanism) }}
+  {{- $parts := dict "gate" "workers" "monitor" (ternary "monitors" "workers" .Values.monitors.enabled) }}
+  {{- if $hasServer }}{{ $_ := set $parts "server" "servers" }}{{ end }}
+  {{- range $role, $name := $parts }}
+    {{- $user := (get $.Values $name).login.username }}
+    {{- $mentioned := printf "(?m)^(%s)=" (ternary (print "gate|" $role) $role (eq $name "workers")) }}
+    {{- if and $user (kindIs "string" $user) (regexMatch $mentioned (join "\n" $.Values.topics.acls)) }}
+      {{- $isGiven := or (has (print $role "=" $user) $.Values.topics.acls) (has (print $role "=User:" $user) $.Values.topics.acls) }}
+      {{- $rules = append $rules (list (not $isGiven) (printf "topics.acls lacks %s=%s, which the %s need" $role $user $name)) }}
+    {{- end }}
+  {{- end }}
 {{- end }}
 
 {{- $own := "^GATE_(BOOTSTRAP|PREFIX|GROUP|HOST|PORT|STATE|POLICY|PEOPLE|WORKERS|LOG_FORMAT|SLOW_MONITORS|CONTENT_DAYS|SECURITY_PROTOCOL|SASL_.*|TLS_.*|OIDC_(ISSUER|CLIENT_.*)|SCHEMA_REGISTRY_(URL|USER_INFO|TOKEN|KEY_PASSWORD|.*_FILE))$" }}

@@ -25,6 +25,12 @@ spec:
 {{- include "metagate.withPolicy" $part }}
 {{- $workers := ternary (include "metagate.workerFlags" $ | fromJsonArray) (list) .Values.policy.mustTakeEffect }}
 {{- $_ := set $part "args" (concat (list "policy" "check") $workers) }}
+{{- /* Every server reads a new people.yaml at once, and one that is broken lets nobody in, not even an agent. */}}
+{{- if or .Values.servers.replicas .Values.notifier.env }}
+  {{- $_ = merge $part.files (omit .Values.servers.files "policy.yaml") }}
+  {{- include "metagate.file" (list $part "GATE_PEOPLE" "people.yaml" .Values.servers.people) }}
+  {{- $_ = set $part "args" (append $part.args "--people=/etc/gate/people.yaml") }}
+{{- end }}
 {{- include "metagate.hook" $part }}
 
 {{- with .Values.topics }}{{ if .enabled }}
