@@ -33,7 +33,7 @@ async def read_committed(
                         if topic not in INPUTS:
                             yield plain_record(topic, it)
                             continue
-                        record = Record(topic, it.key or b"", it.value or b"", it.headers)
+                        record = Record(topic, it.key or b"", it.value or b"", tuple(it.headers))
                         if writers:
                             record = await _as_json(record, writers)
                         else:
